@@ -1,0 +1,327 @@
+/** The only file that reaches into ioredis. What it uses is alike in ioredis 5 and 6, and in iovalkey. */
+import { PackError } from '../errors';
+import type { Data } from '../format/data';
+import type { Link, Payload, Reply, ScriptName, Server, Ticket } from '../server/link';
+import { isLostScript } from '../server/failures';
+import { SCRIPTS } from '../server/scripts.generated';
+
+export interface RawCommand {
+  name: string;
+  args: Data[];
+  keys: readonly Data[] | undefined;
+  bufferMode: boolean;
+  promise: Promise<Reply>;
+  reject(error: Error): void;
+  transformReply(reply: Reply): Reply;
+  initPromise(): void;
+  getSlot(): number;
+  toWritable(socket: object): Data;
+}
+
+type CommandClass = new (name: string, args: Data[]) => RawCommand;
+
+interface RawScript {
+  sha: string;
+  Command: CommandClass;
+  execute(container: RawPipeline, args: [key: Data, place: Placement]): unknown;
+}
+
+interface Placement {
+  into(pipeline: RawPipeline): void;
+}
+
+export type Outcome = [error: Error | null, value?: unknown];
+
+export interface RawPipeline {
+  redis: RawClient;
+  _queue: RawCommand[];
+  _transactions: number;
+  sendCommand(command: RawCommand): unknown;
+  addBatch(commands: unknown[]): RawPipeline;
+  exec: (this: RawPipeline, ...args: unknown[]) => Promise<Outcome[] | null>;
+}
+
+export interface RawClient {
+  isCluster: boolean;
+  status: string;
+  options: {
+    db?: number;
+    host?: string;
+    port?: number;
+    keyPrefix?: Data;
+    stringNumbers?: boolean;
+    enableAutoPipelining?: boolean;
+    redisOptions?: { stringNumbers?: boolean };
+  };
+  condition?: { select: number } | null;
+  slots: (string[] | undefined)[];
+  scriptsSet: Record<string, RawScript>;
+  _autoPipelines: Map<string, RawPipeline>;
+  defineCommand(name: string, definition: { lua: string }): void;
+  sendCommand(command: RawCommand): unknown;
+  nodes(role: 'master'): RawClient[];
+  pipeline(): RawPipeline;
+  multi(): RawPipeline;
+  on(event: string, listener: () => void): unknown;
+}
+
+const hiddenName = (script: ScriptName) => `_packhash_${script}`;
+const ENTRIES = hiddenName('entries');
+
+type Hidden = Record<string, (...args: unknown[]) => Promise<Reply>>;
+
+const ignore = () => undefined;
+
+/** On ioredis 5, an auto-pipeline that is already open does not learn of a command defined later. */
+export function forwardHiddenCommand(pipelinePrototype: object): void {
+  (pipelinePrototype as Hidden)[ENTRIES] = function (this: unknown, ...args) {
+    return ((this as RawPipeline).redis as unknown as Hidden)[ENTRIES]?.apply(this, args) as Promise<Reply>;
+  };
+}
+
+/** Clients between `multi({ pipeline: false })` and its end, whose every reply is QUEUED. */
+export const inInlineTransaction = new WeakSet<object>();
+
+export function inlineTransactionError(): PackError {
+  return new PackError(
+    'UNSUPPORTED_CALL',
+    'Pack commands do not work under multi({ pipeline: false }). Chain them instead: redis.multi().packSet(…).exec()',
+  );
+}
+
+/** Our commands at the end of an auto-pipeline, with none of the application's among them. */
+const trailingRuns = new WeakMap<RawPipeline, { end: number }>();
+
+export class IoredisLink implements Link {
+  readonly isCluster: boolean;
+  readonly prefix: string;
+  readonly stringNumbers: boolean;
+  private readonly scripts = new Map<ScriptName, RawScript>();
+  private readonly Native: CommandClass;
+
+  constructor(private readonly client: RawClient) {
+    const { options } = client;
+    this.isCluster = client.isCluster;
+    this.prefix = options.keyPrefix?.toString() ?? '';
+    this.stringNumbers = (client.isCluster ? options.redisOptions : options)?.stringNumbers === true;
+    const entries = this.script('entries');
+    this.Native = Object.getPrototypeOf(entries.Command) as CommandClass;
+    // ioredis finds the auto-pipeline, and then asks the script to join it. Its own way
+    // would fix the arguments at once, and resend out of order after NOSCRIPT.
+    entries.execute = (pipeline, [, place]) => {
+      place.into(pipeline);
+    };
+  }
+
+  get autoPipelines(): boolean {
+    return this.client.options.enableAutoPipelining === true;
+  }
+
+  get isReady(): boolean {
+    return this.client.status === 'ready';
+  }
+
+  get db(): number {
+    return this.client.condition?.select ?? this.client.options.db ?? 0;
+  }
+
+  run(script: ScriptName, db: number, payload: Payload, onLostScript?: () => void): Promise<Reply> {
+    const command = this.command(script, onLostScript);
+    this.fill(command, payload, script);
+    return this.send(this.client, db, command);
+  }
+
+  enqueue(key: Data, seal: () => Payload, onLostScript?: () => void): Ticket {
+    let isOpen = () => false;
+    const into = (pipeline: RawPipeline) => {
+      const command = this.command('entries', onLostScript);
+      command.keys = [key];
+      command.toWritable = (socket) => {
+        Reflect.deleteProperty(command, 'toWritable');
+        this.fill(command, seal());
+        return command.toWritable(socket);
+      };
+      const known = trailingRuns.get(pipeline);
+      const run = known?.end === pipeline._queue.length ? known : { end: 0 };
+      trailingRuns.set(pipeline, run);
+      pipeline.sendCommand(command);
+      run.end = pipeline._queue.length;
+      isOpen = () => run.end === pipeline._queue.length && this.isCollecting(pipeline);
+    };
+    // The executor turns a throw, as for a slot that no node serves, into a rejection.
+    const reply = new Promise<Reply>((resolve) => {
+      resolve((this.client as unknown as Hidden)[ENTRIES]?.(key.slice(this.prefix.length), { into }) ?? null);
+    });
+    return { reply, isOpen: () => isOpen() };
+  }
+
+  masters(db: number): Server[] {
+    return (this.isCluster ? this.client.nodes('master') : [this.client]).map(
+      (node) =>
+        (name, ...args) =>
+          this.send(node, db, new this.Native(name, args)),
+    );
+  }
+
+  onePerMaster(nameAt: (index: number) => string): string[] {
+    if (!this.isCluster) return [nameAt(0)];
+    const wanted = this.client.nodes('master').length;
+    const found = new Map<string | undefined, string>();
+    for (let index = 0; found.size < wanted && index < 64 * wanted; index++) {
+      const name = nameAt(index);
+      found.set(this.client.slots[new this.Native('get', [name]).getSlot()]?.[0], name);
+    }
+    return [...found.values()];
+  }
+
+  watch(listeners: { lost: () => void; found: () => void }): void {
+    if (!this.isCluster) this.client.on('close', listeners.lost);
+    this.client.on(this.isCluster ? '+node' : 'ready', listeners.found);
+  }
+
+  /** A command with no arguments yet. ioredis sends it as EVAL once per connection, and then as EVALSHA. */
+  command(script: ScriptName, onLostScript?: () => void): RawCommand {
+    const command = new (this.script(script).Command)('evalsha', []);
+    if (onLostScript) {
+      const reject = command.reject.bind(command);
+      command.reject = (error) => {
+        reject(error);
+        if (isLostScript(error)) onLostScript();
+      };
+    }
+    return command;
+  }
+
+  fill(command: RawCommand, { keys, args }: Payload, script: ScriptName = 'entries'): void {
+    const all = ([this.script(script).sha, String(keys.length)] as Data[]).concat(keys, args);
+    command.args = all;
+    command.keys = keys;
+    command.bufferMode = all.some((arg) => typeof arg !== 'string');
+  }
+
+  /** Makes a command carry its script in full, as if each time it went out on a new connection. */
+  alwaysEval(command: RawCommand): void {
+    const toWritable = command.toWritable.bind(command);
+    command.toWritable = () => toWritable({});
+  }
+
+  /** Calls `send` with the database selected that the call was made in. */
+  inDatabase<T>(db: number, send: () => T): T {
+    const selected = this.db;
+    if (db === selected) return send();
+    this.select(db);
+    try {
+      return send();
+    } finally {
+      this.select(selected);
+    }
+  }
+
+  private select(db: number): void {
+    const command = new this.Native('select', [String(db)]);
+    command.promise.catch(ignore);
+    this.client.sendCommand(command);
+  }
+
+  private send(node: RawClient, db: number, command: RawCommand): Promise<Reply> {
+    if (inInlineTransaction.has(this.client)) return Promise.reject(inlineTransactionError());
+    this.inDatabase(db, () => node.sendCommand(command));
+    return command.promise;
+  }
+
+  private isCollecting(pipeline: RawPipeline): boolean {
+    for (const open of this.client._autoPipelines.values()) if (open === pipeline) return true;
+    return false;
+  }
+
+  private script(name: ScriptName): RawScript {
+    let script = this.scripts.get(name);
+    if (!script) {
+      this.client.defineCommand(hiddenName(name), { lua: SCRIPTS[name] });
+      script = this.client.scriptsSet[hiddenName(name)] as RawScript;
+      this.scripts.set(name, script);
+    }
+    return script;
+  }
+}
+
+/** Where a queued command stands in its pipeline. */
+export interface Seat {
+  readonly db: number;
+  /** The index of its outcome in what `exec` gives. */
+  readonly outcome: number;
+  /** For a transaction within a pipeline, its index in the reply to that EXEC. */
+  readonly nested?: number;
+}
+
+/** A `pipeline()` or a `multi()`, as far as the plugin needs to see and steer it. */
+export class PipelineHandle {
+  /** `multi()` gives its pipeline an `exec` of its own, which returns the transaction's replies alone. */
+  readonly isTransaction: boolean;
+  private readonly nativeExec: RawPipeline['exec'];
+  private queued: RawCommand[] = [];
+
+  /** Calls `onExec` in place of the pipeline's `exec`, once. */
+  constructor(
+    private readonly pipeline: RawPipeline,
+    onExec: (callback: unknown) => Promise<Outcome[] | null>,
+  ) {
+    const exec = (this.nativeExec = pipeline.exec);
+    const ownTransactions = Object.hasOwn(pipeline, 'exec') ? 1 : 0;
+    this.isTransaction = ownTransactions === 1;
+    let result: Promise<Outcome[] | null> | undefined;
+    pipeline.exec = (...args) => {
+      // After `pipeline.multi()`, an exec only ends that transaction.
+      if (pipeline._transactions > ownTransactions) return exec.apply(pipeline, args);
+      return (result ??= onExec(args[0]));
+    };
+  }
+
+  get inTransaction(): boolean {
+    return this.pipeline._transactions > 0;
+  }
+
+  add(command: RawCommand): void {
+    // A script's reply is always an array, so a lone string is QUEUED.
+    command.transformReply = (reply) => (Buffer.isBuffer(reply) ? reply.toString() : reply);
+    this.pipeline.sendCommand(command);
+  }
+
+  seats(startDb: number): Map<RawCommand, Seat> {
+    const queue = this.pipeline._queue;
+    const seats = new Map<RawCommand, Seat>();
+    let db = startDb;
+    let open: { multi: number; exec: number } | undefined;
+    queue.forEach((command, at) => {
+      if (command.name === 'select') db = Number(command.args[0]);
+      else if (command.name === 'exec') open = undefined;
+      else if (this.isTransaction) seats.set(command, { db, outcome: at - 1 });
+      else if (command.name === 'multi') open = { multi: at, exec: indexOfExec(queue, at) };
+      else seats.set(command, open ? { db, outcome: open.exec, nested: at - open.multi - 1 } : { db, outcome: at });
+    });
+    return seats;
+  }
+
+  send(): Promise<Outcome[] | null> {
+    this.queued = this.pipeline._queue.slice();
+    // A Cluster's own retries call it again.
+    this.pipeline.exec = this.nativeExec;
+    return this.pipeline.exec();
+  }
+
+  /** Sends the commands of a discarded transaction once more, the way ioredis's own retries do. */
+  resendTransaction(): Promise<Outcome[] | null> {
+    const again = this.pipeline.redis.multi();
+    for (const command of this.queued.filter(({ name }) => name !== 'multi' && name !== 'exec')) {
+      command.initPromise();
+      again.sendCommand(command);
+    }
+    return again.exec();
+  }
+}
+
+function indexOfExec(queue: readonly RawCommand[], from: number): number {
+  let at = from;
+  while (at < queue.length && queue[at]?.name !== 'exec') at++;
+  return at;
+}

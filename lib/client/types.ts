@@ -1,0 +1,100 @@
+import type { Callback, ClientContext, Result } from 'ioredis';
+import type { PackLayout } from '../namespace/layout';
+import type { PackOptions } from '../namespace/options';
+
+export type PackKey = string | number | Buffer;
+export type PackValue = string | number | Buffer;
+
+type Word<T extends string> = T | Lowercase<T> | Capitalize<Lowercase<T>>;
+type Amount = number | string;
+type EitherOrder<A extends unknown[], B extends unknown[]> = [...A, ...B] | [...B, ...A];
+
+type Time = [unit: Word<'EX' | 'PX' | 'EXAT' | 'PXAT'>, time: Amount];
+type Lifetime = Time | [keep: Word<'KEEPTTL'>];
+type Condition = [condition: Word<'NX' | 'XX'>];
+type Get = [get: Word<'GET'>];
+
+type SetAlways = [] | Lifetime;
+type SetIf = Condition | EitherOrder<Condition, Lifetime>;
+type SetAndGet =
+  Get | EitherOrder<Get, Lifetime | SetIf> | [...Condition, ...Get, ...Lifetime] | [...Lifetime, ...Get, ...Condition];
+type ExpireCondition = Word<'NX' | 'XX' | 'GT' | 'LT'>;
+type Match = [match: Word<'MATCH'>, pattern: string | Buffer];
+type Count = [count: Word<'COUNT'>, keys: Amount];
+
+type Key = [key: PackKey];
+type Keys = PackKey[] | [keys: readonly PackKey[]];
+type Pairs =
+  PackValue[] | [pairs: readonly PackValue[] | Readonly<Record<string, PackValue>> | ReadonlyMap<PackKey, PackValue>];
+type Expire = [...Key, time: Amount, ...conditions: [] | [ExpireCondition] | [ExpireCondition, ExpireCondition]];
+type Getex = [...Key, ...options: [] | Time | [persist: Word<'PERSIST'>]];
+type Scan = [cursor: Amount | Buffer, ...options: [] | Match | Count | EitherOrder<Match, Count>];
+
+/** A command that takes a namespace, these arguments and perhaps a callback. */
+export interface PackCommand<Args extends unknown[], Reply, Context extends ClientContext> {
+  (namespace: string, ...args: Args): Result<Reply, Context>;
+  (namespace: string, ...args: [...Args, callback: Callback<Reply>]): Result<Reply, Context>;
+}
+
+type SetCommand<Text, Context extends ClientContext> = PackCommand<
+  [...Key, value: PackValue, ...SetAlways],
+  'OK',
+  Context
+> &
+  PackCommand<[...Key, value: PackValue, ...SetIf], 'OK' | null, Context> &
+  PackCommand<[...Key, value: PackValue, ...SetAndGet], Text | null, Context>;
+
+/** On a pipeline, such a method cannot be called. */
+type OnClient<Context extends ClientContext, Method> = Context extends { type: 'pipeline' } ? never : Method;
+
+export type PackClientCall<Args extends unknown[], Reply, Context extends ClientContext> = OnClient<
+  Context,
+  PackCommand<Args, Reply, { type: 'default' }>
+>;
+
+/** The methods that the import adds. Each takes a namespace, then the arguments of the plain command. */
+export interface PackCommands<Context extends ClientContext = { type: 'default' }> {
+  packSet: SetCommand<string, Context>;
+  packSetBuffer: SetCommand<Buffer, Context>;
+  packGet: PackCommand<Key, string | null, Context>;
+  packGetBuffer: PackCommand<Key, Buffer | null, Context>;
+  packGetdel: PackCommand<Key, string | null, Context>;
+  packGetdelBuffer: PackCommand<Key, Buffer | null, Context>;
+  packGetex: PackCommand<Getex, string | null, Context>;
+  packGetexBuffer: PackCommand<Getex, Buffer | null, Context>;
+  packDel: PackCommand<Keys, number, Context>;
+  packExists: PackCommand<Keys, number, Context>;
+  packMset: PackCommand<Pairs, 'OK', Context>;
+  packMget: PackCommand<Keys, (string | null)[], Context>;
+  packMgetBuffer: PackCommand<Keys, (Buffer | null)[], Context>;
+
+  packIncr: PackCommand<Key, number, Context>;
+  packDecr: PackCommand<Key, number, Context>;
+  packIncrby: PackCommand<[...Key, increment: Amount], number, Context>;
+  packDecrby: PackCommand<[...Key, decrement: Amount], number, Context>;
+  packIncrbyfloat: PackCommand<[...Key, increment: Amount], string, Context>;
+
+  packExpire: PackCommand<Expire, number, Context>;
+  packPexpire: PackCommand<Expire, number, Context>;
+  packExpireat: PackCommand<Expire, number, Context>;
+  packPexpireat: PackCommand<Expire, number, Context>;
+  packPersist: PackCommand<Key, number, Context>;
+  packTtl: PackCommand<Key, number, Context>;
+  packPttl: PackCommand<Key, number, Context>;
+
+  /** Creates or opens a namespace, and resolves to the layout in force. Optional. */
+  packDefine: PackClientCall<[] | [options: PackOptions | undefined], PackLayout, Context>;
+  packScan: PackClientCall<Scan, [cursor: string, keys: string[]], Context>;
+  packScanBuffer: PackClientCall<Scan, [cursor: Buffer, keys: Buffer[]], Context>;
+  /** Every live entry, with SCAN's guarantee. */
+  packEntries: OnClient<Context, (namespace: string) => AsyncGenerator<[key: string, value: string]>>;
+  packEntriesBuffer: OnClient<Context, (namespace: string) => AsyncGenerator<[key: Buffer, value: Buffer]>>;
+  /** The number of live entries. */
+  packCount: PackClientCall<[], number, Context>;
+  /** Frees the memory of expired entries, and resolves to their number. */
+  packSweep: PackClientCall<[], number, Context>;
+  /** Deletes the entries, and keeps the layout. */
+  packClear: PackClientCall<[], 'OK', Context>;
+  /** Deletes the entries and the layout. */
+  packDrop: PackClientCall<[], 'OK', Context>;
+}

@@ -1,0 +1,112 @@
+import { replyError } from '../errors';
+import { decodeField } from '../format/codec';
+import { type Data, toBuffer, toValue } from '../format/data';
+import { compileGlob } from '../format/glob';
+import type { Layout } from '../namespace/layout';
+import type { Namespace } from '../namespace/namespace';
+import type { Session } from '../namespace/session';
+import type { Reply } from '../server/link';
+import { integer, rest, syntaxError, text, word, wrongArity } from './arguments';
+import { decodeWith } from './call';
+import { type Place, stride, WALK_BUDGET } from './walk';
+
+const DEFAULT_COUNT = 10;
+const MAX_COUNT = 10_000;
+
+/** Like SCAN, a call gives up after this many empty buckets per key asked for. */
+const BUCKETS_PER_KEY = 10;
+const MOST_BUCKETS = 1024;
+
+/** A cursor is one decimal number: the bucket, and above it the position with its sign in the lowest bit. */
+function toCursor({ bucket, position }: Place, buckets: number): string {
+  if (bucket >= buckets) return '0';
+  return String(BigInt(position < 0 ? -2 * position - 1 : 2 * position) * BigInt(buckets) + BigInt(bucket));
+}
+
+function toPlace(cursor: bigint, buckets: number): Place {
+  const folded = Number(cursor / BigInt(buckets));
+  return { bucket: Number(cursor % BigInt(buckets)), position: folded % 2 === 1 ? -(folded + 1) / 2 : folded / 2 };
+}
+
+function parseScan(args: unknown[]): { cursor: bigint; count: number; matches: (key: Buffer) => boolean } {
+  if (args.length === 0) throw wrongArity('scan');
+  const digits = text(args[0]);
+  if (!/^\d{1,20}$/.test(digits) || BigInt(digits) >= 2n ** 64n) throw replyError('invalid cursor');
+  let count = DEFAULT_COUNT;
+  let pattern: Data = '*';
+  const options = rest(args, 1);
+  for (let i = 0; i < options.length; i += 2) {
+    const name = i + 1 < options.length ? word(options[i]) : '';
+    if (name === 'MATCH') pattern = toValue(options[i + 1]);
+    else if (name === 'COUNT') count = Number(integer(options[i + 1]));
+    if (count < 1 || (name !== 'MATCH' && name !== 'COUNT')) throw syntaxError();
+  }
+  return { cursor: BigInt(digits), count: Math.min(count, MAX_COUNT), matches: compileGlob(toBuffer(pattern)) };
+}
+
+/** Reads on from `start` until it has about `count` entries, or has passed enough empty buckets. */
+async function page(layout: Layout, start: Place, count: number, what: 'keys' | 'entries') {
+  const end = Math.min(layout.manifest.buckets, start.bucket + Math.min(count * BUCKETS_PER_KEY, MOST_BUCKETS));
+  const width = what === 'keys' ? 1 : 3;
+  let items: Reply[] = [];
+  let place = start;
+  let bytes = 0;
+  // Expired entries and empty leaves cost work and yield nothing, so the steps are bounded too.
+  for (let steps = 0; place.bucket < end && items.length < count * width && bytes < count * 1024;) {
+    const budget = Math.min(count - items.length / width, WALK_BUDGET);
+    const { next, found } = await stride(layout, 'scan', place, end, budget, what);
+    items = items.concat(found);
+    for (const item of found) if (Buffer.isBuffer(item)) bytes += item.length;
+    const spentBudget = next.position !== 0 || next.bucket < Math.min(end, place.bucket + layout.site.span);
+    place = next;
+    if (spentBudget && ++steps * WALK_BUDGET >= count) break;
+  }
+  return { next: place, items };
+}
+
+export async function scan(session: Session, name: unknown, args: unknown[], binary: boolean): Promise<[Data, Data[]]> {
+  const namespace = session.namespace(name);
+  const { cursor, count, matches } = parseScan(args);
+  const layout = await session.open(namespace, false);
+  const { buckets } = layout.manifest;
+  const { next, items } = await page(layout, toPlace(cursor, buckets), count, 'keys');
+  const keys = (items as Buffer[]).map(decodeField).filter(matches);
+  const following = toCursor(next, buckets);
+  return binary ? [Buffer.from(following), keys] : [following, keys.map(String)];
+}
+
+export interface Entry {
+  readonly key: Buffer;
+  readonly value: Buffer;
+  /** In milliseconds since 1970, or 0 for none. */
+  readonly deadline: number;
+}
+
+function toEntries(items: Reply[], { codec }: Layout): Entry[] {
+  return Array.from({ length: items.length / 3 }, (_, i) => ({
+    key: decodeField(items[3 * i] as Buffer),
+    value: codec.decodeValue(items[3 * i + 1] as Buffer),
+    deadline: Number(items[3 * i + 2]),
+  }));
+}
+
+/** Every live entry, a page at a time. */
+export async function* entryPages(session: Session, namespace: Namespace): AsyncGenerator<Entry[]> {
+  const layout = await session.open(namespace, false);
+  for (let place: Place = { bucket: 0, position: 0 }; place.bucket < layout.manifest.buckets;) {
+    const { next, items } = await page(layout, place, WALK_BUDGET, 'entries');
+    place = next;
+    if (items.length > 0) yield await decodeWith(namespace, namespace.latest ?? layout, (now) => toEntries(items, now));
+  }
+}
+
+export async function* entries(
+  session: Session,
+  name: unknown,
+  db: number,
+  binary: boolean,
+): AsyncGenerator<[Data, Data]> {
+  for await (const found of entryPages(session, session.namespace(name, db))) {
+    for (const { key, value } of found) yield binary ? [key, value] : [key.toString(), value.toString()];
+  }
+}

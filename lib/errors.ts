@@ -1,0 +1,54 @@
+import { ReplyError } from 'ioredis';
+
+/** Stable across releases. Messages are for people, and may change. */
+export type PackErrorCode =
+  | 'INVALID_ARGUMENT'
+  | 'INVALID_NAMESPACE'
+  | 'INVALID_OPTION'
+  | 'KEY_TOO_LARGE'
+  | 'VALUE_TOO_LARGE'
+  | 'DEADLINE_TOO_LATE'
+  | 'NAMESPACE_TAKEN'
+  | 'LAYOUT_CONFLICT'
+  | 'UNSUPPORTED_FORMAT'
+  | 'BUCKET_FULL'
+  | 'ENTRY_TOO_LONG'
+  | 'NEEDS_GROW'
+  | 'LIMITS_UNKNOWN'
+  | 'SLOT_MOVING'
+  | 'UNKNOWN_DICTIONARY'
+  | 'DAMAGED_VALUE'
+  | 'UNSUPPORTED_CALL';
+
+/** A failure that is particular to packing. What a plain command would answer stays a `ReplyError`. */
+export class PackError extends Error {
+  override readonly name = 'PackError';
+
+  constructor(
+    readonly code: PackErrorCode,
+    message: string,
+    options?: { cause?: unknown },
+  ) {
+    super(message, options);
+  }
+}
+
+export function hasCode(error: unknown, code: PackErrorCode): error is PackError {
+  return error instanceof PackError && error.code === code;
+}
+
+/** The error that the plain command gives for the same arguments. */
+export function replyError(message: string): Error {
+  return new (ReplyError as new (message: string) => Error)(`ERR ${message}`);
+}
+
+/** Names a wrong argument in a message, briefly. */
+export function describe(value: unknown): string {
+  if (typeof value === 'string') return JSON.stringify(value.length > 60 ? `${value.slice(0, 60)}…` : value);
+  if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean') return String(value);
+  if (value === null) return 'null';
+  if (value === undefined) return 'undefined';
+  if (Buffer.isBuffer(value)) return 'a Buffer';
+  if (Array.isArray(value)) return 'an array';
+  return typeof value === 'object' ? 'an object' : `a ${typeof value}`;
+}

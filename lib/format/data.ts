@@ -1,0 +1,49 @@
+import { isUtf8 } from 'node:buffer';
+import { describe, PackError } from '../errors';
+
+/** Bytes as they travel to Redis: a string stands for its UTF-8. */
+export type Data = string | Buffer;
+
+export const MAX_KEY_BYTES = 64 * 1024;
+export const MAX_VALUE_BYTES = 1024 * 1024;
+
+/** UTF-8 never starts with this byte or a higher one, which leaves eight first bytes free as tags. */
+export const ESCAPE = 0xf8;
+
+function toData(input: unknown, what: 'key' | 'value', limit: number): Data {
+  if (typeof input === 'number' || typeof input === 'bigint') return String(input);
+  if (typeof input !== 'string' && !Buffer.isBuffer(input)) {
+    throw new PackError('INVALID_ARGUMENT', `A ${what} must be a string, a number or a Buffer, not ${describe(input)}`);
+  }
+  // A UTF-16 code unit takes three bytes at most, so short input needs no measuring.
+  if (input.length * 3 > limit && Buffer.byteLength(input) > limit) {
+    throw new PackError(
+      what === 'key' ? 'KEY_TOO_LARGE' : 'VALUE_TOO_LARGE',
+      `The ${what} has ${Buffer.byteLength(input)} bytes, and the limit for a packed ${what} is ${limit}`,
+    );
+  }
+  return input;
+}
+
+/** Equal bytes are one key, so a key is a well-formed string if it is UTF-8, and a Buffer only if it is not. */
+export function toKey(input: unknown): Data {
+  const key = toData(input, 'key', MAX_KEY_BYTES);
+  if (typeof key === 'string') return key.toWellFormed();
+  return isUtf8(key) ? key.toString() : key;
+}
+
+export function toValue(input: unknown): Data {
+  return toData(input, 'value', MAX_VALUE_BYTES);
+}
+
+export function toBuffer(data: Data): Buffer {
+  return typeof data === 'string' ? Buffer.from(data) : data;
+}
+
+export function isTagged(bytes: Buffer): boolean {
+  return (bytes[0] ?? 0) >= ESCAPE;
+}
+
+export function escape(data: Data): Data {
+  return typeof data !== 'string' && isTagged(data) ? Buffer.concat([Buffer.of(ESCAPE), data]) : data;
+}

@@ -1,0 +1,151 @@
+import { describe, PackError } from '../errors';
+import { Dictionary, MAX_DICTIONARY_BYTES } from '../format/dictionary';
+import type { Manifest } from '../format/manifest';
+import { bucketsFor, MAX_BUCKETS, type Sizing } from '../format/sizing';
+
+export interface PackOptions extends Sizing {
+  /** The exact number of buckets, in place of `expectedKeys`. */
+  buckets?: number;
+  /** The most bytes in one field or value of a listpack. Default: the server's `hash-max-listpack-value`. */
+  maxListpackValue?: number;
+  /** Whether a bucket may grow into leaves. Default true. It can be switched on later, but not off. */
+  grow?: boolean;
+  /** Stores UUIDs, hex digests and ULIDs as raw bytes. Fixed when the namespace is created. */
+  compactKeys?: boolean;
+  /** Values are compressed with the first of these, and read with all. */
+  dictionaries?: readonly Buffer[];
+  /** How many milliseconds a call waits for a moving Cluster slot. Default 30,000. */
+  reshardTimeout?: number;
+}
+
+const MAX_DICTIONARIES = 64;
+
+/** What an option must be, in words and as a test. */
+export type Rule = readonly [expected: string, test: (value: unknown) => boolean];
+
+const number = (expected: string, test: (value: number) => boolean): Rule => [
+  expected,
+  (value) => typeof value === 'number' && test(value),
+];
+
+export const wholeNumber = (least: number, most = Number.MAX_SAFE_INTEGER): Rule =>
+  number(
+    `a whole number ${most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`}`,
+    (value) => Number.isInteger(value) && value >= least && value <= most,
+  );
+
+export const BOOLEAN: Rule = ['true or false', (value) => typeof value === 'boolean'];
+export const STRING: Rule = ['a string', (value) => typeof value === 'string'];
+
+const SIZING_RULES: Record<keyof Sizing, Rule> = {
+  expectedKeys: number('a number of at least 0', (value) => value >= 0 && Number.isFinite(value)),
+  loadFactor: number('a number above 0 and at most 1', (value) => value > 0 && value <= 1),
+  maxListpackEntries: wholeNumber(1),
+};
+
+export const PACK_RULES: Record<keyof PackOptions, Rule> = {
+  ...SIZING_RULES,
+  buckets: wholeNumber(1, MAX_BUCKETS),
+  maxListpackValue: wholeNumber(1),
+  grow: BOOLEAN,
+  compactKeys: BOOLEAN,
+  dictionaries: [
+    `an array of up to ${MAX_DICTIONARIES} Buffers, each of 1 to ${MAX_DICTIONARY_BYTES} bytes`,
+    (value) =>
+      Array.isArray(value) &&
+      value.length <= MAX_DICTIONARIES &&
+      value.every((item) => Buffer.isBuffer(item) && item.length > 0 && item.length <= MAX_DICTIONARY_BYTES),
+  ],
+  reshardTimeout: number('a number of milliseconds, at least 0', (value) => value >= 0),
+};
+
+/** Returns a copy of the options without those that are undefined, or says what is wrong with them. */
+export function checkOptions<T extends object>(input: unknown, rules: Record<keyof T, Rule>): T {
+  if (input === undefined) return {} as T;
+  if (typeof input !== 'object' || input === null || Array.isArray(input)) {
+    throw new PackError('INVALID_OPTION', `The options must be an object, not ${describe(input)}`);
+  }
+  for (const [name, value] of Object.entries(input)) {
+    if (!Object.hasOwn(rules, name)) {
+      const known = Object.keys(rules).join(', ');
+      throw new PackError('INVALID_OPTION', `Unknown option ${describe(name)}. The options are: ${known}`);
+    }
+    const [expected, test] = rules[name as keyof T];
+    if (value !== undefined && !test(value)) {
+      throw new PackError('INVALID_OPTION', `The option ${name} must be ${expected}, not ${describe(value)}`);
+    }
+  }
+  return Object.fromEntries(Object.entries(input).filter(([, value]) => value !== undefined)) as T;
+}
+
+export function sizeBuckets(sizing: Sizing): number {
+  const buckets = bucketsFor(sizing);
+  if (buckets <= MAX_BUCKETS) return buckets;
+  throw new PackError(
+    'INVALID_OPTION',
+    `The option expectedKeys: ${sizing.expectedKeys} needs ${buckets} buckets, and the limit is ${MAX_BUCKETS}. ` +
+      'Give a smaller estimate: buckets grow by themselves',
+  );
+}
+
+/** The number of buckets for an estimate, as a new namespace on a server with these limits gets it. */
+export function computeBuckets(sizing: Sizing = {}): number {
+  return bucketsFor(checkOptions<Sizing>(sizing, SIZING_RULES));
+}
+
+export function checkPackOptions(input: unknown): PackOptions {
+  const options = checkOptions<PackOptions>(input, PACK_RULES);
+  if (options.buckets === undefined) sizeBuckets(options);
+  if (options.grow === false && (options.compactKeys || options.dictionaries?.length)) {
+    throw new PackError('INVALID_OPTION', 'The options compactKeys and dictionaries do not go with grow: false');
+  }
+  return options;
+}
+
+/** The dictionaries of both lists, each once, those of the first list first. */
+export function joinDictionaries(first: readonly Dictionary[], second: readonly Dictionary[]): Dictionary[] {
+  const joined = new Map<string, Dictionary>();
+  for (const dictionary of [...first, ...second]) {
+    if (joined.get(dictionary.id)?.bytes.equals(dictionary.bytes) === false) {
+      throw new PackError(
+        'LAYOUT_CONFLICT',
+        `Two different dictionaries have the id ${dictionary.id}. Train the new one again, on other samples`,
+      );
+    }
+    joined.set(dictionary.id, dictionary);
+  }
+  if (joined.size > MAX_DICTIONARIES) {
+    throw new PackError(
+      'LAYOUT_CONFLICT',
+      `A namespace keeps at most ${MAX_DICTIONARIES} dictionaries. To add more, copy it to a new namespace`,
+    );
+  }
+  return [...joined.values()];
+}
+
+export function dictionariesOf(options: PackOptions): Dictionary[] {
+  return (options.dictionaries ?? []).map((bytes) => new Dictionary(Buffer.from(bytes)));
+}
+
+/** The manifest that these options make of a stored one. Sizing hints give way; a contradiction is an error. */
+export function reconcile(namespace: string, stored: Manifest, options: PackOptions): Manifest {
+  const conflict = (option: 'buckets' | 'compactKeys' | 'grow') =>
+    new PackError(
+      'LAYOUT_CONFLICT',
+      `The namespace ${describe(namespace)} is stored with ${option}: ${stored[option]}, and the options say ` +
+        `${option}: ${options[option]}. Leave the option out, or copy the data to a new namespace`,
+    );
+  if ((options.buckets ?? stored.buckets) !== stored.buckets) throw conflict('buckets');
+  if ((options.compactKeys ?? stored.compactKeys) !== stored.compactKeys) throw conflict('compactKeys');
+  if (stored.grow && options.grow === false) throw conflict('grow');
+
+  const grow = options.grow ?? stored.grow;
+  const dictionaries = joinDictionaries(dictionariesOf(options), stored.dictionaries);
+  if (!grow && dictionaries.length > 0) {
+    throw new PackError(
+      'LAYOUT_CONFLICT',
+      `The namespace ${describe(namespace)} is stored with grow: false, and the options give dictionaries. Add grow: true`,
+    );
+  }
+  return { ...stored, grow, dictionaries };
+}

@@ -1,0 +1,40 @@
+import type { Names } from '../format/names';
+import { CLUSTER_CONCURRENCY } from '../server/fan-out';
+import type { Link, Payload, Reply, ScriptName } from '../server/link';
+import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../server/retry';
+
+const BUCKETS_PER_SCRIPT = 1024;
+
+/** Where a namespace lives: its client, database and names. */
+export class Site {
+  reshardTimeout = DEFAULT_RESHARD_TIMEOUT;
+  /** How many consecutive buckets one script can be given. */
+  readonly span: number;
+  /** How many such scripts are worth having in flight. */
+  readonly concurrency: number;
+
+  constructor(
+    readonly link: Link,
+    readonly db: number,
+    readonly name: string,
+    readonly names: Names,
+  ) {
+    const spread = link.isCluster && names.tag === undefined;
+    this.span = spread ? 1 : BUCKETS_PER_SCRIPT;
+    this.concurrency = spread ? CLUSTER_CONCURRENCY : 1;
+  }
+
+  run(script: ScriptName, payload: Payload): Promise<Reply> {
+    return runScript(this.link, script, this.db, payload, this.reshardTimeout);
+  }
+
+  buckets(from: number, to: number): string[] {
+    return Array.from({ length: to - from }, (_, i) => this.names.bucket(from + i));
+  }
+
+  /** The stored manifest, after replacing `expected` ('' for none) with `wanted` if those are given. */
+  async manifest(...swap: [] | [expected: string, wanted: string]): Promise<string | undefined> {
+    const reply = (await this.run('manifest', { keys: [this.names.manifest], args: swap })) as Buffer | null;
+    return reply?.toString();
+  }
+}

@@ -1,0 +1,103 @@
+import type { Data } from '../format/data';
+import type { Payload, Reply, Ticket } from './link';
+import type { Turn } from './order';
+
+/** A bulk call is atomic up to this many keys and bytes. They also bound how long one script holds the server. */
+export const BATCH_OPERATIONS = 256;
+export const BATCH_BYTES = 256 * 1024;
+
+/** What an operation may do, as bits. */
+export const Effect = { read: 0, store: 1, remove: 2, either: 3 } as const;
+export type Effect = (typeof Effect)[keyof typeof Effect];
+
+/** What operations must share to travel in one script. */
+export interface Route {
+  readonly db: number;
+  /** The first three arguments of a script: see lua/includes/settings.lua. */
+  readonly settings: readonly [flags: string, entries: string, bytes: string];
+  /** Equal for routes that can share a script. */
+  readonly id: string;
+  readonly reshardTimeout: number;
+}
+
+/** Collects the replies to a call's operations. */
+export interface Receiver {
+  accept(index: number, reply: Reply): void;
+}
+
+/** One step of the entries script, on one key. */
+export interface Operation {
+  readonly letter: string;
+  readonly bucket: string;
+  /** Equal for buckets that are sure to be in one slot. */
+  readonly slot: string;
+  /** The key's hash, by which calls on one key are kept in order. */
+  readonly hash: number;
+  readonly args: readonly Data[];
+  readonly bytes: number;
+  readonly effect: Effect;
+  /** A further name that the script may touch. */
+  readonly declares: Data | undefined;
+  readonly receiver: Receiver;
+  readonly index: number;
+}
+
+export function payloadOf(operations: readonly Operation[], route: Route, whole: boolean): Payload {
+  const [flags, entries, bytes] = route.settings;
+  const keys: Data[] = [];
+  const declared: Data[] = [];
+  const args: Data[] = [whole ? `w${flags}` : flags, entries, bytes, ''];
+  let letters = '';
+  for (const operation of operations) {
+    letters += operation.letter;
+    keys.push(operation.bucket);
+    if (operation.declares !== undefined) declared.push(operation.declares);
+    for (const arg of operation.args) args.push(arg);
+  }
+  args[3] = letters;
+  return { keys: declared.length > 0 ? keys.concat(declared) : keys, args };
+}
+
+/** A script call that does nothing, to stand where a command has to. */
+export const NO_OPERATIONS: Payload = { keys: [], args: ['', '0', '0', ''] };
+
+/** The operations of one script call. */
+export class Batch implements Turn {
+  operations: Operation[] = [];
+  hashes: number[] = [];
+  followers: Turn['followers'];
+  /** `held` back by us, `queued` in an auto-pipeline, or `sent`. */
+  state: 'held' | 'queued' | 'sent' = 'held';
+  ticket: Ticket | undefined;
+  /** Set when the call ahead of this one has already waited out the slot. */
+  impatient = false;
+  private bytes = 0;
+  private removes = false;
+
+  constructor(
+    readonly route: Route,
+    readonly slot: string,
+    /** A part of a bulk call, which applies whole and shares its script with no other. */
+    readonly whole: boolean,
+  ) {}
+
+  hasRoom(operation: Operation): boolean {
+    return this.operations.length < BATCH_OPERATIONS && this.bytes + operation.bytes <= BATCH_BYTES;
+  }
+
+  /** Whether another call's operation may join now. */
+  accepts(operation: Operation, route: Route): boolean {
+    // A script's first write turns off the maxmemory check, so no store may follow a removal.
+    if (this.removes && operation.effect & Effect.store) return false;
+    if (this.whole || this.slot !== operation.slot || this.route.id !== route.id || !this.hasRoom(operation)) {
+      return false;
+    }
+    return this.state === 'held' || (this.state === 'queued' && this.ticket?.isOpen() === true);
+  }
+
+  add(operation: Operation): void {
+    this.operations.push(operation);
+    this.bytes += operation.bytes;
+    if (operation.effect & Effect.remove) this.removes = true;
+  }
+}

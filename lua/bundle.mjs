@@ -1,0 +1,52 @@
+// Joins each script with its includes, minifies it, and writes them all into one TypeScript module.
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import luaFormat from 'lua-format';
+
+const OUTPUT = new URL('../lib/server/scripts.generated.ts', import.meta.url);
+
+const read = (path) => readFileSync(new URL(path, import.meta.url), 'utf8');
+
+function includesOf(source, found = new Map()) {
+  for (const [, name] of source.matchAll(/require\('(\w+)'\)/g)) {
+    if (found.has(name)) continue;
+    found.set(name, read(`includes/${name}.lua`));
+    includesOf(found.get(name), found);
+  }
+  return found;
+}
+
+/** Redis has no `require`. This one runs an include at its first use, so an unused one costs nothing. */
+function link(source) {
+  const branches = [...includesOf(source)].map(
+    ([name, body]) => `name == '${name}' then module = (function()\n${body}\nend)()`,
+  );
+  if (branches.length === 0) return source;
+  return `local loaded = {}
+local function require(name)
+  local module = loaded[name]
+  if module then return module end
+  if ${branches.join('\nelseif ')} end
+  loaded[name] = module
+  return module
+end
+${source}`;
+}
+
+function minify(source) {
+  // SolveMath changes the values of constants.
+  const minified = luaFormat.Minify(source, { RenameVariables: true, SolveMath: false });
+  return minified.replace(/^--\[\[[\s\S]*?\]\]/, '').trim();
+}
+
+const scripts = readdirSync(new URL('.', import.meta.url))
+  .filter((file) => file.endsWith('.lua'))
+  .sort()
+  .map((file) => [basename(file, '.lua'), minify(link(read(file)))]);
+
+writeFileSync(
+  OUTPUT,
+  `// Built from lua/ by lua/bundle.mjs. Do not edit.
+export const SCRIPTS = ${JSON.stringify(Object.fromEntries(scripts), null, 2)};
+`,
+);

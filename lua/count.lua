@@ -1,0 +1,14 @@
+-- Finds one number: how many entries are live. Keys, arguments and reply: see includes/walk.lua.
+local Bucket = require('bucket')
+local Walk = require('walk')
+local countLive = require('live')
+
+return Walk.run(function(bucket, position, found)
+  local cost = 1
+  for _, hash in ipairs(Bucket.hashes(bucket, position)) do
+    local live, held = countLive(bucket, hash)
+    found[1] = (found[1] or 0) + live
+    cost = cost + (bucket.deadlines and held or 1)
+  end
+  return cost, Walk.after(bucket, position)
+end)

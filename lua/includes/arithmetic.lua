@@ -1,0 +1,36 @@
+-- Counters. Lua's numbers hold 53 bits, so anything larger, and every fraction, is added by
+-- Redis itself on a scratch key. That also gives exactly the plain command's errors.
+local Arithmetic = {}
+
+local function byRedis(command, name, value, amount)
+  local Guard = require('guard')
+  Guard.rehearse(name)
+  local scratch = Guard.scratch(name)
+  redis.call('SET', scratch, value)
+  local ok, sum = pcall(function()
+    redis.call(command, scratch, amount)
+    return redis.call('MGET', scratch)[1]
+  end)
+  redis.call('UNLINK', scratch)
+  if not ok then
+    error(sum, 0)
+  end
+  return sum
+end
+
+local function isSmall(text)
+  return #text <= 15 and (text == '0' or string.find(text, '^%-?[1-9]%d*$'))
+end
+
+function Arithmetic.addInteger(name, value, amount)
+  if isSmall(value) and isSmall(amount) then
+    return string.format('%.0f', value + amount)
+  end
+  return byRedis('INCRBY', name, value, amount)
+end
+
+function Arithmetic.addFloat(name, value, amount)
+  return byRedis('INCRBYFLOAT', name, value, amount)
+end
+
+return Arithmetic

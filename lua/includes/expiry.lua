@@ -1,0 +1,80 @@
+-- Gives the memory of expired entries back. A hash whose entries all have deadlines carries the
+-- latest as its own TTL, so Redis drops it unasked. Other hashes are purged by writes and sweeps.
+local Deadline = require('deadline')
+local Hash = require('hash')
+
+local Expiry = {}
+
+local FOREVER = math.huge
+
+-- Sets a hash's TTL from the field-value pairs that it holds.
+function Expiry.retime(hash, items)
+  local latest = 0
+  for i = 2, #items, 2 do
+    latest = math.max(latest, Deadline.of(items[i]) or FOREVER)
+  end
+  if latest > 0 and latest < FOREVER then
+    redis.call('PEXPIREAT', hash, Deadline.text(latest))
+  end
+end
+
+-- Deletes a hash's expired entries. Returns the live field-value pairs, and how many it deleted.
+function Expiry.purge(hash)
+  local items, now = redis.call('HGETALL', hash), Deadline.now()
+  local live, size, expired = {}, 0, {}
+  for i = 1, #items, 2 do
+    if (Deadline.of(items[i + 1]) or FOREVER) < now then
+      expired[#expired + 1] = items[i]
+    else
+      live[size + 1], live[size + 2], size = items[i], items[i + 1], size + 2
+    end
+  end
+  Hash.each('HDEL', hash, expired)
+  return live, #expired
+end
+
+-- Makes a hash last as long as the entry just written to it. `alone` says that it holds no other.
+function Expiry.cover(hash, deadline, alone)
+  if not deadline then
+    redis.call('PERSIST', hash)
+  elseif alone then
+    redis.call('PEXPIREAT', hash, Deadline.text(deadline))
+  elseif redis.REDIS_VERSION_NUM then
+    redis.call('PEXPIREAT', hash, Deadline.text(deadline), 'GT')
+  else
+    -- Redis 6.2 lacks GT. Its clock runs during a script: reading it after PTTL errs on the late side.
+    local ttl = redis.call('PTTL', hash)
+    if ttl >= 0 and deadline > Deadline.now() + ttl then
+      redis.call('PEXPIREAT', hash, Deadline.text(math.max(deadline, Deadline.clock() + ttl)))
+    end
+  end
+end
+
+-- Shortens a hash's life if the entry that left it, with this deadline or none, was the last to last.
+function Expiry.release(hash, deadline)
+  if deadline then
+    local ttl = redis.call('PTTL', hash)
+    if ttl < 0 or deadline < Deadline.now() + ttl then
+      return
+    end
+  else
+    -- A few entries usually show that the hash has to stay, which spares reading all of it.
+    local sample = redis.call('HRANDFIELD', hash, 3, 'WITHVALUES')
+    for i = 2, #sample, 2 do
+      if not Deadline.of(sample[i]) then
+        return
+      end
+    end
+  end
+  Expiry.retime(hash, (Expiry.purge(hash)))
+end
+
+-- Purges on about 8 of every `count` writes, which holds the expired share of a hash near one
+-- in eight at a constant price per write. The clock's microseconds are the dice.
+function Expiry.purgeNowAndThen(hash, count)
+  if redis.call('TIME')[2] % math.max(3, math.ceil(count / 8)) == 0 then
+    Expiry.purge(hash)
+  end
+end
+
+return Expiry

@@ -1,0 +1,117 @@
+-- Growing a plain bucket and splitting a leaf. Both write the new place, switch the header, and
+-- only then delete the old place, so that a failure at any step loses nothing.
+local Bucket = require('bucket')
+local Expiry = require('expiry')
+local Guard = require('guard')
+local Hash = require('hash')
+local Header = require('header')
+local settings = require('settings')
+
+local Growth = {}
+
+-- Entries that this script has rehashed so far.
+Growth.spent = 0
+
+-- Sorts field-value pairs into those that one listpack takes and the rest.
+function Growth.partition(items)
+  local fitting, rest, maxBytes, room = {}, {}, settings.maxBytes, settings.maxEntries * 2
+  for i = 1, #items, 2 do
+    local field, value = items[i], items[i + 1]
+    local into = #field <= maxBytes and #value <= maxBytes and #fitting < room and fitting or rest
+    local size = #into
+    into[size + 1], into[size + 2] = field, value
+  end
+  return fitting, rest
+end
+
+-- Eviction of a header leaves its leaves behind, and their old values must not come back.
+local function vacate(bucket, index)
+  local leaf = Header.leafName(bucket.name, index)
+  redis.call('UNLINK', leaf, leaf .. '+')
+  return leaf
+end
+
+local function fill(bucket, index, items)
+  local leaf = vacate(bucket, index)
+  local fitting, rest = Growth.partition(items)
+  Hash.each('HSET', leaf, fitting)
+  Hash.each('HSET', leaf .. '+', rest)
+  bucket.overflow = bucket.overflow or #rest > 0
+  if bucket.deadlines then
+    Expiry.retime(leaf, fitting)
+    Expiry.retime(leaf .. '+', rest)
+  end
+end
+
+local function spread(bucket, count)
+  local leaves, shares = 1, {}
+  while count / leaves > settings.crowded * 0.75 do
+    leaves = leaves * 2
+  end
+  for index = 0, leaves - 1 do
+    shares[index] = {}
+  end
+  local items = redis.call('HGETALL', bucket.name)
+  for i = 1, #items, 2 do
+    local share = shares[Header.leafIndex(leaves, items[i])]
+    local size = #share
+    share[size + 1], share[size + 2] = items[i], items[i + 1]
+  end
+  for index = 0, leaves - 1 do
+    fill(bucket, index, shares[index])
+  end
+  Growth.spent = Growth.spent + count
+  return leaves
+end
+
+-- A listpack with room left becomes leaf 0 as it is, which costs no hashing. Later writes split it.
+local function copyWhole(bucket, count)
+  if count == 0 or count >= settings.maxEntries then
+    return false
+  end
+  local known, promoted = pcall(Hash.isPromoted, bucket.name)
+  return known and not promoted and redis.pcall('COPY', bucket.name, vacate(bucket, 0)) == 1
+end
+
+function Growth.grow(bucket)
+  Guard.rehearse(bucket.name)
+  local count = redis.call('HLEN', bucket.name)
+  bucket.leaves = copyWhole(bucket, count) and 1 or spread(bucket, count)
+  Bucket.save(bucket)
+end
+
+-- Adds one leaf, and moves into it its share of the leaf whose turn it is.
+function Growth.split(bucket)
+  Guard.rehearse(bucket.name)
+  local added = bucket.leaves
+  local _, bits = math.frexp(added)
+  local hashes = Bucket.hashes(bucket, added - 2 ^ (bits - 1))
+  local moving, size, gone, staying = {}, 0, {}, {}
+
+  for h, hash in ipairs(hashes) do
+    local items = bucket.deadlines and Expiry.purge(hash) or redis.call('HGETALL', hash)
+    local fields, kept = {}, {}
+    for i = 1, #items, 2 do
+      local field = items[i]
+      if Header.leafIndex(added + 1, field) == added then
+        moving[size + 1], moving[size + 2], size = field, items[i + 1], size + 2
+        fields[#fields + 1] = field
+      elseif bucket.deadlines then
+        kept[#kept + 1] = field
+        kept[#kept + 1] = items[i + 1]
+      end
+    end
+    gone[h], staying[h] = fields, kept
+    Growth.spent = Growth.spent + #items / 2
+  end
+
+  fill(bucket, added, moving)
+  bucket.leaves = added + 1
+  Bucket.save(bucket)
+  for h, hash in ipairs(hashes) do
+    Hash.each('HDEL', hash, gone[h])
+    Expiry.retime(hash, staying[h])
+  end
+end
+
+return Growth
