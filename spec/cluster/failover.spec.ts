@@ -1,0 +1,91 @@
+import { Redis } from 'ioredis';
+import { expectHolds, limits, pairs, until, useThrowaways } from '../support/harness';
+import { HOST } from '../support/servers';
+
+const start = useThrowaways();
+
+const before = pairs(3000, (i) => 'x'.repeat(i % 80));
+const afterwards = pairs(6000, (i) => `new ${i}`);
+
+const isInStep = async (master, replica) => {
+  const offset = async ({ admin }) => /master_repl_offset:(\d+)/.exec(await admin.info('replication'))[1];
+  const linked = (await replica.admin.info('replication')).includes('master_link_status:up');
+  return linked && (await offset(master)) === (await offset(replica));
+};
+
+test('a Cluster fails over', async () => {
+  const servers = await start('cluster', { 'cluster-node-timeout': 1500, ...limits(32) }, { replicas: 1 });
+  const [master, , , replica] = servers.target.servers;
+  const redis = servers.connect({
+    scaleReads: 'slave',
+    enableAutoPipelining: true,
+    retryDelayOnFailover: 500,
+    retryDelayOnClusterDown: 500,
+    maxRedirections: 60,
+  });
+  await redis.packDefine('n', { buckets: 12 });
+  await redis.packMset('n', before);
+  await expectHolds(redis, 'n', before);
+  await until(() => isInStep(master, replica));
+
+  await master.kill();
+  await expectHolds(redis, 'n', before);
+  await redis.packMset('n', afterwards);
+  await expectHolds(redis, 'n', afterwards);
+  expect(await replica.admin.info('replication')).toContain('role:master');
+});
+
+test('Sentinel fails over to a server with smaller limits', async () => {
+  const master = (await start()).target;
+  const replicas = await start('standalone', { replicaof: `${HOST} ${master.port}` });
+  await until(() => isInStep(master, replicas.target));
+  const config = {
+    'sentinel monitor': `main ${HOST} ${master.port} 1`,
+    'sentinel down-after-milliseconds': 'main 1000',
+  };
+  const sentinel = (await start('standalone', config, { args: ['--sentinel'] })).target;
+  const redis = replicas.adopt(
+    new Redis({ name: 'main', sentinels: [{ host: HOST, port: sentinel.port }], maxRetriesPerRequest: null }),
+  );
+  await redis.packMset('n', pairs(100));
+  await redis.packDefine('small', { buckets: 1 });
+  await replicas.configure(limits(16));
+  await until(() => isInStep(master, replicas.target));
+  await until(async () => (await sentinel.admin.call('sentinel', 'replicas', 'main')).length > 0);
+
+  await master.kill();
+  await expectHolds(redis, 'n', pairs(100));
+  await redis.packMset('small', pairs(100));
+  await expectHolds(redis, 'small', pairs(100));
+  expect(await replicas.promoted()).toEqual([]);
+});
+
+test('a replica ends identical, and serves reads', async () => {
+  const masters = await start('standalone', limits(32));
+  const replicas = await start('standalone', { replicaof: `${HOST} ${masters.target.port}`, ...limits(32) });
+  await until(() => isInStep(masters.target, replicas.target));
+  const [writer, reader] = [masters.connect(), replicas.connect()];
+  await writer.packDefine('n', { buckets: 4 });
+  await writer.packMset('n', before);
+  await Promise.all([...pairs(500).keys()].map((key) => writer.packExpire('n', key, 3600)));
+  await writer.packIncrbyfloat('n', 'sum', 0.1);
+  await until(() => isInStep(masters.target, replicas.target));
+
+  const contents = async (client) =>
+    Promise.all(
+      (await client.keys('*'))
+        .sort()
+        .map(async (key) => [key, await client.hgetallBuffer(key).catch(() => client.getBuffer(key))]),
+    );
+  expect(await contents(reader)).toEqual(await contents(writer));
+  await expectHolds(reader, 'n', before);
+  expect([await reader.packCount('n'), await reader.packGet('none', 'a')]).toEqual([3001, null]);
+  expect(await reader.packTtl('n', 'k1')).toBeGreaterThan(3500);
+  expect(await reader.packDefine('unwritten', { buckets: 9 })).toMatchObject({ buckets: 9 });
+  await expect(reader.packSet('n', 'a', 1)).rejects.toThrow(/^READONLY/);
+
+  const seen = [];
+  const watchful = replicas.connect({ reconnectOnError: ({ message }) => seen.push(message) < 0 });
+  await watchful.packSet('n', 'a', 1).catch(() => {});
+  expect(seen).toEqual([expect.stringMatching(/^READONLY/)]);
+});

@@ -1,0 +1,38 @@
+import { expectHolds, pairs, useDeployment } from '../support/harness';
+
+const servers = useDeployment('cluster');
+
+const keysPerNode = async () => (await servers.onAll('dbsize')).filter((count) => count > 0);
+
+test('a namespace spreads over all masters', async () => {
+  await servers.connect().packMset('n', pairs(2000));
+  expect(await keysPerNode()).toHaveLength(3);
+});
+
+test('a tagged namespace stays in one slot, grown or not', async () => {
+  const redis = servers.connect({ keyPrefix: '{app}:' });
+  const entries = pairs(2000, (i) => 'x'.repeat(i % 100));
+  expect(await redis.multi().packMset('n', entries).set('done', 1).exec()).toEqual([
+    [null, 'OK'],
+    [null, 'OK'],
+  ]);
+  await expectHolds(redis, 'n', entries);
+  expect(await keysPerNode()).toHaveLength(1);
+});
+
+test('a pipeline across nodes is refused, with nothing written', async () => {
+  const redis = servers.connect();
+  await redis.packDefine('n');
+  const steps = [...pairs(50)].map((pair) => ['packSet', 'n', ...pair]);
+  await expect(redis.pipeline(steps).exec()).rejects.toThrow('same slots allocation group');
+  await expect(redis.pipeline().packMset('n', pairs(50)).exec()).rejects.toThrow('same slot');
+  expect(await redis.packCount('n')).toBe(0);
+});
+
+test('a bulk call keeps a bounded number of scripts in flight', async () => {
+  const redis = servers.connect();
+  await redis.packDefine('n');
+  const call = redis.packMset('n', pairs(5000));
+  expect(redis.nodes().reduce((sum, node) => sum + node.commandQueue.length, 0)).toBe(64);
+  await call;
+});

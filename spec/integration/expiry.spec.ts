@@ -1,0 +1,139 @@
+import { failure, limits, pairs, range, scanAll, sleep, TOPOLOGIES, until, useDeployment } from '../support/harness';
+
+describe.each(TOPOLOGIES)('%s', (topology) => {
+  const servers = useDeployment(topology, limits(16));
+  let redis;
+  beforeEach(async () => {
+    redis = servers.connect();
+    await redis.packDefine('n', { buckets: 2 });
+  });
+
+  const each = (count, call) => Promise.all(range(count).map((i) => call(`k${i}`, 'x'.repeat(i % 5 ? 5 : 100))));
+  const stored = async () => (await servers.hashes()).reduce((sum, { size }) => sum + size, 0);
+
+  /** Entries that have expired, in hashes that lasting entries keep alive. */
+  async function leaveExpired() {
+    await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value));
+    const deadline = Date.now() + 700;
+    await each(200, (key, value) => redis.packSet('n', key, value, 'PXAT', deadline));
+    await sleep(deadline + 5 - Date.now());
+  }
+
+  test('an expired entry is invisible to every command', async () => {
+    await leaveExpired();
+    const replies = await Promise.all([
+      redis.packGet('n', 'k1'),
+      redis.packMget('n', 'k0', 'k1'),
+      redis.packExists('n', 'k1'),
+      redis.packTtl('n', 'k1'),
+      redis.packPersist('n', 'k1'),
+      redis.packExpire('n', 'k1', 100),
+      redis.packGetex('n', 'k1', 'EX', 100),
+      redis.packSet('n', 'k1', 1, 'XX'),
+      redis.packDel('n', 'k2'),
+      redis.packGetdel('n', 'k3'),
+    ]);
+    expect(replies).toEqual([null, [null, null], 0, -2, 0, 0, null, null, 0, null]);
+    expect(await redis.packCount('n')).toBe(400);
+    expect(await scanAll((cursor) => redis.packScan('n', cursor, 'MATCH', 'k*'))).toEqual([]);
+    expect([await redis.packSet('n', 'k4', 1, 'NX', 'KEEPTTL'), await redis.packIncr('n', 'k5')]).toEqual(['OK', 1]);
+    expect([await redis.packTtl('n', 'k4'), await redis.packTtl('n', 'k5')]).toEqual([-1, -1]);
+  });
+
+  test('packSweep frees expired entries', async () => {
+    await leaveExpired();
+    expect(await redis.packSweep('n')).toBeGreaterThan(100);
+    expect(await stored()).toBe(400);
+  });
+
+  test('writes purge as they go', async () => {
+    await leaveExpired();
+    for (const round of range(5)) await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value + round));
+    expect(await stored()).toBeLessThan(410);
+  });
+
+  test.each([
+    ['set with them', () => each(300, (key, value) => redis.packSet('n', key, value, 'PX', 400))],
+    [
+      'given them later',
+      () =>
+        each(300, (key, value) => redis.packSet('n', key, value)).then(() =>
+          each(300, (key) => redis.packPexpire('n', key, 400)),
+        ),
+    ],
+    [
+      'given earlier ones',
+      () =>
+        each(300, (key, value) => redis.packSet('n', key, value, 'EX', 999)).then(() =>
+          each(300, (key) => redis.packPexpire('n', key, 400)),
+        ),
+    ],
+    [
+      'left when the others are deleted',
+      async () => {
+        await redis.packMset(
+          'n',
+          range(100).flatMap((i) => [i, i]),
+        );
+        await each(300, (key, value) => redis.packSet('n', key, value, 'PX', 400));
+        await redis.packDel('n', range(100));
+      },
+    ],
+  ])('a namespace drains by itself when all entries have deadlines: %s', async (_name, fill) => {
+    await fill();
+    redis.disconnect();
+    await until(async () => (await servers.keys()).length === 3, 5000);
+    expect(await servers.keys()).toEqual(['n:0', 'n:1', 'n:packhash']);
+  });
+
+  test('no entry goes with its hash before its time', async () => {
+    await each(300, (key, value) => redis.packSet('n', key, value, 'PX', 600));
+    await Promise.all([
+      redis.packPersist('n', 'k1'),
+      redis.packSet('n', 'k2', 1),
+      redis.packExpire('n', 'k5', 100),
+      redis.packSet('n', 'new', 1, 'EX', 100),
+    ]);
+    await each(300, (key, value) => redis.packSet('n', `more ${key}`, value, 'PX', 100));
+    await sleep(700);
+    expect((await scanAll((cursor) => redis.packScan('n', cursor))).sort()).toEqual(['k1', 'k2', 'k5', 'new']);
+  });
+
+  test('EXPIRE has its conditions, and SET has NX with GET, on every server', async () => {
+    await redis.packSet('n', 'a', 'first');
+    const replies = [];
+    for (const args of [
+      [100, 'XX'],
+      [100, 'GT'],
+      [100, 'LT'],
+      [200, 'NX'],
+      [50, 'GT'],
+      [200, 'XX', 'GT'],
+      [300, 'LT'],
+    ]) {
+      replies.push(await redis.packExpire('n', 'a', ...args));
+    }
+    expect(replies).toEqual([0, 0, 1, 0, 0, 1, 0]);
+    expect(await redis.packSet('n', 'a', 'second', 'NX', 'GET')).toBe('first');
+  });
+
+  test('the latest deadline is taken, and a later one refused', async () => {
+    await redis.packSet('n', 'a', 'kept', 'PXAT', 2 ** 48 - 1);
+    for (const args of [
+      ['PXAT', 2 ** 48],
+      ['PX', 2 ** 48 - 1],
+    ]) {
+      await expect(redis.packSet('n', 'a', 'lost', ...args)).rejects.toMatchObject(failure('DEADLINE_TOO_LATE'));
+    }
+    expect(await redis.packGet('n', 'a')).toBe('kept');
+  });
+
+  test('of racing clients exactly one wins NX, and no increment is lost', async () => {
+    const clients = range(6).map(() => servers.connect());
+    const race = (call) =>
+      Promise.all(clients.flatMap((client) => [...pairs(50).keys()].map((key) => call(client, key))));
+    expect((await race((client, key) => client.packSet('n', key, 1, 'NX', 'EX', 60))).filter(Boolean)).toHaveLength(50);
+    await race((client) => client.packIncr('n', 'count'));
+    expect(await redis.packGet('n', 'count')).toBe('300');
+  });
+});

@@ -1,0 +1,201 @@
+import { fnv1a } from '../../lib';
+import { expectHolds, failure, limits, pairs, range, TOPOLOGIES, until, useDeployment } from '../support/harness';
+
+/** Writes as redis-packhash does. */
+const writeFixed = (redis, namespace, buckets, entries) =>
+  Promise.all([...entries].map(([key, value]) => redis.hset(`${namespace}:${fnv1a(key) % buckets}`, key, value)));
+
+describe.each(TOPOLOGIES)('%s', (topology) => {
+  const servers = useDeployment(topology);
+  let redis;
+  beforeEach(() => {
+    redis = servers.connect();
+  });
+
+  test('reads create nothing, and see a namespace that another client creates', async () => {
+    expect(await Promise.all([redis.packGet('n', 'a'), redis.packDel('n', 'a'), redis.packCount('n')])).toEqual([
+      null,
+      0,
+      0,
+    ]);
+    expect(await servers.keys()).toEqual([]);
+    const other = servers.connect();
+    await other.packDefine('n', { buckets: 7 });
+    await other.packSet('n', 'a', 1);
+    expect(await redis.packGet('n', 'a')).toBe('1');
+  });
+
+  test('the stored layout wins over hints, and refuses contradictions', async () => {
+    await redis.packDefine('n', { expectedKeys: 1000 });
+    await redis.packMset('n', pairs(100));
+    const other = servers.connect();
+    expect(await other.packDefine('n', { expectedKeys: 9e6, loadFactor: 0.1 })).toMatchObject({ buckets: 3 });
+    for (const [options, message] of [
+      [{ buckets: 8 }, /buckets: 3.*buckets: 8/],
+      [{ compactKeys: true }, /compactKeys: false.*compactKeys: true/],
+      [{ grow: false }, /grow: true.*grow: false/],
+    ]) {
+      await expect(other.packDefine('n', options)).rejects.toMatchObject(failure('LAYOUT_CONFLICT', message));
+    }
+    await expectHolds(other, 'n', pairs(100));
+  });
+
+  test('grow can be switched on', async () => {
+    await redis.packDefine('n', { grow: false });
+    expect(await servers.connect().packDefine('n')).toMatchObject({ grow: false });
+    await servers.connect().packDefine('n', { grow: true });
+    await until(() => redis.packSet('n', 'a', 'x'.repeat(100)).catch(() => false));
+    expect(await redis.packDefine('n', { grow: true })).toMatchObject({ grow: true });
+  });
+
+  test('sizes for the smallest limit among the servers', async () => {
+    await servers.admins.at(-1).config('SET', 'hash-max-ziplist-entries', 128);
+    expect(await redis.packDefine('n', { expectedKeys: 960 })).toMatchObject({ buckets: 10 });
+  });
+
+  test.each([512, 128])('adopts the data of redis-packhash on a server with %i entries', async (entries) => {
+    await servers.configure(limits(entries));
+    await writeFixed(redis, 'users', 27, pairs(1000));
+    expect(await redis.packDefine('users', { expectedKeys: 10_000 })).toMatchObject({ buckets: 27 });
+    await expectHolds(redis, 'users', pairs(1000));
+  });
+
+  test('adopts a promoted bucket of any size, and grows it into listpacks', async () => {
+    const entries = pairs(9000, (i) => 'x'.repeat(i % 80));
+    await redis.hset('n:0', entries);
+    await redis.packDefine('n', { buckets: 1 });
+    await redis.packSet('n', 'new', 1);
+    await expectHolds(redis, 'n', entries);
+    expect(await servers.promoted()).toEqual([]);
+  });
+
+  test.each([2048, 2605, 500])('refuses data written with %i buckets, and names that count', async (buckets) => {
+    await writeFixed(redis, 'n', buckets, pairs(300));
+    const before = await servers.keys();
+    const refusal = failure('LAYOUT_CONFLICT', new RegExp(`n:\\d+ .*buckets: ${buckets}`));
+    await expect(redis.packSet('n', 'a', 1)).rejects.toMatchObject(refusal);
+    await expect(redis.packGet('n', 'k1')).rejects.toMatchObject(refusal);
+    expect(await servers.keys()).toEqual(before);
+  });
+
+  test.each([
+    ['user:17', (key) => redis.set(key, 'text')],
+    ['user:17', (key) => redis.hset(key, { name: 'a', mail: 'b' })],
+    ['user:1023', (key) => redis.rpush(key, 1)],
+    ['user:packhash', (key) => redis.set(key, 'null')],
+    ['user:packhash', (key) => redis.sadd(key, 1)],
+  ])("refuses the application's own %s, until it is gone", async (key, write) => {
+    await write(key);
+    await expect(redis.packSet('user', 'a', 1)).rejects.toMatchObject(failure('NAMESPACE_TAKEN', new RegExp(key)));
+    expect(await servers.keys()).toEqual([key]);
+    await redis.del(key);
+    expect(await redis.packSet('user', 'a', 1)).toBe('OK');
+  });
+
+  test('leaves alone a key that takes one of its names later', async () => {
+    await redis.packDefine('n', { buckets: 1 });
+    await redis.set('n:0', 'mine');
+    for (const call of [redis.packSet('n', 'a', 1), redis.packGet('n', 'a'), redis.packClear('n')].map((p) =>
+      p.catch((e) => e),
+    )) {
+      expect(await call).toMatchObject(failure('NAMESPACE_TAKEN', /n:0/));
+    }
+    expect(await redis.get('n:0')).toBe('mine');
+  });
+
+  test('refuses a newer format', async () => {
+    await redis.set('n:packhash', '{"packhash":2}');
+    await expect(redis.packGet('n', 'a')).rejects.toMatchObject(failure('UNSUPPORTED_FORMAT', /format 2.*format 1/));
+  });
+
+  test('opens grown data with compact keys whose manifest is lost', async () => {
+    const entries = new Map(range(3000).map((i) => [`${i}`.padStart(32, 'a'), 'x'.repeat(i % 80)]));
+    await redis.packDefine('n', { buckets: 3, compactKeys: true });
+    await redis.packMset('n', entries);
+    redis.disconnect();
+    const other = servers.connect();
+    await other.del('n:packhash');
+    await expect(other.packGet('n', 'a')).rejects.toMatchObject(failure('LAYOUT_CONFLICT', /buckets: 3/));
+    await expect(other.packDefine('n', { buckets: 3, compactKeys: false })).rejects.toMatchObject(
+      failure('LAYOUT_CONFLICT'),
+    );
+    expect(await other.packDefine('n', { buckets: 3 })).toMatchObject({ compactKeys: true });
+    await expectHolds(other, 'n', entries);
+  });
+
+  test('restores the manifest after FLUSHALL, and follows a new one', async () => {
+    await redis.packDefine('n', { buckets: 5 });
+    await redis.packDefine('m', { buckets: 5 });
+    await servers.onAll('flushall');
+    const other = servers.connect();
+    await other.packDefine('m', { buckets: 11 });
+    await other.packMset('m', pairs(50));
+    await redis.packMset('n', pairs(50));
+    await until(() => redis.exists('n:packhash'));
+    await expectHolds(other, 'n', pairs(50));
+    await until(async () => (await redis.packExists('m', [...pairs(50).keys()])) === 50);
+  });
+
+  describe('with CONFIG denied', () => {
+    const connectAs = async (...rules) => {
+      await servers.onAll(
+        'acl',
+        'setuser',
+        'app',
+        'reset',
+        'on',
+        '>pw',
+        '~users:*',
+        '+@all',
+        '-@admin',
+        '-@dangerous',
+        '+cluster',
+        ...rules,
+      );
+      return servers.connect({ username: 'app', password: 'pw', enableReadyCheck: false });
+    };
+
+    test('probes the limits, and every command works within ~users:*', async () => {
+      await servers.admins.at(-1).config('SET', 'hash-max-ziplist-entries', 37);
+      await servers.admins[0].config('SET', 'hash-max-ziplist-value', 21);
+      const app = await connectAs();
+      await app.packDefine('users', { buckets: 6 });
+      const entries = pairs(2000, (i) => 'x'.repeat(i % 30));
+      await app.packMset('users', entries);
+      await app.packSet('users', 'n', 1, 'EX', 100);
+      expect(await app.packIncrbyfloat('users', 'n', 0.5)).toBe('1.5');
+      await expectHolds(app, 'users', entries);
+      expect(await servers.promoted()).toEqual([]);
+      expect([await app.packCount('users'), await app.packSweep('users')]).toEqual([2001, 0]);
+      await app.packDrop('users');
+      expect(await servers.keys()).toEqual([]);
+
+      await app.packDefine('users', { buckets: 1, grow: false });
+      await expect(app.packMset('users', pairs(38))).rejects.toThrow('takes 37');
+      await expect(app.packSet('users', 'a', 'x'.repeat(22))).rejects.toThrow('takes 21');
+    });
+
+    test('asks for the limits if OBJECT is denied too', async () => {
+      const app = await connectAs('-object');
+      await expect(app.packSet('users', 'a', 1)).rejects.toMatchObject(failure('LIMITS_UNKNOWN', /maxListpackEntries/));
+      expect(await servers.keys()).toEqual([]);
+      await app.packDefine('users', { maxListpackEntries: 512, maxListpackValue: 64 });
+      await app.packSet('users', 'a', 1);
+      expect(await app.packSet('users', 'a', 'x'.repeat(100))).toBe('OK');
+    });
+
+    test.each(['set', 'hdel', 'unlink', 'hgetall'])(
+      'loses nothing when %s is denied in mid-growth',
+      async (command) => {
+        await redis.packDefine('users', { buckets: 1 });
+        await redis.packMset('users', pairs(512));
+        const app = await connectAs();
+        await app.packDefine('users');
+        await servers.onAll('acl', 'setuser', 'app', `-${command}`);
+        await expect(app.packSet('users', 'more', 1)).rejects.toThrow(/can't run|no permissions/);
+        await expectHolds(redis, 'users', pairs(512));
+        expect(await redis.packCount('users')).toBe(512);
+      },
+    );
+  });
+});

@@ -1,0 +1,151 @@
+import { Cluster, Redis } from 'ioredis';
+import '../../lib';
+import { HOST, startCluster, startServer } from './servers';
+
+export { setTimeout as sleep } from 'node:timers/promises';
+export { infoNumber, until } from './servers';
+
+export const SOAK = Boolean(process.env.SOAK);
+
+export const TOPOLOGIES = ['standalone', 'cluster'];
+
+export const limits = (entries, bytes = 64) => ({
+  'hash-max-ziplist-entries': entries,
+  'hash-max-ziplist-value': bytes,
+});
+
+export const range = (count, from = 0) => Array.from({ length: count }, (_, i) => from + i);
+
+/** Entries k0 -> v0 and so on. */
+export const pairs = (count, value = (i) => `v${i}`) => new Map(range(count).map((i) => [`k${i}`, value(i)]));
+
+export const failure = (code, message = /./) => ({ name: 'PackError', code, message: expect.stringMatching(message) });
+
+/** A seeded source of whole numbers below a bound. */
+export function seeded(seed) {
+  let state = seed;
+  return (bound) => {
+    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+    return Math.floor((state / 2 ** 32) * bound);
+  };
+}
+
+/** Servers and the clients made for them. */
+export class Deployment {
+  target;
+  clients = [];
+
+  constructor(public topology = 'standalone') {}
+
+  async start(config = {}, options = {}) {
+    this.target = await (this.isCluster ? startCluster : startServer)(config, options);
+    return this;
+  }
+
+  get isCluster() {
+    return this.topology === 'cluster';
+  }
+
+  get admins() {
+    return (this.target.masters ?? [this.target]).map(({ admin }) => admin);
+  }
+
+  /** Takes the options of a Redis, and puts each where a Cluster wants it. */
+  connect(options = {}) {
+    const client = this.isCluster
+      ? new Cluster(this.target.seeds, { ...options, redisOptions: { ...options, enableAutoPipelining: false } })
+      : new Redis(this.target.port, HOST, options);
+    return this.adopt(client);
+  }
+
+  adopt(client) {
+    this.clients.push(client.on('error', () => {}));
+    return client;
+  }
+
+  onAll(...command) {
+    return Promise.all(this.admins.map((admin) => admin.call(...command)));
+  }
+
+  async configure(settings) {
+    for (const [name, value] of Object.entries(settings)) await this.onAll('config', 'set', name, value);
+  }
+
+  async keys(pattern = '*') {
+    return (await this.onAll('keys', pattern)).flat().sort();
+  }
+
+  /** Every hash, with its size and encoding. */
+  async hashes() {
+    const found = [];
+    for (const admin of this.admins) {
+      const keys = await admin.keys('*');
+      const ask = (key) => [admin.type(key), admin.object('ENCODING', key), admin.hlen(key).catch(() => 0)];
+      const answers = await Promise.all(keys.map((key) => Promise.all(ask(key))));
+      answers.forEach(([type, encoding, size], i) => type === 'hash' && found.push({ key: keys[i], encoding, size }));
+    }
+    return found;
+  }
+
+  /** The buckets and leaves that are hash tables. Overflows may be. */
+  async promoted() {
+    return (await this.hashes()).filter(({ key, encoding }) => encoding === 'hashtable' && !key.endsWith('+'));
+  }
+
+  /** How many scripts the servers ran during `work`. */
+  async scriptsDuring(work) {
+    await this.onAll('config', 'resetstat');
+    await work();
+    const stats = (await this.onAll('info', 'commandstats')).join('');
+    return [...stats.matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g)].reduce((sum, [, calls]) => sum + Number(calls), 0);
+  }
+
+  disconnect() {
+    for (const client of this.clients.splice(0)) client.disconnect();
+  }
+
+  async stop() {
+    this.disconnect();
+    await this.target?.stop();
+  }
+}
+
+/** A deployment for the tests of this block: emptied, and with `config` restored, before each. */
+export function useDeployment(topology = 'standalone', config = {}) {
+  const deployment = new Deployment(topology);
+  const settings = { ...limits(512), maxmemory: 0, 'maxmemory-policy': 'noeviction', ...config };
+  beforeAll(() => deployment.start(settings));
+  beforeEach(async () => {
+    await deployment.configure(settings);
+    await deployment.onAll('flushall', 'sync');
+  });
+  afterEach(() => deployment.disconnect());
+  afterAll(() => deployment.stop());
+  return deployment;
+}
+
+/** Starts deployments that last for one test. */
+export function useThrowaways() {
+  const started = [];
+  afterEach(() => Promise.all(started.splice(0).map((deployment) => deployment.stop())));
+  return (topology = 'standalone', config = {}, options = {}) => {
+    const deployment = new Deployment(topology);
+    started.push(deployment);
+    return deployment.start(config, options);
+  };
+}
+
+export async function expectHolds(client, namespace, entries) {
+  expect(await client.packMget(namespace, [...entries.keys()])).toEqual([...entries.values()]);
+}
+
+export async function scanAll(scan) {
+  const keys = [];
+  let cursor = '0';
+  do {
+    const [next, found] = await scan(cursor);
+    keys.push(...found);
+    cursor = String(next);
+  } while (cursor !== '0');
+  return keys;
+}
