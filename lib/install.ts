@@ -2,10 +2,10 @@ import { Cluster, type ClientContext, Pipeline, Redis } from 'ioredis';
 import { createMixin } from './client/mixin';
 import type { PackCommands } from './client/types';
 import { describe, PackError } from './errors';
+import { type PackTools, TOOLS } from './tools/calls';
 
 declare module 'ioredis' {
-  // eslint-disable-next-line @typescript-eslint/no-empty-object-type -- merges the methods into ioredis's interface
-  interface RedisCommander<Context extends ClientContext> extends PackCommands<Context> {}
+  interface RedisCommander<Context extends ClientContext> extends PackCommands<Context>, PackTools<Context> {}
 }
 
 /** A `Redis` or a `Cluster`, of any copy of ioredis. */
@@ -14,18 +14,18 @@ export interface PackClient {
   defineCommand(name: string, definition: { lua: string }): void;
 }
 
-const mixin = createMixin({});
+const mixin = createMixin(TOOLS);
 
 mixin.addToClient(Redis.prototype);
 mixin.addToClient(Cluster.prototype);
 mixin.addToPipeline(Pipeline.prototype);
 
 /** Adds the pack commands to a client of another copy of ioredis, and to all others of its class. */
-export function withPack<Client extends PackClient>(client: Client): Client & PackCommands {
+export function withPack<Client extends PackClient>(client: Client): Client & PackCommands & PackTools {
   if (typeof (client as Partial<PackClient> | undefined)?.defineCommand !== 'function') {
     throw new PackError('INVALID_ARGUMENT', `Expected an ioredis Redis or Cluster, not ${describe(client)}`);
   }
   mixin.addToClient(Object.getPrototypeOf(client) as object);
   mixin.addToPipeline(Object.getPrototypeOf(client.pipeline()) as object);
-  return client as Client & PackCommands;
+  return client as Client & PackCommands & PackTools;
 }

@@ -238,7 +238,7 @@ export class IoredisLink implements Link {
     let script = this.scripts.get(name);
     if (!script) {
       this.client.defineCommand(hiddenName(name), { lua: SCRIPTS[name] });
-      script = this.client.scriptsSet[hiddenName(name)] as RawScript;
+      script = this.client.scriptsSet[hiddenName(name)];
       this.scripts.set(name, script);
     }
     return script;

@@ -45,7 +45,7 @@ type SetCommand<Text, Context extends ClientContext> = PackCommand<
   PackCommand<[...Key, value: PackValue, ...SetAndGet], Text | null, Context>;
 
 /** On a pipeline, such a method cannot be called. */
-type OnClient<Context extends ClientContext, Method> = Context extends { type: 'pipeline' } ? never : Method;
+export type OnClient<Context extends ClientContext, Method> = Context extends { type: 'pipeline' } ? never : Method;
 
 export type PackClientCall<Args extends unknown[], Reply, Context extends ClientContext> = OnClient<
   Context,
@@ -87,8 +87,8 @@ export interface PackCommands<Context extends ClientContext = { type: 'default' 
   packScan: PackClientCall<Scan, [cursor: string, keys: string[]], Context>;
   packScanBuffer: PackClientCall<Scan, [cursor: Buffer, keys: Buffer[]], Context>;
   /** Every live entry, with SCAN's guarantee. */
-  packEntries: OnClient<Context, (namespace: string) => AsyncGenerator<[key: string, value: string]>>;
-  packEntriesBuffer: OnClient<Context, (namespace: string) => AsyncGenerator<[key: Buffer, value: Buffer]>>;
+  packEntries: OnClient<Context, (namespace: string) => AsyncGenerator<[key: string, value: string], void>>;
+  packEntriesBuffer: OnClient<Context, (namespace: string) => AsyncGenerator<[key: Buffer, value: Buffer], void>>;
   /** The number of live entries. */
   packCount: PackClientCall<[], number, Context>;
   /** Frees the memory of expired entries, and resolves to their number. */

@@ -93,7 +93,7 @@ export class Call<T = unknown> implements Receiver {
     const hash = hashKey(step.key);
     const bucket = site.names.bucket(hash % manifest.buckets);
     const field = codec.encodeKey(step.key);
-    const value = step.value === undefined ? '' : codec.encodeValue(step.value);
+    const value = step.value === undefined ? (step.stored ?? '') : codec.encodeValue(step.value);
     if (!manifest.grow && letter === 's' && this.left > 1) checkLengths(this.layout, field, value);
     const counts = letter === 'I' || letter === 'F';
     return {

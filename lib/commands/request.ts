@@ -8,6 +8,8 @@ export interface Step {
   /** From `toKey`. */
   readonly key: Data;
   readonly value?: Data;
+  /** In place of `value`: bytes that are encoded already. */
+  readonly stored?: Data;
   readonly flags?: Data;
   readonly operand?: Data;
   /** A key outside the namespace that the operation touches. */

@@ -14,6 +14,8 @@ export interface Manifest {
 }
 
 const MARK = '{"packhash":';
+const HEADER_MAGIC = '\xffPKH';
+const HEADER_BYTES = 10;
 
 export function serializeManifest({ buckets, grow, compactKeys, dictionaries }: Manifest): string {
   return JSON.stringify({
@@ -25,8 +27,11 @@ export function serializeManifest({ buckets, grow, compactKeys, dictionaries }: 
   });
 }
 
-export function looksLikeManifest(value: Buffer): boolean {
-  return value.toString('latin1', 0, MARK.length) === MARK;
+/** Whether a string key is the manifest, or the header of a bucket, of any namespace. */
+export function isBookkeeping(key: Buffer, value: Buffer): boolean {
+  if (value.length === HEADER_BYTES)
+    return value.toString('latin1', 0, 4) === HEADER_MAGIC && /:\d+$/.test(key.toString());
+  return value[0] === 0x7b && value.toString('latin1', 0, MARK.length) === MARK && key.toString().endsWith(':packhash');
 }
 
 function parseFields(text: string): Record<string, unknown> {

@@ -3,10 +3,10 @@ import { describe, PackError } from '../errors';
 const MAX_NAMESPACE_LENGTH = 1024;
 
 /** What follows `<namespace>:` in a manifest's name. */
-export const MANIFEST = 'packhash';
+const MANIFEST = 'packhash';
 
 /** The part of a key that decides its Cluster slot, if it has a hash tag. */
-export function hashTag(key: string): string | undefined {
+function hashTag(key: string): string | undefined {
   const open = key.indexOf('{');
   const close = key.indexOf('}', open);
   return open >= 0 && close > open + 1 ? key.slice(open + 1, close) : undefined;
@@ -40,6 +40,15 @@ export class Names {
 
   bucket(index: number): string {
     return this.stem + String(index);
+  }
+
+  /** Whether keys that start with `prefix` can be among these names. */
+  overlaps(prefix: string): boolean {
+    return prefix.startsWith(this.stem) || this.stem.startsWith(prefix);
+  }
+
+  owns(key: string, buckets: number): boolean {
+    return key === this.manifest || (this.parse(key)?.bucket ?? Infinity) < buckets;
   }
 
   /** The bucket that a Redis key is, or whose leaf or overflow it is. */

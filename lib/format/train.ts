@@ -5,7 +5,7 @@ import { toBuffer, toValue } from './data';
 export const DEFAULT_DICTIONARY_BYTES = 8 * 1024;
 
 /** Training reads this much of each sample and of all samples, which bounds its time and memory. */
-const SAMPLE_BYTES = 4096;
+export const SAMPLE_BYTES = 4096;
 const TOTAL_BYTES = 2 * 1024 * 1024;
 
 /** A match shorter than this saves next to nothing. */

@@ -35,6 +35,7 @@ export const wholeNumber = (least: number, most = Number.MAX_SAFE_INTEGER): Rule
   );
 
 export const BOOLEAN: Rule = ['true or false', (value) => typeof value === 'boolean'];
+export const FUNCTION: Rule = ['a function', (value) => typeof value === 'function'];
 export const STRING: Rule = ['a string', (value) => typeof value === 'string'];
 
 const SIZING_RULES: Record<keyof Sizing, Rule> = {
@@ -43,7 +44,7 @@ const SIZING_RULES: Record<keyof Sizing, Rule> = {
   maxListpackEntries: wholeNumber(1),
 };
 
-export const PACK_RULES: Record<keyof PackOptions, Rule> = {
+const PACK_RULES: Record<keyof PackOptions, Rule> = {
   ...SIZING_RULES,
   buckets: wholeNumber(1, MAX_BUCKETS),
   maxListpackValue: wholeNumber(1),
@@ -91,6 +92,13 @@ export function sizeBuckets(sizing: Sizing): number {
 /** The number of buckets for an estimate, as a new namespace on a server with these limits gets it. */
 export function computeBuckets(sizing: Sizing = {}): number {
   return bucketsFor(checkOptions<Sizing>(sizing, SIZING_RULES));
+}
+
+/** Checks a tool's own options together with those of packDefine, and parts the two. */
+export function splitOptions<Own extends object>(input: unknown, rules: Record<keyof Own, Rule>): [Own, PackOptions] {
+  const all = Object.entries(checkOptions<PackOptions>(input, { ...rules, ...PACK_RULES }));
+  const own = Object.fromEntries(all.filter(([name]) => name in rules)) as Own;
+  return [own, checkPackOptions(Object.fromEntries(all.filter(([name]) => !(name in rules))))];
 }
 
 export function checkPackOptions(input: unknown): PackOptions {

@@ -106,7 +106,7 @@ export async function survey(
   const settings = [site.link.isCluster ? 'c' : '', '0', '0'];
   await fanOut(ranges(most + pastTheLast(most), site.span), site.concurrency, async ([from, to]) => {
     const rows = await site.run('survey', { keys: site.buckets(from, to), args: settings });
-    for (const [offset, kind, fields] of rows as [number, Buffer, Buffer[]][]) {
+    for (const [offset, kind, fields] of rows as [number | string, Buffer, Buffer[]][]) {
       tally.add(examine(from + Number(offset), kind.toString(), fields));
     }
   });

@@ -2,15 +2,18 @@
 export const CLUSTER_CONCURRENCY = 64;
 
 /** Works through `items` with at most `width` under way. After a failure it starts no more, and lets the rest end. */
-export async function fanOut<T>(items: Iterable<T>, width: number, work: (item: T) => Promise<void>): Promise<void> {
-  const queue = items[Symbol.iterator]();
+export async function fanOut<T>(
+  items: Iterator<T> | AsyncIterator<T>,
+  width: number,
+  work: (item: T) => Promise<void>,
+): Promise<void> {
   const failures: unknown[] = [];
   const worker = async () => {
-    for (let next = queue.next(); !next.done && failures.length === 0; next = queue.next()) {
-      await work(next.value).catch((error: unknown) => failures.push(error));
+    for (let next = await items.next(); !next.done && failures.length === 0; next = await items.next()) {
+      await work(next.value);
     }
   };
-  await Promise.all(Array.from({ length: width }, worker));
+  await Promise.all(Array.from({ length: width }, () => worker().catch((error: unknown) => failures.push(error))));
   if (failures.length > 0) throw failures[0];
 }
 

@@ -17,7 +17,7 @@ function smallest(all: Limits[]): Limits {
 }
 
 /** The settings that match a pattern. RESP3 may give them as an object. */
-export async function readConfig(server: Server, pattern: string): Promise<Map<string, string>> {
+async function readConfig(server: Server, pattern: string): Promise<Map<string, string>> {
   const reply = (await server('config', 'GET', pattern)) as Buffer[] | Record<string, Buffer>;
   const flat = (Array.isArray(reply) ? reply : Object.entries(reply).flat()).map(String);
   return new Map(flat.flatMap((name, i) => (i % 2 === 0 ? [[name, flat[i + 1] ?? '']] : [])));

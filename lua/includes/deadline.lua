@@ -2,7 +2,8 @@
 local Deadline = {}
 
 local TAG, LAYOUT, SIZE, WORD = 249, '>BI2I4', 7, 4294967296
-local LATEST = 65536 * WORD - 1
+
+Deadline.LATEST = 65536 * WORD - 1
 
 local started
 
@@ -19,7 +20,7 @@ function Deadline.now()
 end
 
 function Deadline.check(deadline)
-  if deadline > LATEST then
+  if deadline > Deadline.LATEST then
     error({ err = 'PACK_LATE deadline' })
   end
   return deadline
@@ -44,6 +45,12 @@ function Deadline.unwrap(stored)
     return stored
   end
   return deadline >= Deadline.now() and string.sub(stored, SIZE + 1) or nil, deadline
+end
+
+-- The deadline of a Redis key, or nil.
+function Deadline.ofKey(key)
+  local ttl = redis.call('PTTL', key)
+  return ttl >= 0 and Deadline.clock() + ttl or nil
 end
 
 -- Lua would print a round number with an exponent, which Redis does not read.

@@ -113,4 +113,22 @@ function operations.F(entry, _, _, amount)
   return add('addFloat', entry, amount)
 end
 
+-- Deletes an entry if it still holds this value.
+function operations.U(entry, value)
+  if entry.value == value then
+    Entry.remove(entry)
+  end
+  return 1
+end
+
+-- Copies a plain key in.
+function operations.C(entry, value, source, digest)
+  return require('import')(entry, value, source, digest, false)
+end
+
+-- Moves a plain key in.
+function operations.M(entry, value, source, digest)
+  return require('import')(entry, value, source, digest, true)
+end
+
 return operations

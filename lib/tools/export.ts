@@ -1,0 +1,113 @@
+import { perform } from '../commands/call';
+import { type Entry, entryPages } from '../commands/scan';
+import { describe, PackError } from '../errors';
+import { type Data, toKey } from '../format/data';
+import type { Namespace } from '../namespace/namespace';
+import { BOOLEAN, checkOptions, FUNCTION, type PackOptions, splitOptions, STRING } from '../namespace/options';
+import type { Session } from '../namespace/session';
+import { Effect } from '../server/batch';
+import { fanOut } from '../server/fan-out';
+import type { Reply } from '../server/link';
+import { requirePrefix } from './import';
+import { Keyspace, type Progress } from './keyspace';
+
+interface Outgoing {
+  /** Replaces what is at the destination already. By default that stays, and is counted. */
+  overwrite?: boolean;
+  onProgress?: Progress;
+}
+
+export interface ExportOptions extends Outgoing {
+  /** What to put before each key. */
+  prefix: string;
+}
+
+export type CopyOptions = Outgoing & PackOptions;
+
+export interface CopyResult {
+  written: number;
+  /** At the destination already, with the same value. */
+  present: number;
+  /** At the destination already, with another value, which stays. */
+  different: number;
+}
+
+type Tally = (outcome: keyof CopyResult) => void;
+
+const OUTGOING_RULES = { overwrite: BOOLEAN, onProgress: FUNCTION };
+
+/** In the order of the numbers in lua/plain_write.lua. */
+const OUTCOMES = ['different', 'written', 'present'] as const;
+
+async function sendAll(
+  session: Session,
+  from: Namespace,
+  { onProgress }: Outgoing,
+  write: (page: Entry[], tally: Tally) => Promise<void>,
+): Promise<CopyResult> {
+  const result = { written: 0, present: 0, different: 0 };
+  await fanOut(entryPages(session, from), 2, async (page) => {
+    await write(page, (outcome) => result[outcome]++);
+    onProgress?.(result.written + result.present + result.different);
+  });
+  return result;
+}
+
+async function refuseCollisions(session: Session, namespace: Namespace, prefix: string): Promise<void> {
+  const { site, manifest } = await session.open(namespace, false);
+  if (!site.names.overlaps(prefix)) return;
+  for await (const page of entryPages(session, namespace)) {
+    const taken = page.map(({ key }) => prefix + key.toString()).find((key) => site.names.owns(key, manifest.buckets));
+    if (taken === undefined) continue;
+    throw new PackError(
+      'NAMESPACE_TAKEN',
+      `The export would write the key ${taken}, which is one of the names of ${describe(site.name)}. ` +
+        'Choose another prefix, or first copy the namespace to another name and drop this one',
+    );
+  }
+}
+
+export async function exportKeys(session: Session, name: unknown, [given]: unknown[]): Promise<CopyResult> {
+  const options = checkOptions<ExportOptions>(given, { prefix: STRING, ...OUTGOING_RULES });
+  const prefix = session.link.prefix + requirePrefix(options);
+  const namespace = session.namespace(name);
+  const keyspace = new Keyspace(session.link);
+  await refuseCollisions(session, namespace, prefix);
+
+  const start = Buffer.from(prefix);
+  return sendAll(session, namespace, options, (page, tally) =>
+    keyspace.inGroups(page, async (group) => {
+      const keys = group.map(({ key }) => Buffer.concat([start, key]));
+      const args: Data[] = [options.overwrite ? 'overwrite' : ''];
+      for (const { value, deadline } of group) args.push(value, String(deadline));
+      for (const reply of (await keyspace.run('plain_write', { keys, args })) as Reply[]) {
+        tally(OUTCOMES[Number(reply)] ?? 'different');
+      }
+    }),
+  );
+}
+
+export async function copy(session: Session, name: unknown, [target, given]: unknown[]): Promise<CopyResult> {
+  const [own, options] = splitOptions<Outgoing>(given, OUTGOING_RULES);
+  const [from, to] = [session.namespace(name), session.namespace(target)];
+  if (from === to)
+    throw new PackError('INVALID_NAMESPACE', `Cannot copy ${describe(name)} onto itself. Name a new namespace`);
+  await session.open(from, false);
+  await session.inTurn([to], () => to.define(options));
+
+  return sendAll(session, from, own, async (page, tally) => {
+    const steps = page.map(({ key, value, deadline }) => ({
+      letter: 'S',
+      key: toKey(key),
+      value,
+      flags: (own.overwrite ? '' : 'ng') + (deadline ? 'a' : ''),
+      operand: String(deadline),
+    }));
+    const before = await perform(session, to, {
+      steps,
+      effect: Effect.either,
+      reply: (replies, read) => replies.map((reply) => (own.overwrite ? null : (read.value(reply) as Buffer | null))),
+    });
+    page.forEach(({ value }, i) => tally(!before[i] ? 'written' : before[i].equals(value) ? 'present' : 'different'));
+  });
+}

@@ -1,0 +1,154 @@
+import { PackError } from '../errors';
+import { MAX_KEY_BYTES, toKey } from '../format/data';
+import { escapeGlob } from '../format/glob';
+import { isBookkeeping } from '../format/manifest';
+import { Namespace } from '../namespace/namespace';
+import { BOOLEAN, FUNCTION, type PackOptions, splitOptions, STRING } from '../namespace/options';
+import type { Session } from '../namespace/session';
+import { survey } from '../namespace/survey';
+import { fanOut } from '../server/fan-out';
+import { Keyspace, type PlainKey, type Progress } from './keyspace';
+import { measure } from './stats';
+import { atomically, type Destination, pretend, type Source, storeThenConfirm } from './transfer';
+
+interface OwnOptions {
+  /** What the keys start with, as text and not as a pattern. It is stripped. */
+  prefix: string;
+  /** Deletes each source key whose value is stored and that is still unchanged. */
+  delete?: boolean;
+  /** Counts what would happen, and writes nothing. */
+  dryRun?: boolean;
+  onProgress?: Progress;
+}
+
+export type ImportOptions = OwnOptions & PackOptions;
+
+export interface ImportResult {
+  imported: number;
+  /** Packed already, with the same value. */
+  present: number;
+  /** Packed already, with another value. That value and the source key both stay. */
+  different: number;
+  /** Changed each time that they were read. Another run takes them. */
+  changed: number;
+  deleted: number;
+  /** Skipped: not strings. */
+  otherTypes: number;
+  /** Skipped: keys of this or another namespace. */
+  own: number;
+  /** Skipped: past the limit on a key, a value or a deadline. */
+  tooLarge: number;
+  /** The namespace's memory afterwards. Null in a dry run, and where MEMORY is denied. */
+  bytes: number | null;
+}
+
+/** How often a key that keeps changing is read again. */
+const ROUNDS = 5;
+
+export function requirePrefix({ prefix }: { prefix?: string }): string {
+  if (prefix === undefined)
+    throw new PackError('INVALID_OPTION', "The option prefix is needed, such as { prefix: 'user:' }");
+  return prefix;
+}
+
+async function openFor(session: Session, name: unknown, options: PackOptions, dryRun: boolean) {
+  const namespace = session.namespace(name);
+  if (!dryRun) {
+    const layout = await session.inTurn([namespace], () => namespace.define(options));
+    await session.answered();
+    return { namespace, layout };
+  }
+  // A copy, so that the options leave no trace in this client either.
+  const copy = new Namespace(namespace.site);
+  copy.hint(options);
+  return { namespace: copy, layout: await session.open(copy, false) };
+}
+
+class Import {
+  readonly result: ImportResult = {
+    imported: 0,
+    present: 0,
+    different: 0,
+    changed: 0,
+    deleted: 0,
+    otherTypes: 0,
+    own: 0,
+    tooLarge: 0,
+    bytes: null,
+  };
+  private readonly prefixBytes: number;
+  private readonly overlaps: boolean;
+
+  constructor(
+    private readonly to: Destination,
+    prefix: string,
+    private readonly dryRun: boolean,
+  ) {
+    this.prefixBytes = Buffer.byteLength(prefix);
+    this.overlaps = to.layout.site.names.overlaps(prefix);
+  }
+
+  /** The application may have taken some of the names since the namespace was created. */
+  async refuseCollisions(): Promise<void> {
+    const { site, manifest } = this.to.layout;
+    if (this.overlaps) await survey(site, [manifest.buckets], {});
+  }
+
+  async take(page: Buffer[]): Promise<void> {
+    const { keyspace, layout, session } = this.to;
+    const { isCluster } = session.link;
+    const transfer = this.dryRun ? pretend : isCluster ? storeThenConfirm : atomically;
+    let names = page.filter(
+      (name) => !this.overlaps || !layout.site.names.owns(name.toString(), layout.manifest.buckets),
+    );
+    this.result.own += page.length - names.length;
+
+    for (let round = 0; round < ROUNDS && names.length > 0; round++) {
+      const again: Buffer[] = [];
+      const otherTypes = await keyspace.read(names, isCluster ? 't' : '', async (keys) => {
+        const sources = keys.flatMap((key) => this.toSource(key) ?? []);
+        const outcomes = sources.length > 0 ? await transfer(this.to, sources) : [];
+        sources.forEach(({ name }, i) => {
+          const outcome = outcomes[i] ?? 'changed';
+          if (outcome === 'changed') again.push(name);
+          else this.result[outcome]++;
+        });
+      });
+      this.result.otherTypes += otherTypes;
+      names = again;
+    }
+    this.result.changed += names.length;
+  }
+
+  private toSource({ name, value, deadline }: PlainKey): Source | undefined {
+    if (!value || name.length - this.prefixBytes > MAX_KEY_BYTES) this.result.tooLarge++;
+    else if (isBookkeeping(name, value)) this.result.own++;
+    else return { name, key: toKey(name.subarray(this.prefixBytes)), value, deadline };
+    return undefined;
+  }
+}
+
+export async function importKeys(session: Session, name: unknown, [given]: unknown[]): Promise<ImportResult> {
+  const rules = { prefix: STRING, delete: BOOLEAN, dryRun: BOOLEAN, onProgress: FUNCTION };
+  const [own, options] = splitOptions<OwnOptions>(given, rules);
+  const prefix = requirePrefix(own);
+  const { delete: deleteSources = false, dryRun = false } = own;
+  const keyspace = new Keyspace(session.link);
+  const { namespace, layout } = await openFor(session, name, options, dryRun);
+
+  const run = new Import({ session, namespace, layout, keyspace, deleteSources }, session.link.prefix + prefix, dryRun);
+  await run.refuseCollisions();
+  let done = 0;
+  // Two pages at a time, so that the server works on one while this process prepares the other.
+  await fanOut(keyspace.scan(`${escapeGlob(prefix)}*`), 2, async (page) => {
+    await run.take(page);
+    own.onProgress?.((done += page.length));
+  });
+
+  const { result } = run;
+  return {
+    ...result,
+    deleted: deleteSources ? result.imported + result.present : 0,
+    bytes: dryRun ? null : (await measure(layout)).bytes,
+  };
+}

@@ -1,0 +1,97 @@
+import { MAX_VALUE_BYTES, type Data } from '../format/data';
+import { escapeGlob } from '../format/glob';
+import { BATCH_OPERATIONS, NO_OPERATIONS } from '../server/batch';
+import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../server/fan-out';
+import type { Link, Payload, Reply, ScriptName } from '../server/link';
+import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../server/retry';
+
+const SCAN_COUNT = '1000';
+
+/** A plain string key as it was read. */
+export interface PlainKey {
+  /** With the client's `keyPrefix`. */
+  readonly name: Buffer;
+  /** Undefined if it is past the limit of a packed value. */
+  readonly value: Buffer | undefined;
+  /** In milliseconds since 1970, or 0 for none. */
+  readonly deadline: number;
+  /** From MEMORY USAGE, or 0. */
+  readonly memory: number;
+}
+
+/** Called as a long-running tool advances, with the number of keys or entries that it has got through. */
+export type Progress = (done: number) => void;
+
+/** The ordinary keys of one database, on one server or a whole Cluster. */
+export class Keyspace {
+  private readonly db: number;
+
+  constructor(private readonly link: Link) {
+    this.db = link.db;
+  }
+
+  /** Pages of the names that match a pattern behind the `keyPrefix`. */
+  async *scan(pattern: string, type?: 'string' | 'hash'): AsyncGenerator<Buffer[]> {
+    // A Cluster knows its masters only once it has served a command.
+    if (!this.link.isReady) await this.run('entries', NO_OPERATIONS);
+    const filter = [
+      'MATCH',
+      escapeGlob(this.link.prefix) + pattern,
+      'COUNT',
+      SCAN_COUNT,
+      ...(type ? ['TYPE', type] : []),
+    ];
+    for (const server of this.link.masters(this.db)) {
+      let cursor = '0';
+      do {
+        const [next, names] = (await server('scan', cursor, ...filter)) as [Buffer, Buffer[]];
+        cursor = next.toString();
+        if (names.length > 0) yield names;
+      } while (cursor !== '0');
+    }
+  }
+
+  /** Hands on the string keys among `names`, about a megabyte at a time. Resolves to how many were of another type. */
+  async read(
+    names: readonly Buffer[],
+    flags: '' | 't' | 'tm',
+    use: (keys: PlainKey[]) => Promise<void> | void,
+  ): Promise<number> {
+    let otherTypes = 0;
+    await this.inGroups(names, async (group) => {
+      for (let left = group; left.length > 0;) {
+        const items = (await this.run('plain_read', { keys: left, args: [String(MAX_VALUE_BYTES), flags] })) as Reply[];
+        const keys: PlainKey[] = [];
+        for (const [i, name] of left.slice(0, items.length / 3).entries()) {
+          const item = items[3 * i];
+          const value = Buffer.isBuffer(item) ? item : undefined;
+          if (!value && Number(item) < 0) otherTypes++;
+          else if (item !== null)
+            keys.push({ name, value, deadline: Number(items[3 * i + 1]), memory: Number(items[3 * i + 2]) });
+        }
+        left = left.slice(items.length / 3);
+        await use(keys);
+      }
+    });
+    return otherTypes;
+  }
+
+  /** What the INFO of each master gives for a field. Empty where INFO is denied. */
+  async info(section: string, field: string): Promise<string[]> {
+    const replies = await Promise.allSettled(this.link.masters(this.db).map((server) => server('info', section)));
+    const lines = replies.flatMap((reply) =>
+      reply.status === 'fulfilled' ? (reply.value as Data).toString().split('\r\n') : [],
+    );
+    return lines.filter((line) => line.startsWith(`${field}:`)).map((line) => line.slice(field.length + 1));
+  }
+
+  /** Works through items in groups that one script can take: on a Cluster that is one key. */
+  inGroups<T>(items: readonly T[], work: (group: T[]) => Promise<void>): Promise<void> {
+    const [size, width] = this.link.isCluster ? [1, CLUSTER_CONCURRENCY] : [BATCH_OPERATIONS, 2];
+    return fanOut(ranges(items.length, size), width, ([from, to]) => work(items.slice(from, to)));
+  }
+
+  run(script: ScriptName, payload: Payload): Promise<Reply> {
+    return runScript(this.link, script, this.db, payload, DEFAULT_RESHARD_TIMEOUT);
+  }
+}

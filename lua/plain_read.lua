@@ -1,0 +1,39 @@
+-- Reads plain string keys, until it has read about a megabyte.
+--
+-- KEYS     the keys
+-- ARGV[1]  the longest value to read
+-- ARGV[2]  flags: t = give deadlines, m = give memory usage
+-- Reply    three items per key that it got to: the value, or its length if that is too great, or -1 for
+--          another type, or nil; the deadline or 0; the bytes of memory, or 0 if they are not known
+local Deadline = require('deadline')
+
+local MOST_BYTES = 1024 * 1024
+
+local longest = tonumber(ARGV[1])
+local withDeadlines, withMemory = string.find(ARGV[2], 't'), string.find(ARGV[2], 'm')
+
+local function valueOf(key)
+  local length = redis.pcall('STRLEN', key)
+  if type(length) == 'table' then
+    return string.find(length.err, 'WRONGTYPE') and -1 or error(length, 0)
+  end
+  return length > longest and length or redis.call('GET', key)
+end
+
+local ok, reply = pcall(function()
+  local items, bytes = {}, 0
+  for i, key in ipairs(KEYS) do
+    local value = valueOf(key)
+    local memory = withMemory and redis.pcall('MEMORY', 'USAGE', key)
+    withMemory = withMemory and type(memory) ~= 'table'
+    items[3 * i - 2] = value
+    items[3 * i - 1] = withDeadlines and Deadline.ofKey(key) or 0
+    items[3 * i] = withMemory and memory or 0
+    bytes = bytes + (type(value) == 'string' and #value or 0)
+    if bytes >= MOST_BYTES then
+      break
+    end
+  end
+  return items
+end)
+return ok and reply or require('failure')(reply)

@@ -1,0 +1,25 @@
+-- Writes plain string keys.
+--
+-- KEYS     the keys
+-- ARGV[1]  'overwrite' to replace keys that exist
+-- ARGV[2-] a value and a deadline (0 for none) per key
+-- Reply    per key: 1 if written, 2 if it had that value, 0 if it was left with another
+local function write(key, value, deadline)
+  if ARGV[1] ~= 'overwrite' and redis.call('EXISTS', key) == 1 then
+    return redis.call('MGET', key)[1] == value and 2 or 0
+  elseif deadline == '0' then
+    redis.call('SET', key, value)
+  else
+    redis.call('SET', key, value, 'PXAT', deadline)
+  end
+  return 1
+end
+
+local ok, reply = pcall(function()
+  local outcomes = {}
+  for i, key in ipairs(KEYS) do
+    outcomes[i] = write(key, ARGV[2 * i], ARGV[2 * i + 1])
+  end
+  return outcomes
+end)
+return ok and reply or require('failure')(reply)

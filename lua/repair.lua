@@ -1,0 +1,77 @@
+-- Turns promoted buckets and leaves back into listpacks. Keys, arguments and reply: see includes/walk.lua.
+--
+-- Finds two numbers: how many it repaired, and how many it had to leave because buckets may not grow.
+local Bucket = require('bucket')
+local Expiry = require('expiry')
+local Growth = require('growth')
+local Guard = require('guard')
+local Hash = require('hash')
+local Walk = require('walk')
+local settings = require('settings')
+
+local REPAIRED, LEFT = 1, 2
+
+-- Splitting cannot part fields without end. What is still too many goes to the overflow.
+local FEWEST_WORTH_SPLITTING, MOST_LEAVES = 8, 2 ^ 20
+
+-- Only a new hash is a listpack again. The first HSET changes nothing: it proves that the last can succeed.
+local function rewrite(hash, items)
+  if #items > 0 then
+    redis.call('HSET', hash, items[1], items[2])
+  end
+  redis.call('UNLINK', hash)
+  Hash.each('HSET', hash, items)
+end
+
+local function repairPlain(bucket, count)
+  Guard.settled(bucket.name)
+  if count <= settings.maxEntries then
+    local fitting, rest = Growth.partition(redis.call('HGETALL', bucket.name))
+    if #rest == 0 then
+      rewrite(bucket.name, fitting)
+      return REPAIRED
+    end
+  end
+  if not settings.grow then
+    return LEFT
+  end
+  Growth.grow(bucket)
+  return REPAIRED
+end
+
+local function repairLeaf(bucket, leaf)
+  Guard.rehearse(bucket.name)
+  local fitting, rest = Growth.partition(redis.call('HGETALL', leaf))
+  if #rest > 0 then
+    bucket.overflow = true
+    Bucket.save(bucket)
+    redis.call('PERSIST', leaf .. '+')
+    Hash.each('HSET', leaf .. '+', rest)
+  end
+  rewrite(leaf, fitting)
+  if bucket.deadlines then
+    Expiry.retime(leaf, fitting)
+    Expiry.retime(leaf .. '+', (Expiry.purge(leaf .. '+')))
+  end
+end
+
+return Walk.run(function(bucket, position, found)
+  found[REPAIRED], found[LEFT] = found[REPAIRED] or 0, found[LEFT] or 0
+  local hash = Bucket.hashes(bucket, position)[1]
+  local count = redis.call('HLEN', hash)
+  if count == 0 or (count <= settings.maxEntries and not Hash.isPromoted(hash)) then
+    return 2, Walk.after(bucket, position)
+  end
+  if not bucket.leaves then
+    local outcome = repairPlain(bucket, count)
+    found[outcome] = found[outcome] + 1
+    return count
+  end
+  if count > math.max(settings.maxEntries, FEWEST_WORTH_SPLITTING) and bucket.leaves < MOST_LEAVES then
+    Growth.split(bucket)
+    return count, position
+  end
+  repairLeaf(bucket, hash)
+  found[REPAIRED] = found[REPAIRED] + 1
+  return count, Walk.after(bucket, position)
+end)

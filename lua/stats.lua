@@ -1,0 +1,40 @@
+-- Describes each Redis key of a namespace. Keys, arguments and reply: see includes/walk.lua.
+--
+-- Finds per key: its kind (bucket, header, leaf or overflow), its live entries, all its entries,
+-- 1 if it is a hash table, and its bytes. The last two are -1 where the server denies them.
+local Bucket = require('bucket')
+local Hash = require('hash')
+local Walk = require('walk')
+local countLive = require('live')
+
+local mayAskEncoding, mayAskMemory = true, true
+
+local function describe(kind, key, live, held)
+  local promoted, bytes = -1, -1
+  if mayAskEncoding then
+    local answer
+    mayAskEncoding, answer = pcall(Hash.isPromoted, key)
+    promoted = not mayAskEncoding and -1 or answer and 1 or 0
+  end
+  if mayAskMemory then
+    local answer = redis.pcall('MEMORY', 'USAGE', key, 'SAMPLES', 512)
+    mayAskMemory = type(answer) == 'number'
+    bytes = mayAskMemory and answer or -1
+  end
+  return { kind, live, held, promoted, bytes }
+end
+
+return Walk.run(function(bucket, position, found)
+  if bucket.leaves and position == 0 then
+    found[#found + 1] = describe('header', bucket.name, 0, 0)
+  end
+  local cost = 1
+  for i, hash in ipairs(Bucket.hashes(bucket, position)) do
+    local live, held = countLive(bucket, hash)
+    if held > 0 then
+      found[#found + 1] = describe(i == 2 and 'overflow' or bucket.leaves and 'leaf' or 'bucket', hash, live, held)
+    end
+    cost = cost + (bucket.deadlines and held or 4)
+  end
+  return cost, Walk.after(bucket, position)
+end)
