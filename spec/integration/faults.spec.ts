@@ -103,18 +103,19 @@ test.each(['allkeys-lru', 'allkeys-lfu', 'allkeys-random'])(
     await servers.configure(limits(16));
     const redis = servers.connect({ enableAutoPipelining: true });
     await redis.packDefine('n', { buckets: 16 });
-    await redis.packSet('n', 'warm', 1);
     await servers.onAll('config', 'resetstat');
-    await servers.configure({
-      'maxmemory-policy': policy,
-      maxmemory: (await infoNumber(redis, 'memory', 'used_memory')) + 400_000,
-    });
     const random = seeded(3);
     const model = new Map();
     let hits = 0;
-    for (const round of range(SOAK ? 5000 : 400)) {
+    for (const round of range(SOAK ? 5000 : 700)) {
+      if (round === 300) {
+        await servers.configure({
+          'maxmemory-policy': policy,
+          maxmemory: await infoNumber(redis, 'memory', 'used_memory'),
+        });
+      }
       const calls = range(50).map(async (i) => {
-        const key = `k${random(8000)}`;
+        const key = `k${random(16_000)}`;
         const expected = model.get(key);
         if (i % 2 === 0) {
           model.set(key, `${round}.${i}`.padEnd(random(4) ? 60 : 200));

@@ -74,8 +74,13 @@ const keys = fc.array(key, { maxLength: 5 });
 
 const command = (name, ...parts) => fc.tuple(...parts).map((args) => [name, ...args.flat()]);
 
-/** Redis 6.2 lacks EXPIRE's conditions and SET NX GET, and wraps around on overflow. */
-function commands(modern) {
+/**
+ * Leaves out what this server answers otherwise than Redis 7, which the library follows. Redis 6.2 lacks EXPIRE's
+ * conditions and SET NX GET, and wraps around on overflow. Valkey checks GETEX's time even if there is no key.
+ */
+function commands(info) {
+  const modern = !info.includes('redis_version:6');
+  const isBadTime = (arg) => ['soon', '1.5', '', 0, -1].includes(arg);
   const conditions = fc.array(inAnyCase('NX', 'XX', 'GT', 'LT', 'GT', 'LT', 'NOPE'), { maxLength: modern ? 2 : 0 });
   const expires = { expire: 'EX', pexpire: 'PX', expireat: 'EXAT', pexpireat: 'PXAT' };
   const set = command('set', key, value, options('NX', 'XX', 'GET', 'KEEPTTL', 'EX'));
@@ -94,7 +99,9 @@ function commands(modern) {
       'mset',
       fc.array(fc.tuple(key, value), { maxLength: 8 }).map((all) => all.flat()),
     ),
-    command('getex', key, options('PERSIST', 'KEEPTTL')),
+    command('getex', key, options('PERSIST', 'KEEPTTL')).filter(
+      (args) => !info.includes('valkey_version') || !args.slice(2).some(isBadTime),
+    ),
     ...Object.entries(expires).map(([name, unit]) => command(name, key, time(unit), conditions)),
     ...(modern ? [command('expire', key, fc.constantFrom(...EDGES.slice(0, 3)))] : []),
   );
@@ -144,7 +151,6 @@ test.each(MODES)('a namespace does what plain keys do: %s', async (mode, topolog
   const servers = deployments[topology];
   const plain = oracle.connect({ stringNumbers: true });
   const redis = servers.connect({ ...clientOptions, stringNumbers: true });
-  const modern = !(await plain.info('server')).includes('redis_version:6');
   await redis.packDefine('n', { buckets: 2, ...codecs });
 
   async function send(sequence) {
@@ -160,7 +166,7 @@ test.each(MODES)('a namespace does what plain keys do: %s', async (mode, topolog
     sequence.forEach((one, i) => expectSame(one, ours[i], theirs[i]));
   }
 
-  const sequences = fc.array(commands(modern), { minLength: LENGTH, maxLength: LENGTH });
+  const sequences = fc.array(commands(await plain.info('server')), { minLength: LENGTH, maxLength: LENGTH });
   const pattern = fc.array(fc.constantFrom(...'**??[]^-\\k1x0éf'), { maxLength: 6 }).map((parts) => parts.join(''));
   const property = fc.asyncProperty(sequences, pattern, async (sequence, match) => {
     await Promise.all([plain.flushall(), redis.packClear('n')]);
