@@ -1,6 +1,7 @@
 module.exports = {
   roots: ['<rootDir>/spec'],
-  testMatch: ['**/*.spec.ts'],
+  // Installing the package needs the registry, and is the same on every server.
+  testMatch: [process.env.PACKAGE ? '**/package/*.spec.ts' : '**/(unit|integration|cluster)/*.spec.ts'],
   transform: { '\\.ts$': ['ts-jest', { tsconfig: 'spec/tsconfig.json' }] },
   moduleNameMapper: process.env.IOREDIS === '5' ? { '^ioredis$': 'ioredis5' } : {},
   testTimeout: process.env.SOAK ? 3_600_000 : 60_000,

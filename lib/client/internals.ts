@@ -96,7 +96,7 @@ export class IoredisLink implements Link {
   readonly isCluster: boolean;
   readonly prefix: string;
   readonly stringNumbers: boolean;
-  private readonly scripts = new Map<ScriptName, RawScript>();
+  private readonly scripts: Partial<Record<ScriptName, RawScript>> = {};
   private readonly Native: CommandClass;
 
   constructor(private readonly client: RawClient) {
@@ -235,13 +235,11 @@ export class IoredisLink implements Link {
   }
 
   private script(name: ScriptName): RawScript {
-    let script = this.scripts.get(name);
-    if (!script) {
-      this.client.defineCommand(hiddenName(name), { lua: SCRIPTS[name] });
-      script = this.client.scriptsSet[hiddenName(name)];
-      this.scripts.set(name, script);
-    }
-    return script;
+    const known = this.scripts[name];
+    if (known) return known;
+    this.client.defineCommand(hiddenName(name), { lua: SCRIPTS[name] });
+    this.scripts[name] = this.client.scriptsSet[hiddenName(name)];
+    return this.script(name);
   }
 }
 

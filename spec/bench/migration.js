@@ -1,0 +1,63 @@
+// Import and export through the packhash command.
+const { deepStrictEqual } = require('node:assert');
+const { execFile } = require('node:child_process');
+const { join } = require('node:path');
+const { promisify } = require('node:util');
+const datasets = require('./datasets');
+const { drive, withServer } = require('./measure');
+const { chunk, inBulk } = require('./scale');
+const { plain } = require('./subjects');
+
+const MAIN = join(__dirname, '../../dist/cli/main.js');
+const REPORT_MEMORY = 'data:text/javascript,process.on("exit",()=>console.error(process.resourceUsage().maxRSS))';
+
+async function seconds(work) {
+  const start = performance.now();
+  await work();
+  return (performance.now() - start) / 1000;
+}
+
+function roundTrip(serverName, count) {
+  return withServer(serverName, async (server) => {
+    const dataset = datasets.uuids(count);
+    const redis = server.connect();
+    const packhash = async (...args) => {
+      let peak;
+      const time = await seconds(async () => {
+        peak = Number(
+          (await promisify(execFile)(process.execPath, ['--import', REPORT_MEMORY, MAIN, ...args, '--url', server.url]))
+            .stderr,
+        );
+      });
+      return { time, peak };
+    };
+
+    // Making the entries is no part of packMset's time.
+    let mset = 0;
+    await inBulk(dataset, async (flat) => (mset += await seconds(() => redis.packMset('alone', flat))));
+    await redis.packDrop('alone');
+
+    await inBulk(dataset, plain.open(redis, dataset, 'in').mset);
+    const imported = await packhash('import', 'users', '--prefix', 'in:');
+    const exported = await packhash('export', 'users', '--prefix', 'out:');
+    await drive(count / 1000, 2, async (index) => {
+      const flat = chunk(dataset, index);
+      const values = await redis.mgetBuffer(flat.filter((_, i) => i % 2 === 0).map((key) => `out:${key}`));
+      deepStrictEqual(
+        values,
+        flat.filter((_, i) => i % 2 === 1).map((value) => Buffer.from(value)),
+      );
+    });
+    return { mset, imported, exported };
+  });
+}
+
+async function migration(plan, serverName, record) {
+  const [few, many] = [await roundTrip(serverName, plan.million / 10), await roundTrip(serverName, plan.million)];
+  record('import of 1M keys: rate against packMset alone', many.mset / many.imported.time, { least: 0.5 });
+  record('export of 1M keys: rate against packMset alone', many.mset / many.exported.time);
+  record("import: the command's peak RSS at 1M keys against 100,000", many.imported.peak / few.imported.peak);
+  record("export: the command's peak RSS at 1M keys against 100,000", many.exported.peak / few.exported.peak);
+}
+
+module.exports = { migration };

@@ -1,0 +1,121 @@
+// Turns results into Markdown, and puts that into docs/benchmarks.md.
+const { readFileSync, writeFileSync } = require('node:fs');
+const { cpus } = require('node:os');
+const { join } = require('node:path');
+const prettier = require('prettier');
+const { chart } = require('./chart');
+
+const DOCS = join(__dirname, '../../docs');
+
+const unique = (rows, key) => [...new Set(rows.map((row) => row[key]))];
+const find = (rows, wanted) => rows.find((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));
+const table = (head, rows) =>
+  [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+const title = (server) =>
+  server
+    .replace(/^./, (first) => first.toUpperCase())
+    .replace('-', ' ')
+    .replace(' cluster', ', 3-node Cluster');
+
+const isMet = ({ value, least = -Infinity, most = Infinity }) => value >= least && value <= most;
+
+function targets(rows) {
+  const servers = unique(rows, 'server');
+  const bounds = ({ least, most }) =>
+    least && most ? `${least} to ${most}` : least ? `≥ ${least}` : most ? `≤ ${most}` : '';
+  const cell = (row) =>
+    !row ? '' : isMet(row) ? row.value.toFixed(2) : `**${row.value.toFixed(row.most === 1 ? 3 : 2)}, missed**`;
+  const line = (name) => {
+    const own = servers.map((server) => find(rows, { name, server }));
+    const target = [...new Set(own.flatMap((row) => (row && bounds(row)) || []))].join('; ');
+    const onlyOn = own.filter((row) => row && bounds(row)).length === 1 && own.filter(Boolean).length > 1;
+    return [name, onlyOn ? `${target} on ${title(own.find(bounds).server)}` : target, ...own.map(cell)];
+  };
+  return table(['Figure', 'Target', ...servers.map(title)], unique(rows, 'name').map(line));
+}
+
+function memory(rows) {
+  const subjects = unique(rows, 'subject');
+  const cell = (row) => (row ? `${row.used.toFixed(1)} (${row.rss.toFixed(0)})` : 'no TTL');
+  const lines = unique(rows, 'dataset').flatMap((dataset) =>
+    unique(rows, 'server').map((server) => [
+      dataset,
+      title(server),
+      ...subjects.map((subject) => cell(find(rows, { dataset, server, subject }))),
+    ]),
+  );
+  return table(['Data', 'Server', ...subjects], lines);
+}
+
+function speed(rows) {
+  const rate = ({ rate, spread }) => `${(rate / 1000).toFixed(0)} ±${(spread * 100).toFixed(0)}%`;
+  const latency = ({ p50, p99 }) => `${p50.toFixed(0)} / ${p99.toFixed(0)}`;
+  const head = [
+    'Data',
+    'Call',
+    'Stored as',
+    '1: rate',
+    '1: p50 / p99',
+    '64: rate',
+    '64: p50 / p99',
+    '64: CPU',
+    'auto: rate',
+    'auto: p50 / p99',
+    'auto: CPU',
+  ];
+  const line = ({ server, dataset, call, subject }) => {
+    const [single, ...busy] = ['single', 'concurrent', 'merged'].map((mode) =>
+      find(rows, { server, dataset, call, subject, mode }),
+    );
+    return [
+      dataset,
+      call,
+      subject,
+      rate(single),
+      latency(single),
+      ...busy.flatMap((row) => [rate(row), latency(row), row.cpu.toFixed(1)]),
+    ];
+  };
+  return unique(rows, 'server')
+    .map(
+      (server) =>
+        `### ${title(server)}\n\n${table(head, rows.filter((row) => row.server === server && row.mode === 'single').map(line))}`,
+    )
+    .join('\n\n');
+}
+
+const codecs = (rows) =>
+  table(
+    ['Codec and data', 'Bytes', 'Stored bytes', 'Encode, µs', 'Decode, µs'],
+    rows.map(({ name, ...figures }) => [name, ...Object.values(figures).map((figure) => figure.toFixed(1))]),
+  );
+
+const RENDERERS = { memory, speed, codecs };
+
+/** The Markdown of each section. One that has no renderer of its own is a list of figures with targets. */
+function render(results) {
+  const sections = Object.entries(results).map(([name, rows]) => [name, (RENDERERS[name] ?? targets)(rows)]);
+  const versions = `Node ${process.versions.node}, ioredis ${require('ioredis/package.json').version}`;
+  return {
+    machine: `Measured on ${cpus().length} cores of ${cpus()[0].model}, with ${versions}.`,
+    ...Object.fromEntries(sections),
+  };
+}
+
+const format = (markdown) => prettier.format(markdown, { parser: 'markdown' });
+
+async function publish(results, chartServer) {
+  const page = join(DOCS, 'benchmarks.md');
+  let text = readFileSync(page, 'utf8');
+  for (const [name, markdown] of Object.entries(render(results))) {
+    text = text.replace(
+      new RegExp(`(<!-- ${name} -->)[^]*?(<!-- end -->)`),
+      (_, start, end) => `${start}\n\n${markdown}\n\n${end}`,
+    );
+  }
+  writeFileSync(page, await format(text));
+  if (results.memory && results.speed)
+    writeFileSync(join(DOCS, 'benchmarks.svg'), chart(results, chartServer, title(chartServer)));
+}
+
+module.exports = { format, publish, render };

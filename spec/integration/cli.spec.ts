@@ -1,0 +1,158 @@
+import { execFile, execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { count } from '../../lib/cli/flags';
+import { expectHolds, pairs, range, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
+import { HOST, startServer } from '../support/servers';
+
+const MAIN = join(__dirname, '../../dist/cli/main.js');
+const folder = mkdtempSync(join(tmpdir(), 'packhash-cli-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+function packhash(args, env = {}) {
+  let child;
+  const result = new Promise((resolve) => {
+    const options = { cwd: folder, env: { ...process.env, REDIS_URL: '', ...env } };
+    child = execFile(process.execPath, [MAIN, ...args], options, (error, stdout, stderr) =>
+      resolve({ code: error ? error.code : 0, stdout, stderr }),
+    );
+  });
+  return Object.assign(result, { child });
+}
+
+const start = useThrowaways();
+const record = (i) =>
+  JSON.stringify({ kind: 'subscription', status: 'active', region: 'eu-west', renews: true, seats: i });
+
+describe.each(TOPOLOGIES)('%s', (topology) => {
+  const servers = useDeployment(topology);
+  const run = (line, ...more) =>
+    packhash([...line.split(' '), ...more, '--key-prefix', 'app:', ...(servers.isCluster ? ['--cluster'] : [])], {
+      REDIS_URL: servers.target.url,
+    });
+  const json = async (line) => JSON.parse((await run(`${line} --json`)).stdout);
+
+  test('takes keys in, looks after them, and lets them out', async () => {
+    const redis = servers.connect({ keyPrefix: 'app:' });
+    await Promise.all(range(500).map((i) => redis.set(`user:${i}`, record(i))));
+    const file = `${topology}.dict`;
+
+    expect((await run('analyze --match user:*')).stdout).toMatch(
+      /keys +500\n[^]*packDefine\("user:packed", \{ expectedKeys: 500 \}\)/,
+    );
+    expect(await json(`train --match user:* --out ${file}`)).toMatchObject({
+      bytes: readFileSync(join(folder, file)).length,
+    });
+    expect(await run(`train --out ${file}`)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('already exists'),
+    });
+    expect(await run('import user --prefix user:')).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/^packhash: .*"user:packed"\n$/),
+    });
+    expect(await json(`import users --prefix user: --delete --expected-keys 1,000 --dictionary ${file}`)).toMatchObject(
+      { imported: 500, deleted: 500 },
+    );
+    expect(await json('stats users')).toMatchObject({ entries: 500, buckets: 3, overflowEntries: 0, promoted: 0 });
+    expect((await run('get users 7')).stdout).toBe(`${record(7)}\n`);
+    expect((await run('set users new -5 ex 100 nx')).stdout).toBe('OK\n');
+    expect(await json('del users 7 8 none')).toEqual({ deleted: 2 });
+    expect(await run('get users 7')).toMatchObject({ code: 1, stdout: '' });
+    expect([await json('sweep users'), (await json('repair users')).repaired]).toEqual([{ purged: 0 }, 0]);
+    expect(await json('copy users other --buckets 2 --compact-keys')).toMatchObject({ written: 499 });
+    expect((await run('export other --prefix user:')).stdout).toMatch(/^written +499\n$/);
+    expect([await redis.get('user:9'), await redis.get('user:new')]).toEqual([record(9), '-5']);
+  });
+
+  test('an import that is killed can run again', async () => {
+    const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
+    const entries = pairs(servers.isCluster ? 6000 : 30_000);
+    await Promise.all([...entries].map(([key, value]) => redis.set(`u:${key}`, value)));
+    const first = run('import n --prefix u: --delete --buckets 8');
+    await until(() => redis.exists('n:0'));
+    first.child.kill('SIGKILL');
+    await first;
+    expect((await json('import n --prefix u: --delete')).imported).toBeGreaterThan(0);
+    await expectHolds(redis, 'n', entries);
+    expect(await servers.keys('app:u:*')).toEqual([]);
+  });
+
+  test('says when --cluster is missing or wrong', async () => {
+    const result = await packhash([
+      'stats',
+      'n',
+      '--url',
+      servers.target.url,
+      ...(servers.isCluster ? [] : ['--cluster']),
+    ]);
+    expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('--cluster') });
+  });
+});
+
+test('uses the password and the database of the URL, and prints no password', async () => {
+  const servers = await start('standalone', { requirepass: 's3cret/x' });
+  const at = `${HOST}:${servers.target.port}`;
+  expect(await packhash(['set', 'n', 'a', '1', '--url', ` :s3cret%2Fx@${at}/3\r\n`])).toMatchObject({ code: 0 });
+  expect(await servers.connect({ password: 's3cret/x', db: 3 }).packGet('n', 'a')).toBe('1');
+
+  for (const [args, code, message] of [
+    [['--url', `redis://:s3cret-wrong@${at}`], 1, 'WRONGPASS'],
+    [['--url', `redis://${at}`], 1, 'NOAUTH'],
+    [['--url', `redis://:s3cret%2Fx@${at}/99`], 1, 'DB index'],
+    [['--url', `redis://:s3cret/x@${at}`], 2, '%2F'],
+    [[`--urll=redis://:s3cret/x@${at}`], 2, 'unknown option'],
+    [['--buckets', `user:s3cret@${at}`], 2, 'whole number'],
+    [[], 2, 'REDIS_URL'],
+  ]) {
+    const result = await packhash(['stats', 'n', ...args]);
+    expect(result).toEqual({
+      code,
+      stdout: '',
+      stderr: expect.stringMatching(new RegExp(`^packhash: .*${message}.*\n$`)),
+    });
+    expect(result.stderr).not.toContain('s3cret');
+  }
+  await servers.target.kill();
+  expect(await packhash(['stats', 'n', '--url', at])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('ECONNREFUSED'),
+  });
+});
+
+test('connects over TLS', async () => {
+  const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(folder, name));
+  const subject = ['-subj', '/CN=test', '-addext', `subjectAltName=IP:${HOST}`];
+  execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', cert, ...subject], {
+    stdio: 'ignore',
+  });
+  const server = await startServer((port) => ({
+    port: 0,
+    'tls-port': port,
+    'tls-cert-file': cert,
+    'tls-key-file': key,
+    'tls-ca-cert-file': cert,
+    'tls-auth-clients': 'no',
+  }));
+  try {
+    const args = ['set', 'n', 'a', '1', '--url', `rediss://${HOST}:${server.port}`];
+    expect(await packhash(args, { NODE_EXTRA_CA_CERTS: cert })).toMatchObject({ code: 0, stdout: 'OK\n' });
+    expect(await packhash(args)).toMatchObject({ code: 1, stderr: expect.stringContaining('certificate') });
+  } finally {
+    await server.stop();
+  }
+});
+
+test('asks what a star at the end of a prefix means', async () => {
+  expect(await packhash(['import', 'n', '--prefix', 'user:*'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('not a pattern'),
+  });
+});
+
+test('reads counts as people write them', () => {
+  for (const text of ['1100000', '1,100,000', '1_100_000', '1 100 000', '1.1e6', '1.1M', ' 1100k '])
+    expect(count(text)).toBe(1_100_000);
+  for (const text of ['1.000', '1,5', '', '-1', 'many']) expect(() => count(text)).toThrow('whole number');
+});

@@ -1,0 +1,16 @@
+import { EXAMPLES, runExample } from '../support/example';
+
+const OUTPUTS = {
+  cities: /135,233 cities[^]*plain keys[^]*packed .* 0 promoted[^]*with codecs .* 0 promoted/,
+  cluster: /10000 users in \d+ \+ \d+ \+ \d+ Redis keys\nbalances: 70 and 30/,
+  counters: /\/ refused for \d+ s[^]*\/ viewed 2 times/,
+  webhooks: /4000 deliveries of 1000 events, 1000 handled/,
+};
+
+test.each(EXAMPLES)(
+  'the example %s runs',
+  async (name) => {
+    expect(await runExample(name)).toEqual({ code: 0, output: expect.stringMatching(OUTPUTS[name]) });
+  },
+  180_000,
+);
