@@ -16,6 +16,7 @@ export type PackErrorCode =
   | 'NEEDS_GROW'
   | 'LIMITS_UNKNOWN'
   | 'SLOT_MOVING'
+  | 'IMPORT_RUNNING'
   | 'UNKNOWN_DICTIONARY'
   | 'DAMAGED_VALUE'
   | 'UNSUPPORTED_CALL';

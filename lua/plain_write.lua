@@ -1,13 +1,17 @@
 -- Writes plain string keys.
 --
 -- KEYS     the keys
--- ARGV[1]  'overwrite' to replace keys that exist
+-- ARGV[1]  'overwrite' to replace strings that exist
 -- ARGV[2-] a value and a deadline (0 for none) per key
 -- Reply    per key: 1 if written, 2 if it had that value, 0 if it was left with another
 local function write(key, value, deadline)
-  if ARGV[1] ~= 'overwrite' and redis.call('EXISTS', key) == 1 then
-    return redis.call('MGET', key)[1] == value and 2 or 0
-  elseif deadline == '0' then
+  if redis.call('EXISTS', key) == 1 then
+    local current = redis.call('MGET', key)[1]
+    if not current or ARGV[1] ~= 'overwrite' then
+      return current == value and 2 or 0
+    end
+  end
+  if deadline == '0' then
     redis.call('SET', key, value)
   else
     redis.call('SET', key, value, 'PXAT', deadline)

@@ -24,9 +24,8 @@ export const sweep = total('sweep');
 /** Deletes the entries. This client's later calls on the namespace wait, so that none of their writes is deleted. */
 const erase = (dropManifest: boolean) => (session: Session, name: unknown) => {
   const namespace = session.namespace(name);
-  const called = namespace.now();
   return session.inTurn([namespace], async () => {
-    const layout = await namespace.prepare(false, called);
+    const layout = await namespace.prepareToErase();
     await session.answered();
     await walk(layout, 'clear');
     if (dropManifest) {

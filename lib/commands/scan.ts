@@ -17,6 +17,8 @@ const MAX_COUNT = 10_000;
 const BUCKETS_PER_KEY = 10;
 const MOST_BUCKETS = 1024;
 
+const MOST_PAGE_BYTES = 4 * 1024 * 1024;
+
 /** A cursor is one decimal number: the bucket, and above it the position with its sign in the lowest bit. */
 function toCursor({ bucket, position }: Place, buckets: number): string {
   if (bucket >= buckets) return '0';
@@ -82,12 +84,15 @@ export interface Entry {
   readonly deadline: number;
 }
 
-function toEntries(items: Reply[], { codec }: Layout): Entry[] {
-  return Array.from({ length: items.length / 3 }, (_, i) => ({
-    key: decodeField(items[3 * i] as Buffer),
-    value: codec.decodeValue(items[3 * i + 1] as Buffer),
-    deadline: Number(items[3 * i + 2]),
-  }));
+/** Decodes from the entry `from` on. Compressed values can be a thousand times their size, so it may stop early. */
+function toEntries(items: Reply[], from: number, { codec }: Layout): Entry[] {
+  const found: Entry[] = [];
+  for (let at = 3 * from, bytes = 0; at < items.length && bytes < MOST_PAGE_BYTES; at += 3) {
+    const value = codec.decodeValue(items[at + 1] as Buffer);
+    found.push({ key: decodeField(items[at] as Buffer), value, deadline: Number(items[at + 2]) });
+    bytes += value.length;
+  }
+  return found;
 }
 
 /** Every live entry, a page at a time. */
@@ -96,7 +101,11 @@ export async function* entryPages(session: Session, namespace: Namespace): Async
   for (let place: Place = { bucket: 0, position: 0 }; place.bucket < layout.manifest.buckets;) {
     const { next, items } = await page(layout, place, WALK_BUDGET, 'entries');
     place = next;
-    if (items.length > 0) yield await decodeWith(namespace, namespace.latest ?? layout, (now) => toEntries(items, now));
+    for (let done = 0; done < items.length / 3;) {
+      const found = await decodeWith(namespace, namespace.latest ?? layout, (now) => toEntries(items, done, now));
+      done += found.length;
+      yield found;
+    }
   }
 }
 

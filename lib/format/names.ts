@@ -17,6 +17,7 @@ export class Names {
   /** What every one of the names starts with. */
   readonly stem: string;
   readonly manifest: string;
+  readonly importLock: string;
   readonly tag: string | undefined;
 
   constructor(prefix: string, namespace: unknown) {
@@ -28,6 +29,7 @@ export class Names {
     }
     this.stem = `${prefix}${namespace}:`;
     this.manifest = this.stem + MANIFEST;
+    this.importLock = `${this.manifest}:import`;
     this.tag = hashTag(this.stem);
     if (this.tag === undefined && /[{}]/.test(this.stem)) {
       throw new PackError(
@@ -48,7 +50,7 @@ export class Names {
   }
 
   owns(key: string, buckets: number): boolean {
-    return key === this.manifest || (this.parse(key)?.bucket ?? Infinity) < buckets;
+    return key === this.manifest || key === this.importLock || (this.parse(key)?.bucket ?? Infinity) < buckets;
   }
 
   /** The bucket that a Redis key is, or whose leaf or overflow it is. */

@@ -8,7 +8,7 @@ import { Layout } from './layout';
 import { dictionariesOf, joinDictionaries, type PackOptions, reconcile, sizeBuckets } from './options';
 import { ServerLimits } from './server-limits';
 import type { Site } from './site';
-import { survey } from './survey';
+import { holdsData, survey } from './survey';
 
 /** How often a namespace that is in use looks at its manifest. */
 export const RECHECK_INTERVAL = 2000;
@@ -29,11 +29,16 @@ export class Namespace {
 
   /**
    * `unstored`: there is no manifest, so each read looks for one first. `readable`: there is one.
-   * `writable`: it also has this client's options in it, and this client restores it if it goes.
+   * `writable`: it also has this client's options in it.
    */
   private state: 'closed' | 'unstored' | 'readable' | 'writable' = 'closed';
   private current: Layout | undefined;
+  /** The manifest as it was last seen stored. */
   private text: string | undefined;
+  /** Set once this client has written or defined. It then restores a manifest that goes. */
+  private restores = false;
+  /** Whether reads may go by the last look at the names, while there is no manifest. */
+  private surveyed = false;
   private options: PackOptions = {};
   private readonly limits: ServerLimits;
 
@@ -71,13 +76,23 @@ export class Namespace {
     const ready = this.ready(stores);
     if (ready) return ready;
     if (!this.attempt || this.attempt.sent < called || this.attempt.stores !== stores) {
-      this.attempt = { sent: this.clock, stores, done: this.open(this.options, stores, stores) };
+      this.attempt = {
+        sent: this.clock,
+        stores,
+        done: stores ? this.open(this.options, true, true) : this.openToRead(),
+      };
     }
     return (await this.attempt.done) as Layout;
   }
 
+  /** Like `prepare`, for deleting. With no manifest, the application may have taken a name since the last look. */
+  prepareToErase(): Promise<Layout> {
+    this.surveyed = false;
+    return this.prepare(false, this.now());
+  }
+
   async define(given: PackOptions): Promise<Layout> {
-    const options = { ...this.options, ...given };
+    const options = Object.keys(given).length > 0 ? { ...this.options, ...given } : this.options;
     try {
       return await this.open(options, true, false);
     } catch (error) {
@@ -129,6 +144,7 @@ export class Namespace {
 
   private close(): void {
     this.state = 'closed';
+    this.restores = this.surveyed = false;
     this.current = this.text = this.attempt = undefined;
     this.opening++;
   }
@@ -140,6 +156,12 @@ export class Namespace {
 
   private rebuild(): void {
     if (this.current) this.install(this.current.manifest);
+  }
+
+  private openToRead(): Promise<Layout> {
+    const readOnly = () => this.open(this.options, false, false);
+    // A replica or a full server cannot restore the manifest, and has to serve the read all the same.
+    return this.restores ? this.open(this.options, true, false).catch(readOnly) : readOnly();
   }
 
   private async open(options: PackOptions, create: boolean, needsLimits: boolean): Promise<Layout> {
@@ -165,24 +187,31 @@ export class Namespace {
       }
       const wanted = serializeManifest(manifest);
       if (!create || (stored && wanted === serializeManifest(stored))) break;
-      text = await site.manifest(text ?? '', wanted);
+      text = await site.manifest(text, wanted);
       if (text === wanted) break;
     }
 
     this.opening++;
     this.options = options;
-    this.text = text;
+    this.text = text ?? this.text;
     this.checkedAt = performance.now();
     this.state = text === undefined ? 'unstored' : create ? 'writable' : 'readable';
+    this.restores ||= create;
+    this.surveyed = true;
     this.keepFresh();
     return this.install(manifest);
   }
 
   private async propose(options: PackOptions, create: boolean): Promise<Manifest> {
-    const known = this.current?.manifest;
-    if (known && !create && options === this.options) return known;
+    // Other clients may still go by the layout that this one had, so that comes back, unless there are new options.
+    const known = options === this.options ? this.current?.manifest : undefined;
+    if (known && !create && this.surveyed) return known;
+    if (known && this.text !== undefined) {
+      await survey(this.site, [known.buckets], { grow: known.grow, compactKeys: known.compactKeys });
+      return known;
+    }
     if (options.buckets !== undefined) return survey(this.site, [options.buckets], options);
-    if (options.expectedKeys === undefined) return survey(this.site, [known?.buckets ?? sizeBuckets({})], options);
+    if (options.expectedKeys === undefined) return survey(this.site, [sizeBuckets({})], options);
 
     const server = this.limits.known ?? (await this.limits.ask());
     const entries = options.maxListpackEntries ?? Math.min(server?.entries ?? Infinity, DEFAULT_LISTPACK_ENTRIES);
@@ -210,10 +239,12 @@ export class Namespace {
     const writes = this.state === 'writable';
     const outdated = () => this.opening !== opening;
     try {
-      let text = await site.manifest();
+      let text = await site.manifest(this.text);
       if (writes && this.limits.fromConfig) await this.limits.ask();
-      if (writes && text === undefined && !outdated())
-        text = await site.manifest('', serializeManifest(current.manifest));
+      // With no data left, the namespace may have been dropped. Only a further call brings it back then.
+      if (writes && text === undefined && (await holdsData(site, current.manifest.buckets)) && !outdated()) {
+        text = await site.manifest(undefined, serializeManifest(current.manifest));
+      }
       if (outdated()) return;
       if (text === undefined) this.state = 'unstored';
       else if (text !== this.text) await this.follow(text, writes);

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Names } from '../format/names';
 import { CLUSTER_CONCURRENCY } from '../server/fan-out';
 import type { Link, Payload, Reply, ScriptName } from '../server/link';
@@ -32,9 +33,16 @@ export class Site {
     return Array.from({ length: to - from }, (_, i) => this.names.bucket(from + i));
   }
 
-  /** The stored manifest, after replacing `expected` ('' for none) with `wanted` if those are given. */
-  async manifest(...swap: [] | [expected: string, wanted: string]): Promise<string | undefined> {
-    const reply = (await this.run('manifest', { keys: [this.names.manifest], args: swap })) as Buffer | null;
-    return reply?.toString();
+  /** The stored manifest, after replacing it with `wanted` if it is still the `known` one. An unchanged one is not sent. */
+  async manifest(known?: string, wanted?: string): Promise<string | undefined> {
+    const digest = createHash('sha1')
+      .update(known ?? '')
+      .digest('hex');
+    const reply = await this.run('manifest', {
+      keys: [this.names.manifest],
+      args: wanted ? [digest, wanted] : [digest],
+    });
+    if (reply === null) return undefined;
+    return Buffer.isBuffer(reply) ? reply.toString() : (wanted ?? known);
   }
 }

@@ -12,6 +12,8 @@ import type { Site } from './site';
 /** Data written with 2,048 buckets looks right in the first 1,024, so the survey looks further. */
 const pastTheLast = (buckets: number) => Math.min(Math.max(buckets, 64), 2048);
 
+const CONVINCING_ODDS = 1e6;
+
 const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
 
 /** What stands at one of the namespace's names. */
@@ -26,6 +28,7 @@ interface Finding {
   readonly multiple: number;
   /** Whether its fields show compact keys to be on or off, if they show either. */
   readonly compactKeys: boolean | undefined;
+  readonly fields: number;
 }
 
 function examine(index: number, kind: string, fields: Buffer[]): Finding {
@@ -41,7 +44,26 @@ function examine(index: number, kind: string, fields: Buffer[]): Finding {
     // A field that no version writes.
     multiple = NaN;
   }
-  return { index, kind, multiple, compactKeys };
+  return { index, kind, multiple, compactKeys, fields: fields.length };
+}
+
+async function look(site: Site, [from, to]: [number, number]): Promise<Finding[]> {
+  const args = [site.link.isCluster ? 'c' : '', '0', '0'];
+  const rows = (await site.run('survey', { keys: site.buckets(from, to), args })) as [
+    number | string,
+    Buffer,
+    Buffer[],
+  ][];
+  return rows.map(([offset, kind, fields]) => examine(from + Number(offset), kind.toString(), fields));
+}
+
+/** Whether any of the namespace's buckets exists. */
+export async function holdsData(site: Site, buckets: number): Promise<boolean> {
+  let found = 0;
+  await fanOut(ranges(buckets, site.span), site.concurrency, async (range) => {
+    if (found === 0 && (await look(site, range)).length > 0) found++;
+  });
+  return found > 0;
 }
 
 const couldBeBucket = ({ index, multiple }: Finding) => multiple === 0 || multiple > index;
@@ -54,6 +76,10 @@ const fits = (finding: Finding, buckets: number) =>
 class Tally {
   /** For each bucket count that is ruled out, the first name that rules it out. */
   readonly misfits = new Map<number, Finding>();
+  /** The first hash in range, and whether the application numbers other keys in this way too. */
+  firstHash: Finding | undefined;
+  strangers = false;
+  fields = 0;
   multiple = 0;
   grown = false;
   compactKeys: boolean | undefined;
@@ -65,7 +91,10 @@ class Tally {
       const first = this.misfits.get(buckets)?.index ?? Infinity;
       if (finding.index < first && !fits(finding, buckets)) this.misfits.set(buckets, finding);
     }
+    this.strangers ||= !couldBeBucket(finding);
     if (!couldBeBucket(finding)) return;
+    if (finding.kind === 'hash') this.firstHash ??= finding;
+    this.fields += finding.fields;
     this.multiple = gcd(this.multiple, finding.multiple);
     this.grown ||= finding.kind === 'grown';
     this.compactKeys ??= finding.compactKeys;
@@ -82,6 +111,11 @@ function refusal(site: Site, buckets: number, misfit: Finding, tally: Tally): Pa
         `packDefine(${describe(site.name)}, { buckets: ${likely ?? '<the count it was written with>'} }), or choose another namespace`,
     );
   }
+  return taken(site, buckets, misfit);
+}
+
+function taken(site: Site, buckets: number, misfit: Finding): PackError {
+  const key = site.names.bucket(misfit.index);
   const what =
     misfit.kind === 'hash' ? `a hash that is no bucket of a layout with ${buckets} buckets` : `a ${misfit.kind}`;
   return new PackError(
@@ -103,17 +137,17 @@ export async function survey(
 ): Promise<Manifest> {
   const tally = new Tally(candidates);
   const most = Math.max(...candidates);
-  const settings = [site.link.isCluster ? 'c' : '', '0', '0'];
-  await fanOut(ranges(most + pastTheLast(most), site.span), site.concurrency, async ([from, to]) => {
-    const rows = await site.run('survey', { keys: site.buckets(from, to), args: settings });
-    for (const [offset, kind, fields] of rows as [number | string, Buffer, Buffer[]][]) {
-      tally.add(examine(from + Number(offset), kind.toString(), fields));
-    }
+  await fanOut(ranges(most + pastTheLast(most), site.span), site.concurrency, async (range) => {
+    for (const finding of await look(site, range)) tally.add(finding);
   });
 
   const buckets = candidates.find((count) => !tally.misfits.has(count)) ?? candidates[0];
   const misfit = tally.misfits.get(buckets);
   if (misfit) throw refusal(site, buckets, misfit, tally);
+  // Among few buckets, any hash may fit by chance. Its neighbours then show whose it is.
+  if (tally.firstHash && tally.strangers && buckets ** tally.fields < CONVINCING_ODDS) {
+    throw taken(site, buckets, tally.firstHash);
+  }
 
   const compactKeys = tally.compactKeys ?? options.compactKeys ?? false;
   const grow = options.grow ?? true;

@@ -44,6 +44,8 @@ const LEAST_SAVING = 4096;
 const MOST_GROUPS = [250, 500] as const;
 const MOST_SAMPLE_BYTES = 16 * 1024 * 1024;
 
+const FEW_KEYS = 30;
+
 const USUAL_LIMITS: Limits = { entries: DEFAULT_LISTPACK_ENTRIES, bytes: 64 };
 
 const looksLikeId = (part: string) => /^\d+.$|@/.test(part) || (part.length > 8 && /\d/.test(part));
@@ -62,6 +64,12 @@ async function groupNames(
   { match = '*', samples = 1000, onProgress }: AnalyzeOptions,
 ) {
   const groups = new Map<string, Reservoir<Buffer>>();
+  const offer = (prefix: string, name: Buffer) => {
+    const group = groups.get(prefix) ?? new Reservoir<Buffer>(samples);
+    groups.set(prefix, group);
+    // A copy, as the name is a slice of a large network buffer.
+    group.offer(() => Buffer.from(name));
+  };
   let done = 0;
   for await (const page of keyspace.scan(match, 'string')) {
     for (const name of page) {
@@ -70,12 +78,16 @@ async function groupNames(
         [parts.join(''), parts[0] ?? ''].find(
           (choice, i) => groups.has(choice) || groups.size < (MOST_GROUPS[i] ?? 0),
         ) ?? '';
-      const group = groups.get(prefix) ?? new Reservoir<Buffer>(samples);
-      // A copy, as the name is a slice of a large network buffer.
-      group.offer(() => Buffer.from(name));
-      groups.set(prefix, group);
+      offer(prefix, name);
     }
     onProgress?.((done += page.length));
+  }
+  // A few keys under a long prefix are most likely one id's keys, as in user:ada:name.
+  for (const [prefix, few] of [...groups]) {
+    const parent = prefixParts(prefix)[0] ?? '';
+    if (few.seen > Math.min(FEW_KEYS, samples) || parent === prefix) continue;
+    groups.delete(prefix);
+    for (const name of few.items) offer(parent, name);
   }
   return groups;
 }

@@ -2,6 +2,7 @@ import { perform } from '../commands/call';
 import { type Entry, entryPages } from '../commands/scan';
 import { describe, PackError } from '../errors';
 import { type Data, toKey } from '../format/data';
+import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, type PackOptions, splitOptions, STRING } from '../namespace/options';
 import type { Session } from '../namespace/session';
@@ -53,28 +54,40 @@ async function sendAll(
   return result;
 }
 
-async function refuseCollisions(session: Session, namespace: Namespace, prefix: string): Promise<void> {
-  const { site, manifest } = await session.open(namespace, false);
-  if (!site.names.overlaps(prefix)) return;
-  for await (const page of entryPages(session, namespace)) {
-    const taken = page.map(({ key }) => prefix + key.toString()).find((key) => site.names.owns(key, manifest.buckets));
-    if (taken === undefined) continue;
-    throw new PackError(
-      'NAMESPACE_TAKEN',
-      `The export would write the key ${taken}, which is one of the names of ${describe(site.name)}. ` +
-        'Choose another prefix, or first copy the namespace to another name and drop this one',
-    );
+/** The namespaces whose names the export could write: the one that it reads, and one that is named like the prefix. */
+async function endangered(session: Session, from: Namespace, prefix: string): Promise<Layout[]> {
+  const layouts = [await session.open(from, false)];
+  const name = prefix.slice(0, -1);
+  if (/^[^{}]+:$|\{[^}]+\}.*:$/s.test(prefix) && name !== from.site.name) {
+    const other = session.namespace(name, from.site.db);
+    if (await other.site.manifest()) layouts.push(await session.open(other, false));
+  }
+  return layouts.filter(({ site }) => site.names.overlaps(session.link.prefix + prefix));
+}
+
+async function refuseCollisions(session: Session, from: Namespace, prefix: string): Promise<void> {
+  for (const { site, manifest } of await endangered(session, from, prefix)) {
+    for await (const page of entryPages(session, from)) {
+      const keys = page.map(({ key }) => session.link.prefix + prefix + key.toString());
+      const taken = keys.find((key) => site.names.owns(key, manifest.buckets));
+      if (taken === undefined) continue;
+      throw new PackError(
+        'NAMESPACE_TAKEN',
+        `The export would write the key ${taken}, which is one of the names of the namespace ${describe(site.name)}. ` +
+          'Choose another prefix; or copy that namespace to another name, drop it, and export the copy',
+      );
+    }
   }
 }
 
 export async function exportKeys(session: Session, name: unknown, [given]: unknown[]): Promise<CopyResult> {
   const options = checkOptions<ExportOptions>(given, { prefix: STRING, ...OUTGOING_RULES });
-  const prefix = session.link.prefix + requirePrefix(options);
+  const prefix = requirePrefix(options);
   const namespace = session.namespace(name);
   const keyspace = new Keyspace(session.link);
   await refuseCollisions(session, namespace, prefix);
 
-  const start = Buffer.from(prefix);
+  const start = Buffer.from(session.link.prefix + prefix);
   return sendAll(session, namespace, options, (page, tally) =>
     keyspace.inGroups(page, async (group) => {
       const keys = group.map(({ key }) => Buffer.concat([start, key]));

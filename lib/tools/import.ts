@@ -7,6 +7,7 @@ import { BOOLEAN, FUNCTION, type PackOptions, splitOptions, STRING } from '../na
 import type { Session } from '../namespace/session';
 import { survey } from '../namespace/survey';
 import { fanOut } from '../server/fan-out';
+import { ImportLock } from './import-lock';
 import { Keyspace, type PlainKey, type Progress } from './keyspace';
 import { measure } from './stats';
 import { atomically, type Destination, pretend, type Source, storeThenConfirm } from './transfer';
@@ -25,9 +26,9 @@ export type ImportOptions = OwnOptions & PackOptions;
 
 export interface ImportResult {
   imported: number;
-  /** Packed already, with the same value. */
+  /** Packed already, with the same value and deadline. */
   present: number;
-  /** Packed already, with another value. That value and the source key both stay. */
+  /** Packed already, with another value or deadline. The entry and the source key both stay. */
   different: number;
   /** Changed each time that they were read. Another run takes them. */
   changed: number;
@@ -136,14 +137,27 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   const keyspace = new Keyspace(session.link);
   const { namespace, layout } = await openFor(session, name, options, dryRun);
 
-  const run = new Import({ session, namespace, layout, keyspace, deleteSources }, session.link.prefix + prefix, dryRun);
+  const lock = new ImportLock(layout.site);
+  const run = new Import(
+    { session, namespace, layout, keyspace, deleteSources, lock },
+    session.link.prefix + prefix,
+    dryRun,
+  );
   await run.refuseCollisions();
-  let done = 0;
-  // Two pages at a time, so that the server works on one while this process prepares the other.
-  await fanOut(keyspace.scan(`${escapeGlob(prefix)}*`), 2, async (page) => {
-    await run.take(page);
-    own.onProgress?.((done += page.length));
-  });
+
+  const locks = session.link.isCluster && !dryRun;
+  if (locks) await lock.take();
+  try {
+    let done = 0;
+    // With two pages under way, the server works on one while this process prepares the other.
+    // SCAN may give a key twice, though, and on a Cluster that would race like two imports.
+    await fanOut(keyspace.scan(`${escapeGlob(prefix)}*`), locks ? 1 : 2, async (page) => {
+      await run.take(locks ? [...new Map(page.map((key) => [key.toString('latin1'), key])).values()] : page);
+      own.onProgress?.((done += page.length));
+    });
+  } finally {
+    if (locks) await lock.release();
+  }
 
   const { result } = run;
   return {

@@ -2,6 +2,7 @@ import { walk } from '../commands/walk';
 import { escapeGlob } from '../format/glob';
 import type { Layout } from '../namespace/layout';
 import type { Session } from '../namespace/session';
+import { holdsData } from '../namespace/survey';
 import { CLUSTER_CONCURRENCY, fanOut } from '../server/fan-out';
 import { Keyspace } from './keyspace';
 
@@ -31,10 +32,13 @@ async function removeOrphans(keyspace: Keyspace, { site, route }: Layout): Promi
 export async function repair(session: Session, name: unknown): Promise<RepairResult> {
   const keyspace = new Keyspace(session.link);
   const namespace = session.namespace(name);
+  const found = await session.open(namespace, false);
+  const result = { repaired: 0, needGrow: 0, orphans: await removeOrphans(keyspace, found) };
+  // Opening it for writing would create a namespace that is not there.
+  if (!(await holdsData(found.site, found.manifest.buckets))) return result;
   const opened = await session.open(namespace, true);
   // The limits may have been lowered a moment ago.
   const layout = (await namespace.refreshed()) ?? opened;
-  const result = { repaired: 0, needGrow: 0, orphans: await removeOrphans(keyspace, layout) };
   await walk(layout, 'repair', ([repaired, left]) => {
     result.repaired += Number(repaired ?? 0);
     result.needGrow += Number(left ?? 0);

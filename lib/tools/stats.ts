@@ -79,7 +79,7 @@ function* warningsFor(stats: PackStats, policies: string[]): Generator<PackWarni
     yield {
       code: 'MOSTLY_OVERFLOW',
       message: `${overflowEntries} of ${entries} entries are too long for a listpack, and save little`,
-      remedy: "Use a dictionary or compactKeys, raise the server's hash-max-listpack-value, or keep plain keys",
+      remedy: 'Copy them to a namespace with a dictionary or compactKeys, or after raising hash-max-listpack-value',
     };
   }
   if (expiredEntries > entries / 2) {

@@ -9,6 +9,7 @@ import type { Session } from '../namespace/session';
 import { Effect } from '../server/batch';
 import { LATEST_DEADLINE } from '../server/failures';
 import type { Reply } from '../server/link';
+import type { ImportLock } from './import-lock';
 import type { Keyspace } from './keyspace';
 
 export interface Source {
@@ -24,11 +25,13 @@ export interface Destination {
   readonly layout: Layout;
   readonly keyspace: Keyspace;
   readonly deleteSources: boolean;
+  /** Taken on a Cluster only. */
+  readonly lock: ImportLock;
 }
 
 /** In the order of the numbers in lua/includes/import.lua. */
-const OUTCOMES = ['changed', 'imported', 'present', 'tooLarge'] as const;
-export type Outcome = (typeof OUTCOMES)[number] | 'different';
+const OUTCOMES = ['changed', 'imported', 'present', 'tooLarge', 'different'] as const;
+export type Outcome = (typeof OUTCOMES)[number];
 
 export type Transfer = (to: Destination, sources: readonly Source[]) => Promise<Outcome[]>;
 
@@ -42,6 +45,13 @@ async function holds({ namespace, layout }: Destination, stored: Buffer, value: 
   return (await decodeWith(namespace, namespace.latest ?? layout, ({ codec }) => codec.decodeValue(stored))).equals(
     value,
   );
+}
+
+/** Whether an entry has the value and the deadline of its source. */
+async function isAlike(to: Destination, { key, value, deadline }: Source, stored: Buffer): Promise<boolean> {
+  if (!(await holds(to, stored, value))) return false;
+  const [reply] = await send(to, Effect.read, [{ letter: 'D', key, operand: String(deadline) }]);
+  return Number(reply) === 1;
 }
 
 /** On one server, a script checks the source, stores the entry and deletes the source in one step. */
@@ -73,18 +83,24 @@ export const atomically: Transfer = async (to, sources) => {
  */
 export const storeThenConfirm: Transfer = (to, sources) =>
   Promise.all(
-    sources.map(async ({ name, key, value, deadline }): Promise<Outcome> => {
+    sources.map(async (source): Promise<Outcome> => {
+      const { name, key, value, deadline } = source;
       if (deadline > LATEST_DEADLINE) return 'tooLarge';
       const stored = to.layout.codec.encodeValue(value);
       const flags = deadline ? 'nga' : 'ng';
       const [before] = await send(to, Effect.either, [{ letter: 'S', key, stored, flags, operand: String(deadline) }]);
-      if (before && !(await holds(to, before as Buffer, value))) return 'different';
+      if (before && !(await isAlike(to, source, before as Buffer))) return 'different';
 
-      const args = [value, String(deadline), to.deleteSources ? 'delete' : ''];
-      if (Number(await to.keyspace.run('plain_confirm', { keys: [name], args })))
-        return before ? 'present' : 'imported';
-      if (!before) await send(to, Effect.remove, [{ letter: 'U', key, stored }]);
-      return 'changed';
+      const confirm = async (then: 'delete' | '') =>
+        Number(await to.keyspace.run('plain_confirm', { keys: [name], args: [value, String(deadline), then] })) === 1;
+      // Deleting is a second step, so that a resend after a lost connection cannot look like a change.
+      if (!before && !(await confirm(''))) {
+        await to.lock.renew();
+        await send(to, Effect.remove, [{ letter: 'U', key, stored }]);
+        return 'changed';
+      }
+      if (to.deleteSources && !(await confirm('delete'))) return 'changed';
+      return before ? 'present' : 'imported';
     }),
   );
 
@@ -96,9 +112,9 @@ export const pretend: Transfer = async (to, sources) => {
     sources.map(({ key }) => ({ letter: 'g', key })),
   );
   return Promise.all(
-    sources.map(async ({ value }, i) => {
+    sources.map(async (source, i) => {
       const stored = replies[i] as Buffer | null;
-      return !stored ? 'imported' : (await holds(to, stored, value)) ? 'present' : 'different';
+      return !stored ? 'imported' : (await isAlike(to, source, stored)) ? 'present' : 'different';
     }),
   );
 };

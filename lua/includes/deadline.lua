@@ -53,6 +53,14 @@ function Deadline.ofKey(key)
   return ttl >= 0 and Deadline.clock() + ttl or nil
 end
 
+-- An application that writes a key and its packed twin gives them deadlines a moment apart.
+function Deadline.isAlike(one, other)
+  if one and other then
+    return math.abs(one - other) <= 2000
+  end
+  return not one and not other
+end
+
 -- Lua would print a round number with an exponent, which Redis does not read.
 function Deadline.text(deadline)
   return string.format('%.0f', deadline)

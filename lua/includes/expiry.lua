@@ -70,9 +70,11 @@ function Expiry.release(hash, deadline)
 end
 
 -- Purges on about 8 of every `count` writes, which holds the expired share of a hash near one
--- in eight at a constant price per write. The clock's microseconds are the dice.
+-- in eight at a constant price per write. The count starts at the clock's microseconds.
+local writes
 function Expiry.purgeNowAndThen(hash, count)
-  if redis.call('TIME')[2] % math.max(3, math.ceil(count / 8)) == 0 then
+  writes = (writes or redis.call('TIME')[2]) + 1
+  if writes % math.max(3, math.ceil(count / 8)) == 0 then
     Expiry.purge(hash)
   end
 end

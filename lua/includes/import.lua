@@ -1,8 +1,11 @@
 -- Takes a plain key in, atomically, if it still holds what the client read from it.
 --
 -- `value` is what to store. `digest` is the SHA-1 of the key's value, or '' if the two are the same.
--- Returns CHANGED, IMPORTED, PRESENT or TOO_LATE; or the entry's value, if it already has another.
-local CHANGED, IMPORTED, PRESENT, TOO_LATE = 0, 1, 2, 3
+-- Returns one of these numbers; or the entry's value, if it already has another.
+local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE = 0, 1, 2, 3, 4
+
+local Deadline = require('deadline')
+local store = require('store')
 
 return function(entry, value, source, digest, deleteSource)
   local current = redis.call('MGET', source)[1]
@@ -12,13 +15,13 @@ return function(entry, value, source, digest, deleteSource)
   if entry.value and entry.value ~= value then
     return entry.value
   end
-  if not entry.value then
-    local Deadline = require('deadline')
-    local deadline = Deadline.ofKey(source)
-    if deadline and deadline > Deadline.LATEST then
-      return TOO_LATE
-    end
-    require('store')(entry, value, deadline)
+  local deadline = Deadline.ofKey(source)
+  if deadline and deadline > Deadline.LATEST then
+    return TOO_LATE
+  elseif not entry.value then
+    store(entry, value, deadline)
+  elseif not Deadline.isAlike(deadline, entry.deadline) then
+    return OTHER_DEADLINE
   end
   if deleteSource then
     redis.call('UNLINK', source)

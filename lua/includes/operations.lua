@@ -113,6 +113,11 @@ function operations.F(entry, _, _, amount)
   return add('addFloat', entry, amount)
 end
 
+-- Whether an entry's deadline is about the operand, 0 standing for none.
+function operations.D(entry, _, _, operand)
+  return entry.value and require('deadline').isAlike(entry.deadline, operand ~= '0' and operand + 0) and 1 or 0
+end
+
 -- Deletes an entry if it still holds this value.
 function operations.U(entry, value)
   if entry.value == value then

@@ -13,6 +13,9 @@ local BUDGET = 64 + 2 * #KEYS
 -- the entry goes to the overflow instead. Only tiny limits get that far.
 local MOST_SPLITS = 32
 
+-- Growing a larger adopted hash table would hold the server for too long. It waits for a repair.
+local MOST_GROWN_BY_A_WRITE = 32768
+
 local function hasRoom(entry, count)
   return count < settings.maxEntries or (entry.hash == entry.leaf and count == settings.maxEntries)
 end
@@ -101,6 +104,15 @@ local function storeFixed(entry, value, deadline)
   redis.call('HSET', entry.leaf, entry.field, value)
 end
 
+local function staysPlain(entry, short)
+  local count = redis.call('HLEN', entry.leaf)
+  if count > MOST_GROWN_BY_A_WRITE then
+    local known, promoted = pcall(require('hash').isPromoted, entry.leaf)
+    return known and promoted
+  end
+  return short and hasRoom(entry, count)
+end
+
 return function(entry, value, deadline)
   local bucket, field = entry.bucket, entry.field
   local stored = deadline and require('deadline').wrap(value, deadline) or value
@@ -110,7 +122,7 @@ return function(entry, value, deadline)
     storeGrown(entry, stored, short, deadline)
   elseif not settings.grow then
     storeFixed(entry, value, deadline)
-  elseif short and not deadline and hasRoom(entry, redis.call('HLEN', bucket.name)) then
+  elseif not deadline and staysPlain(entry, short) then
     redis.call('HSET', bucket.name, field, stored)
   else
     require('growth').grow(bucket)

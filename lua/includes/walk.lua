@@ -27,13 +27,14 @@ local function walk(visit)
     end
     -- The bucket may have grown, or been emptied, since the position was taken.
     position = bucket.leaves and math.max(position, 0) or math.min(position, 0)
-    repeat
+    -- Past the last leaf there can only be orphans.
+    while position and position < (bucket.leaves or 1) do
       if spent >= Walk.budget then
         return { i - 1, position, found }
       end
       local cost, following = visit(bucket, position, found)
       spent, position = spent + cost + (bucket.leaves and 1 or 0), following
-    until not position
+    end
     position = 0
   end
   return { #KEYS, 0, found }

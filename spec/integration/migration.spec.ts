@@ -56,6 +56,21 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await expectHolds(redis, 'n', pairs(20, record).set('k3', 'newer'));
     });
 
+    test('keeps a source whose TTL is no longer that of its entry', async () => {
+      await setPlain('u:', pairs(3), 'EX', 100);
+      await redis.packImport('n', { prefix: 'u:' });
+      await Promise.all([redis.persist('u:k0'), redis.expire('u:k1', 900)]);
+      expect(await redis.packImport('n', { prefix: 'u:', delete: true })).toMatchObject({ present: 1, different: 2 });
+      expect(await servers.keys('app:u:*')).toEqual(['app:u:k0', 'app:u:k1']);
+    });
+
+    test('loses nothing when it runs twice at once', async () => {
+      await setPlain('u:', pairs(1500));
+      const clients = [redis, servers.connect({ keyPrefix: 'app:' })];
+      await Promise.all(clients.map((client) => client.packImport('n', { prefix: 'u:', delete: true })));
+      await expectHolds(redis, 'n', pairs(1500));
+    });
+
     test('writes nothing in a dry run', async () => {
       await setPlain('u:', pairs(20));
       const before = await servers.keys();
@@ -121,15 +136,20 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
   });
 
-  test('packExport overwrites only when told to, and never its own names', async () => {
+  test('packExport overwrites only when told to, and never the names of a namespace', async () => {
     await redis.packMset('n', { 5: 'five', a: 'packed', b: 'same' });
     await setPlain('out:', Object.entries({ a: 'plain', b: 'same' }));
     expect(await redis.packExport('n', { prefix: 'out:' })).toEqual({ written: 1, present: 1, different: 1 });
     expect(await redis.get('out:a')).toBe('plain');
     await redis.packExport('n', { prefix: 'out:', overwrite: true });
     expect(await redis.get('out:a')).toBe('packed');
+    await redis.packDefine('other');
     const before = await servers.keys();
-    await expect(redis.packExport('n', { prefix: 'n:' })).rejects.toMatchObject(failure('NAMESPACE_TAKEN', /n:5/));
+    for (const prefix of ['n:', 'other:']) {
+      await expect(redis.packExport('n', { prefix, overwrite: true })).rejects.toMatchObject(
+        failure('NAMESPACE_TAKEN', new RegExp(`${prefix}5`)),
+      );
+    }
     expect(await servers.keys()).toEqual(before);
   });
 
@@ -150,7 +170,12 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const groups = {
       'count:': new Map(range(6000, 1e9).map((i) => [i, i % 1000])),
       'app:session:': new Map(range(6000).map(() => [randomUUID(), 'x'.repeat(30)])),
-      'mixed:': new Map(range(6000).map((i) => [`${i}:name`, 'x'.repeat(i % 5 ? 40 : 100)])),
+      'mixed:': new Map(
+        range(6000).map((i) => [
+          `${i % 100 ? i : i.toString(26).replace(/\d/g, (digit) => 'qrstuvwxyz'[digit])}:name`,
+          'x'.repeat(i % 5 ? 40 : 100),
+        ]),
+      ),
       'json:': new Map(range(3000).map((i) => [i, record(i)])),
       'blob:': new Map(range(1000).map((i) => [i, 'x'.repeat(2000)])),
     };
@@ -252,6 +277,13 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await redis.packDefine('n', { grow: true });
       expect(await redis.packRepair('n')).toEqual({ repaired: 1, needGrow: 0, orphans: 0 });
       expect([await redis.packMget('n', small, long), await servers.promoted()]).toEqual([['a', 'x'.repeat(99)], []]);
+    });
+
+    test('creates no namespace', async () => {
+      expect([await redis.packRepair('typo'), await servers.keys()]).toEqual([
+        { repaired: 0, needGrow: 0, orphans: 0 },
+        [],
+      ]);
     });
 
     test('removes orphans, and nothing else', async () => {

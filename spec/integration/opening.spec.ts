@@ -1,5 +1,16 @@
 import { fnv1a } from '../../lib';
-import { expectHolds, failure, limits, pairs, range, TOPOLOGIES, until, useDeployment } from '../support/harness';
+import { RECHECK_INTERVAL } from '../../lib/namespace/namespace';
+import {
+  expectHolds,
+  failure,
+  limits,
+  pairs,
+  range,
+  sleep,
+  TOPOLOGIES,
+  until,
+  useDeployment,
+} from '../support/harness';
 
 /** Writes as redis-packhash does. */
 const writeFixed = (redis, namespace, buckets, entries) =>
@@ -101,6 +112,40 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect(await call).toMatchObject(failure('NAMESPACE_TAKEN', /n:0/));
     }
     expect(await redis.get('n:0')).toBe('mine');
+  });
+
+  test('looks again before it clears a namespace that has no manifest', async () => {
+    await redis.packGet('user', 'a');
+    await redis.hset('user:17', { name: 'a', mail: 'b' });
+    await expect(redis.packClear('user')).rejects.toMatchObject(failure('NAMESPACE_TAKEN'));
+    expect(await servers.keys()).toEqual(['user:17']);
+  });
+
+  test("does not take one of the application's numbered hashes for its only bucket", async () => {
+    await Promise.all(range(5).map((i) => redis.hset(`shard:${i}`, { name: 'a', mail: 'b', plan: 'c', seats: 4 })));
+    await expect(redis.packDefine('shard', { expectedKeys: 300 })).rejects.toMatchObject(
+      failure('NAMESPACE_TAKEN', /shard:0/),
+    );
+  });
+
+  test('leaves a huge adopted hash table to packRepair', async () => {
+    await redis.hset('n:0', pairs(33_000));
+    await redis.packDefine('n', { buckets: 1 });
+    await redis.packSet('n', 'new', 'x'.repeat(100));
+    expect(await redis.hlen('n:0')).toBe(33_001);
+    await redis.packRepair('n');
+    expect(await redis.packStats('n')).toMatchObject({ entries: 33_001, promoted: 0 });
+  });
+
+  test('an idle client does not undo packDrop, and brings its layout back when it goes on', async () => {
+    const other = servers.connect();
+    await other.packDefine('n', { buckets: 3, compactKeys: true });
+    await redis.packSet('n', 'a', 1);
+    await other.packDrop('n');
+    await sleep(RECHECK_INTERVAL + 500);
+    expect(await servers.keys()).toEqual([]);
+    await redis.packSet('n', 'a', 1);
+    expect(await other.packDefine('n')).toMatchObject({ buckets: 3, compactKeys: true });
   });
 
   test('refuses a newer format', async () => {

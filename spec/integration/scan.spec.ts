@@ -23,6 +23,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(new Set(found)).toEqual(new Set(pairs(400).keys()));
   });
 
+  test('a resumed scan does not read the orphans of a lost header', async () => {
+    await redis.packDefine('n', { buckets: 1 });
+    await redis.packMset('n', pairs(500));
+    const [cursor] = await redis.packScan('n', 0, 'COUNT', 50);
+    await redis.del('n:0');
+    await redis.packSet('n', 'new', 1, 'EX', 100);
+    expect(await redis.packScan('n', cursor)).toEqual(['0', []]);
+  });
+
   test('a call does bounded work, also in an adopted hash table', async () => {
     await redis.hset('n:0', pairs(3000));
     await redis.packDefine('n', { buckets: 1 });

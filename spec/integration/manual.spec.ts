@@ -1,0 +1,67 @@
+// Runs the JavaScript and the packhash commands that the README and docs/ show.
+import { execFile } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { useDeployment } from '../support/harness';
+import { ROOT } from '../support/setup';
+
+const servers = useDeployment();
+
+const read = (page) => readFileSync(join(ROOT, page), 'utf8');
+const pages = [
+  'README.md',
+  ...readdirSync(join(ROOT, 'docs'))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
+];
+const found = (pattern) =>
+  pages.flatMap((page) => [...read(page).matchAll(pattern)].map(([, text], i) => [page, i + 1, text]));
+
+const node = (...args) =>
+  promisify(execFile)(process.execPath, args, { cwd: ROOT, env: { ...process.env, REDIS_URL: servers.target.url } });
+
+const CLIENT = `import { Redis } from 'ioredis'; import 'ioredis-packhash'; const redis = new Redis(process.env.REDIS_URL);`;
+
+test.each(found(/^```js\n([^]*?)^```/gm))('%s: snippet %i runs', async (_page, _number, code) => {
+  // A comment after an await gives its result, as Node prints it without the size.
+  const checked = code.replace(
+    /^(await .*); \/\/ (.*)$/gm,
+    (_, call, result) => `check(${call}, ${JSON.stringify(result)});`,
+  );
+  const check = `import assert from 'node:assert'; import { inspect } from 'node:util';
+    const check = (value, shown) => assert.equal(inspect(value).replace(/\\(\\d+\\)/, ''), shown);`;
+  const program = [check, code.includes('new Redis(') ? '' : CLIENT, checked, 'await redis.quit();'];
+  expect(await node('--input-type=module', '-e', program.join('\n'))).toEqual({ stdout: '', stderr: '' });
+});
+
+test.each(found(/^npx packhash (.*?)(?: +#.*)?$/gm))('%s: command %i runs', async (_page, _number, line) => {
+  const redis = servers.connect();
+  await Promise.all([redis.set('user:17', 'a'), redis.packSet('users', 18, 'b')]);
+  const { stdout, stderr } = await node('dist/cli/main.js', ...line.replaceAll("'", '').split(' '));
+  expect([stdout, stderr]).toEqual([expect.stringMatching(/ 1\n/), '']);
+});
+
+test('the commands that the ACL table lists are enough', async () => {
+  const table = /\| Reads and scans[^]*?\| The server's limits/.exec(read('docs/operating.md'))[0];
+  const allowed = [...table.matchAll(/`(\w+)`/g)].map(([, command]) => `+${command}`);
+  await servers.onAll('acl', 'setuser', 'least', 'on', '>pw', '~n:*', '+object', ...allowed);
+  const redis = servers.connect({ username: 'least', password: 'pw', enableReadyCheck: false });
+  await redis.packDefine('n', { buckets: 1, grow: false });
+  await redis.packMset('n', 'a', 1, 'b', 2);
+  await redis.packDefine('n', { grow: true });
+  await Promise.all(Array.from({ length: 300 }, (_, i) => redis.packSet('n', i, 'x'.repeat(i), 'EX', 100)));
+  const calls = [
+    redis.packExpire('n', 'a', 5),
+    redis.packPersist('n', 'a'),
+    redis.packIncrbyfloat('n', 'a', 0.5),
+    redis.packIncrby('n', 'b', 2 ** 52),
+    redis.packDel('n', 7),
+  ];
+  expect(await Promise.all(calls)).toEqual([1, 1, '1.5', 2 ** 52 + 2, 1]);
+  expect([
+    await redis.packCount('n'),
+    (await redis.packScan('n', 0, 'COUNT', 999))[1].length,
+    await redis.packDrop('n'),
+  ]).toEqual([301, 301, 'OK']);
+});
