@@ -1,9 +1,11 @@
 /** The only file that reaches into ioredis. What it uses is alike in ioredis 5 and 6, and in iovalkey. */
+import type { Writable } from 'node:stream';
 import { PackError } from '../errors';
 import type { Data } from '../format/data';
 import type { Link, Payload, Reply, ScriptName, Server, Ticket } from '../server/link';
 import { isLostScript } from '../server/failures';
 import { SCRIPTS } from '../server/scripts.generated';
+import { Coalescer } from './coalescer';
 
 export interface RawCommand {
   name: string;
@@ -12,7 +14,6 @@ export interface RawCommand {
   bufferMode: boolean;
   promise: Promise<Reply>;
   reject(error: Error): void;
-  transformReply(reply: Reply): Reply;
   initPromise(): void;
   getSlot(): number;
   toWritable(socket: object): Data;
@@ -57,6 +58,9 @@ export interface RawClient {
   slots: (string[] | undefined)[];
   scriptsSet: Record<string, RawScript>;
   _autoPipelines: Map<string, RawPipeline>;
+  _runningAutoPipelines: Set<string>;
+  commandQueue?: { length: number };
+  stream?: Writable;
   defineCommand(name: string, definition: { lua: string }): void;
   sendCommand(command: RawCommand): unknown;
   nodes(role: 'master'): RawClient[];
@@ -97,6 +101,7 @@ export class IoredisLink implements Link {
   readonly prefix: string;
   readonly stringNumbers: boolean;
   private readonly scripts: Partial<Record<ScriptName, RawScript>> = {};
+  private readonly coalescer = new Coalescer();
   private readonly Native: CommandClass;
 
   constructor(private readonly client: RawClient) {
@@ -121,6 +126,10 @@ export class IoredisLink implements Link {
     return this.client.status === 'ready';
   }
 
+  get isQuiet(): boolean {
+    return !this.isCluster && this.client._autoPipelines.size === 0 && this.client._runningAutoPipelines.size === 0;
+  }
+
   get db(): number {
     return this.client.condition?.select ?? this.client.options.db ?? 0;
   }
@@ -128,6 +137,8 @@ export class IoredisLink implements Link {
   run(script: ScriptName, db: number, payload: Payload, onLostScript?: () => void): Promise<Reply> {
     const command = this.command(script, onLostScript);
     this.fill(command, payload, script);
+    const { stream, commandQueue } = this.client;
+    if (stream && commandQueue?.length && !this.autoPipelines) this.coalescer.beforeWrite(stream);
     return this.send(this.client, db, command);
   }
 
@@ -248,8 +259,8 @@ export interface Seat {
   readonly db: number;
   /** The index of its outcome in what `exec` gives. */
   readonly outcome: number;
-  /** For a transaction within a pipeline, its index in the reply to that EXEC. */
-  readonly nested?: number;
+  /** In a transaction within a pipeline, that outcome is QUEUED, and the reply is this item of the outcome of EXEC. */
+  readonly nested?: { readonly exec: number; readonly item: number };
 }
 
 /** A `pipeline()` or a `multi()`, as far as the plugin needs to see and steer it. */
@@ -280,8 +291,6 @@ export class PipelineHandle {
   }
 
   add(command: RawCommand): void {
-    // A script's reply is always an array, so a lone string is QUEUED.
-    command.transformReply = (reply) => (Buffer.isBuffer(reply) ? reply.toString() : reply);
     this.pipeline.sendCommand(command);
   }
 
@@ -295,7 +304,7 @@ export class PipelineHandle {
       else if (command.name === 'exec') open = undefined;
       else if (this.isTransaction) seats.set(command, { db, outcome: at - 1 });
       else if (command.name === 'multi') open = { multi: at, exec: indexOfExec(queue, at) };
-      else seats.set(command, open ? { db, outcome: open.exec, nested: at - open.multi - 1 } : { db, outcome: at });
+      else seats.set(command, { db, outcome: at, nested: open && { exec: open.exec, item: at - open.multi - 1 } });
     });
     return seats;
   }

@@ -92,7 +92,7 @@ function commandMethod(command: Command, binary: boolean) {
           session.end();
         },
         (error) => {
-          reject(error as Error);
+          reject(error);
           session.end();
         },
       );

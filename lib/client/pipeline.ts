@@ -4,7 +4,7 @@ import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import { isLostScript, isMoving, slotMoving } from '../server/failures';
 import type { Reply } from '../server/link';
-import { after, type Turn } from '../server/order';
+import { after, Turn } from '../server/order';
 import { Patience } from '../server/retry';
 import { popCallback, withCallback } from './callbacks';
 import { type Outcome, PipelineHandle, type RawCommand, type RawPipeline, type Seat } from './internals';
@@ -22,9 +22,7 @@ function wasTurnedAway(error: unknown): boolean {
 }
 
 /** The pack calls of one pipeline. They are queued empty, and filled at `exec`, when their namespaces are open. */
-class PackedPipeline implements Turn {
-  hashes: number[] = [];
-  followers: Turn['followers'];
+class PackedPipeline extends Turn {
   private readonly steps: PipelineStep[] = [];
   private readonly handle: PipelineHandle;
   private seats = new Map<RawCommand, Seat>();
@@ -33,6 +31,7 @@ class PackedPipeline implements Turn {
     private readonly session: ClientSession,
     pipeline: RawPipeline,
   ) {
+    super();
     this.handle = new PipelineHandle(pipeline, (callback) => withCallback(this.exec(), callback));
   }
 
@@ -147,9 +146,9 @@ class PackedPipeline implements Turn {
   /** What the server answered to a step, or undefined if WATCH discarded its transaction. */
   private replyTo(step: PipelineStep, outcomes: Outcomes): Reply | undefined {
     const seat = this.seats.get(step.command);
-    const [error, value] = (seat && outcomes?.[seat.outcome]) ?? [];
+    const [error, value] = (seat && outcomes?.[seat.nested?.exec ?? seat.outcome]) ?? [];
     if (error) return error;
-    return (seat?.nested === undefined ? value : (value as Reply[] | null)?.[seat.nested]) as Reply | undefined;
+    return (seat?.nested ? (value as Reply[] | null)?.[seat.nested.item] : value) as Reply | undefined;
   }
 
   private async finish(outcomes: Outcomes): Promise<Outcomes> {
@@ -162,9 +161,13 @@ class PackedPipeline implements Turn {
       const seat = this.seats.get(step.command);
       if (!seat || !outcomes) continue;
       const outcome = await step.outcome();
-      const transaction = outcomes[seat.outcome]?.[1];
-      if (seat.nested === undefined) outcomes[seat.outcome] = outcome;
-      else if (Array.isArray(transaction)) transaction[seat.nested] = outcome[0] ?? outcome[1];
+      const transaction = seat.nested && outcomes[seat.nested.exec]?.[1];
+      if (!seat.nested) {
+        outcomes[seat.outcome] = outcome;
+      } else if (Array.isArray(transaction)) {
+        outcomes[seat.outcome] = [null, 'QUEUED'];
+        transaction[seat.nested.item] = outcome[0] ?? outcome[1];
+      }
     }
     return outcomes;
   }

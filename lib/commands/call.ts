@@ -5,7 +5,7 @@ import { scratchName } from '../format/names';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import type { Session } from '../namespace/session';
-import { Effect, type Operation, type Receiver } from '../server/batch';
+import { Effect, Operation, type Receiver } from '../server/batch';
 import { entryTooLong, translate } from '../server/failures';
 import type { Reply } from '../server/link';
 import type { Reader, Request, Step } from './request';
@@ -47,8 +47,8 @@ function checkLengths(layout: Layout, field: Data, value: Data): void {
 
 /** One call of a command, from its request to its result. */
 export class Call<T = unknown> implements Receiver {
-  private replies: Reply[] = [];
-  private left = 0;
+  private readonly replies: Reply[];
+  private left: number;
   private failure: Error | undefined;
   private layout!: Layout;
 
@@ -58,7 +58,10 @@ export class Call<T = unknown> implements Receiver {
     private readonly binary: boolean,
     private readonly resolve: (result: T) => void,
     readonly reject: (error: unknown) => void,
-  ) {}
+  ) {
+    this.left = request.steps.length;
+    this.replies = new Array<Reply>(this.left);
+  }
 
   get stores(): boolean {
     return (this.request.effect & Effect.store) !== 0;
@@ -66,8 +69,6 @@ export class Call<T = unknown> implements Receiver {
 
   plan(layout: Layout): Operation[] {
     this.layout = layout;
-    this.left = this.request.steps.length;
-    this.replies = new Array<Reply>(this.left);
     return this.request.steps.map((step, index) => this.operation(step, index));
   }
 
@@ -95,21 +96,11 @@ export class Call<T = unknown> implements Receiver {
     const field = codec.encodeKey(step.key);
     const value = step.value === undefined ? (step.stored ?? '') : codec.encodeValue(step.value);
     if (!manifest.grow && letter === 's' && this.left > 1) checkLengths(this.layout, field, value);
-    const counts = letter === 'I' || letter === 'F';
-    return {
-      letter,
-      bucket,
-      slot: site.link.isCluster ? (site.names.tag ?? bucket) : '',
-      hash,
-      args:
-        letter < 'a' ? [field, value, step.flags ?? '', step.operand ?? ''] : letter === 's' ? [field, value] : [field],
-      bytes: field.length + value.length,
-      effect: this.request.effect,
-      // With grow: false, a script touches no key that it has not declared.
-      declares: step.declares ?? (counts && !manifest.grow ? scratchName(bucket) : undefined),
-      receiver: this,
-      index,
-    };
+    const slot = site.link.isCluster ? (site.names.tag ?? bucket) : '';
+    // With grow: false, a script touches no key that it has not declared.
+    const declares =
+      step.declares ?? (!manifest.grow && (letter === 'I' || letter === 'F') ? scratchName(bucket) : undefined);
+    return new Operation(step, bucket, slot, hash, field, value, this.request.effect, declares, this, index);
   }
 }
 

@@ -2,13 +2,10 @@ import { replyError } from '../errors';
 import type { Data } from '../format/data';
 import { Effect } from '../server/batch';
 import { INT64_MIN, integer, soleKey, text } from './arguments';
-import { type Command, firstInteger, firstValue, type Request } from './request';
+import { type Command, firstInteger, firstValue, type Request, OneKey } from './request';
 
-const add = (key: Data, amount: bigint): Request => ({
-  steps: [{ letter: 'I', key, operand: String(amount) }],
-  effect: Effect.store,
-  reply: firstInteger,
-});
+const add = (key: Data, amount: bigint): Request =>
+  new OneKey(Effect.store, firstInteger, 'I', key, undefined, undefined, String(amount));
 
 export const incr: Command = (args) => add(soleKey('incr', args), 1n);
 
@@ -23,8 +20,5 @@ export const decrby: Command = (args) => {
   return add(key, -amount);
 };
 
-export const incrbyfloat: Command = (args) => ({
-  steps: [{ letter: 'F', key: soleKey('incrbyfloat', args, 2), operand: text(args[1]) }],
-  effect: Effect.store,
-  reply: firstValue,
-});
+export const incrbyfloat: Command = (args) =>
+  new OneKey(Effect.store, firstValue, 'F', soleKey('incrbyfloat', args, 2), undefined, undefined, text(args[1]));

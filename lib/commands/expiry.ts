@@ -2,7 +2,7 @@ import { replyError } from '../errors';
 import { toKey } from '../format/data';
 import { Effect } from '../server/batch';
 import { rest, soleKey, text, type TimeUnit, when, word, wrongArity } from './arguments';
-import { type Command, firstInteger } from './request';
+import { type Command, firstInteger, type Request, OneKey } from './request';
 import { effectOf } from './strings';
 
 const CONDITIONS = new Map([
@@ -33,11 +33,15 @@ const expireIn =
     if (args.length < 2) throw wrongArity(command);
     const conditions = parseConditions(rest(args, 2));
     const deadline = when(command, unit, args[1], false);
-    return {
-      steps: [{ letter: 'X', key, flags: conditions + deadline.flag, operand: deadline.milliseconds }],
-      effect: effectOf(deadline),
-      reply: firstInteger,
-    };
+    return new OneKey(
+      effectOf(deadline),
+      firstInteger,
+      'X',
+      key,
+      undefined,
+      conditions + deadline.flag,
+      deadline.milliseconds,
+    );
   };
 
 export const expire = expireIn('expire', 'EX');
@@ -45,23 +49,13 @@ export const pexpire = expireIn('pexpire', 'PX');
 export const expireat = expireIn('expireat', 'EXAT');
 export const pexpireat = expireIn('pexpireat', 'PXAT');
 
-export const persist: Command = (args) => ({
-  steps: [{ letter: 'X', key: soleKey('persist', args) }],
-  effect: Effect.store,
-  reply: firstInteger,
-});
+export const persist: Command = (args) => new OneKey(Effect.store, firstInteger, 'X', soleKey('persist', args));
 
-export const pttl: Command = (args) => ({
-  steps: [{ letter: 't', key: soleKey('pttl', args) }],
-  effect: Effect.read,
-  reply: firstInteger,
-});
+export const pttl: Command = (args) => new OneKey(Effect.read, firstInteger, 't', soleKey('pttl', args));
 
-export const ttl: Command = (args) => ({
-  steps: [{ letter: 't', key: soleKey('ttl', args) }],
-  effect: Effect.read,
-  reply(replies, read) {
-    const milliseconds = Number(replies[0]);
-    return read.integer(milliseconds < 0 ? milliseconds : Math.round(milliseconds / 1000));
-  },
-});
+const inSeconds: Request['reply'] = (replies, read) => {
+  const milliseconds = Number(replies[0]);
+  return read.integer(milliseconds < 0 ? milliseconds : Math.round(milliseconds / 1000));
+};
+
+export const ttl: Command = (args) => new OneKey(Effect.read, inSeconds, 't', soleKey('ttl', args));

@@ -1,6 +1,7 @@
 import type { Data } from '../format/data';
 import type { Effect } from '../server/batch';
 import type { Reply } from '../server/link';
+import { listOf } from '../server/young';
 
 /** One operation on one key, before the namespace's layout is known. See lua/includes/operations.lua. */
 export interface Step {
@@ -28,6 +29,21 @@ export interface Request<T = unknown> {
   readonly effect: Effect;
   /** Takes one reply per step, none of them an error. */
   readonly reply: (replies: readonly Reply[], read: Reader) => T;
+}
+
+/** A request of one step, which is the request itself. A class, for the reason given at `listOf`. */
+export class OneKey implements Request, Step {
+  readonly steps: readonly Step[] = listOf(this);
+
+  constructor(
+    readonly effect: Effect,
+    readonly reply: Request['reply'],
+    readonly letter: string,
+    readonly key: Data,
+    readonly value?: Data,
+    readonly flags?: string,
+    readonly operand?: string,
+  ) {}
 }
 
 /** A command, from which its client, pipeline, Buffer and callback forms are made. Takes the arguments after the namespace. */

@@ -1,7 +1,7 @@
 import { toKey, toValue } from '../format/data';
 import { Effect } from '../server/batch';
 import { isTimeUnit, rest, soleKey, syntaxError, type TimeUnit, when, type When, word } from './arguments';
-import { type Command, firstValue, type Request } from './request';
+import { type Command, firstValue, type Request, OneKey } from './request';
 
 /** The options of SET or GETEX. Each may repeat, but not stand beside its opposite. */
 interface Options {
@@ -38,16 +38,12 @@ export const effectOf = (deadline: When | undefined) => (deadline?.mayHavePassed
 
 const okOrNull: Request['reply'] = (replies) => (replies[0] === null ? null : 'OK');
 
-export const get: Command = (args) => ({
-  steps: [{ letter: 'g', key: soleKey('get', args) }],
-  effect: Effect.read,
-  reply: firstValue,
-});
+export const get: Command = (args) => new OneKey(Effect.read, firstValue, 'g', soleKey('get', args));
 
 export const set: Command = (args) => {
   const key = toKey(args[0]);
   const value = toValue(args[1]);
-  if (args.length === 2) return { steps: [{ letter: 's', key, value }], effect: Effect.store, reply: okOrNull };
+  if (args.length === 2) return new OneKey(Effect.store, okOrNull, 's', key, value);
 
   const options = parseOptions(rest(args, 2), ['NX', 'XX', 'GET', 'KEEPTTL']);
   const deadline = deadlineOf('set', options);
@@ -55,18 +51,18 @@ export const set: Command = (args) => {
     (options.condition === undefined ? '' : options.condition === 'NX' ? 'n' : 'x') +
     (options.get ? 'g' : '') +
     (options.lifetime === 'KEEPTTL' ? 'k' : (deadline?.flag ?? ''));
-  return {
-    steps: [{ letter: 'S', key, value, flags, operand: deadline?.milliseconds }],
-    effect: effectOf(deadline),
-    reply: options.get ? firstValue : okOrNull,
-  };
+  return new OneKey(
+    effectOf(deadline),
+    options.get ? firstValue : okOrNull,
+    'S',
+    key,
+    value,
+    flags,
+    deadline?.milliseconds,
+  );
 };
 
-export const getdel: Command = (args) => ({
-  steps: [{ letter: 'r', key: soleKey('getdel', args) }],
-  effect: Effect.remove,
-  reply: firstValue,
-});
+export const getdel: Command = (args) => new OneKey(Effect.remove, firstValue, 'r', soleKey('getdel', args));
 
 export const getex: Command = (args) => {
   const key = toKey(args[0]);
@@ -74,14 +70,21 @@ export const getex: Command = (args) => {
   if (!options.lifetime) return get([key]);
   try {
     const deadline = deadlineOf('getex', options);
-    const step = { letter: 'X', key, flags: `g${deadline?.flag ?? ''}`, operand: deadline?.milliseconds };
-    return { steps: [step], effect: effectOf(deadline), reply: firstValue };
+    return new OneKey(
+      effectOf(deadline),
+      firstValue,
+      'X',
+      key,
+      undefined,
+      `g${deadline?.flag ?? ''}`,
+      deadline?.milliseconds,
+    );
   } catch (error) {
     // Redis looks at the time only once it has found the key.
     const reply: Request['reply'] = (replies) => {
       if (replies[0] === null) return null;
       throw error;
     };
-    return { ...get([key]), reply };
+    return new OneKey(Effect.read, reply, 'g', key);
   }
 };

@@ -1,6 +1,7 @@
 import type { Data } from '../format/data';
-import type { Payload, Reply, Ticket } from './link';
-import type { Turn } from './order';
+import type { Payload, Reply } from './link';
+import { Turn } from './order';
+import { listOf } from './young';
 
 /** A bulk call is atomic up to this many keys and bytes. They also bound how long one script holds the server. */
 export const BATCH_OPERATIONS = 256;
@@ -25,34 +26,49 @@ export interface Receiver {
   accept(index: number, reply: Reply): void;
 }
 
-/** One step of the entries script, on one key. */
-export interface Operation {
+/** What an operation sends beside its key and value. */
+export interface Instruction {
   readonly letter: string;
-  readonly bucket: string;
-  /** Equal for buckets that are sure to be in one slot. */
-  readonly slot: string;
-  /** The key's hash, by which calls on one key are kept in order. */
-  readonly hash: number;
-  readonly args: readonly Data[];
-  readonly bytes: number;
-  readonly effect: Effect;
-  /** A further name that the script may touch. */
-  readonly declares: Data | undefined;
-  readonly receiver: Receiver;
-  readonly index: number;
+  readonly flags?: Data;
+  readonly operand?: Data;
 }
 
-export function payloadOf(operations: readonly Operation[], route: Route, whole: boolean): Payload {
-  const [flags, entries, bytes] = route.settings;
-  const keys: Data[] = [];
+/** One step of the entries script, on one key. */
+export class Operation {
+  constructor(
+    readonly instruction: Instruction,
+    readonly bucket: string,
+    /** Equal for buckets that are sure to be in one slot. */
+    readonly slot: string,
+    /** The key's hash, by which calls on one key are kept in order. */
+    readonly hash: number,
+    readonly field: Data,
+    readonly value: Data,
+    readonly effect: Effect,
+    /** A further name that the script may touch. */
+    readonly declares: Data | undefined,
+    readonly receiver: Receiver,
+    readonly index: number,
+  ) {}
+
+  get bytes(): number {
+    return this.field.length + this.value.length;
+  }
+}
+
+export function payloadOf(operations: readonly Operation[], { settings }: Route, whole: boolean): Payload {
+  const keys = listOf<Data>();
   const declared: Data[] = [];
-  const args: Data[] = [whole ? `w${flags}` : flags, entries, bytes, ''];
+  const args: Data[] = [whole ? `w${settings[0]}` : settings[0], settings[1], settings[2], ''];
   let letters = '';
-  for (const operation of operations) {
-    letters += operation.letter;
-    keys.push(operation.bucket);
-    if (operation.declares !== undefined) declared.push(operation.declares);
-    for (const arg of operation.args) args.push(arg);
+  for (const { instruction, bucket, field, value, declares } of operations) {
+    const { letter } = instruction;
+    letters += letter;
+    keys.push(bucket);
+    if (declares !== undefined) declared.push(declares);
+    if (letter < 'a') args.push(field, value, instruction.flags ?? '', instruction.operand ?? '');
+    else if (letter === 's') args.push(field, value);
+    else args.push(field);
   }
   args[3] = letters;
   return { keys: declared.length > 0 ? keys.concat(declared) : keys, args };
@@ -62,13 +78,12 @@ export function payloadOf(operations: readonly Operation[], route: Route, whole:
 export const NO_OPERATIONS: Payload = { keys: [], args: ['', '0', '0', ''] };
 
 /** The operations of one script call. */
-export class Batch implements Turn {
-  operations: Operation[] = [];
-  hashes: number[] = [];
-  followers: Turn['followers'];
-  /** `held` back by us, `queued` in an auto-pipeline, or `sent`. */
+export class Batch extends Turn {
+  operations = listOf<Operation>();
+  /** `held` back by us, `queued` to leave with this tick's commands, or `sent`. */
   state: 'held' | 'queued' | 'sent' = 'held';
-  ticket: Ticket | undefined;
+  /** Whether a `queued` batch is still the last in line. */
+  isLast: (() => boolean) | undefined;
   /** Set when the call ahead of this one has already waited out the slot. */
   impatient = false;
   private bytes = 0;
@@ -79,7 +94,9 @@ export class Batch implements Turn {
     readonly slot: string,
     /** A part of a bulk call, which applies whole and shares its script with no other. */
     readonly whole: boolean,
-  ) {}
+  ) {
+    super();
+  }
 
   hasRoom(operation: Operation): boolean {
     return this.operations.length < BATCH_OPERATIONS && this.bytes + operation.bytes <= BATCH_BYTES;
@@ -92,7 +109,11 @@ export class Batch implements Turn {
     if (this.whole || this.slot !== operation.slot || this.route.id !== route.id || !this.hasRoom(operation)) {
       return false;
     }
-    return this.state === 'held' || (this.state === 'queued' && this.ticket?.isOpen() === true);
+    return this.state === 'held' || (this.state === 'queued' && this.isLast?.() === true);
+  }
+
+  payload(): Payload {
+    return payloadOf(this.operations, this.route, this.whole);
   }
 
   add(operation: Operation): void {

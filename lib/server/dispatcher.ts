@@ -1,8 +1,9 @@
-import { Batch, NO_OPERATIONS, type Operation, payloadOf, type Route } from './batch';
+import { Batch, NO_OPERATIONS, type Operation, type Route } from './batch';
 import { isLostScript, isMoving, isScattered, translate } from './failures';
 import { CLUSTER_CONCURRENCY } from './fan-out';
+import { Gatherer } from './gatherer';
 import type { Link, Payload, Reply } from './link';
-import { after, KeyOrder, type Turn } from './order';
+import { after, ConnectionOrder, KeyOrder, type Order, type Turn } from './order';
 import { Patience } from './retry';
 
 /**
@@ -13,31 +14,33 @@ import { Patience } from './retry';
  * a batch waits for the reply to earlier batches on its keys. The price: a native command can pass it.
  */
 export class Dispatcher {
-  readonly order = new KeyOrder();
+  readonly order: Order;
   /** Per slot, the batch that the next call may join. */
-  private readonly open = new Map<string, Batch>();
+  private readonly open = new Map<string, Batch | undefined>();
+  private readonly gatherer = new Gatherer((batch) => this.send(batch, undefined, this.seal(batch)));
+  private readonly isQuiet = () => this.link.isQuiet;
   private resending = 0;
-  private heldForResend: Batch[] = [];
+  private readonly heldForResend: Batch[] = [];
 
-  constructor(private readonly link: Link) {}
+  constructor(private readonly link: Link) {
+    this.order = link.isCluster ? new KeyOrder() : new ConnectionOrder();
+  }
 
   sendOne(operation: Operation, route: Route): void {
-    const earlier = this.link.isCluster ? this.order.holder(operation.hash) : undefined;
+    const earlier = this.order.blocker(operation.hash);
     const candidate = earlier ?? this.open.get(operation.slot);
-    if (candidate instanceof Batch && candidate.accepts(operation, route)) {
-      candidate.add(operation);
-      this.order.claim(candidate, operation.hash);
-      return;
-    }
-    const batch = new Batch(route, operation.slot, false);
+    const joins = candidate instanceof Batch && candidate.accepts(operation, route);
+    const batch = joins ? candidate : new Batch(route, operation.slot, false);
     batch.add(operation);
     this.order.claim(batch, operation.hash);
-    if (earlier) {
+    if (joins) {
+      this.gatherer.grew(batch);
+    } else if (earlier) {
       this.launchAfter(batch, new Set([earlier]));
-      return;
+    } else {
+      if (this.link.autoPipelines) this.open.set(batch.slot, batch);
+      this.launch(batch);
     }
-    if (this.link.autoPipelines) this.open.set(batch.slot, batch);
-    this.launch(batch);
   }
 
   /** Sends a bulk call in bounded batches, each within one slot. */
@@ -54,7 +57,7 @@ export class Dispatcher {
       batch.add(operation);
     }
     batches.forEach((batch, i) => {
-      this.open.delete(batch.slot);
+      if (this.link.autoPipelines) this.open.set(batch.slot, undefined);
       const earlier = this.link.isCluster ? this.order.holders(batch.operations) : new Set<Turn>();
       const ahead = this.link.isCluster ? batches[i - CLUSTER_CONCURRENCY] : undefined;
       if (ahead) earlier.add(ahead);
@@ -81,26 +84,38 @@ export class Dispatcher {
     const first = batch.operations[0];
     if (this.resending > 0) {
       this.heldForResend.push(batch);
-    } else if (first && this.link.autoPipelines) {
+    } else if (!first || !this.link.autoPipelines) {
+      this.send(batch);
+    } else if (!this.link.isQuiet) {
       batch.state = 'queued';
       this.await(batch, undefined, (onLostScript) => {
-        batch.ticket = this.link.enqueue(first.bucket, () => this.seal(batch), onLostScript);
-        return batch.ticket.reply;
+        const { reply, isOpen } = this.link.enqueue(first.bucket, () => this.seal(batch), onLostScript);
+        batch.isLast = isOpen;
+        return reply;
       });
-    } else {
+    } else if (batch.whole) {
+      this.gatherer.flush();
       this.send(batch);
+    } else {
+      batch.state = 'queued';
+      batch.isLast = this.isQuiet;
+      this.gatherer.hold(batch);
     }
   }
 
-  /** SELECT passes an open auto-pipeline. A batch that it passed leaves empty, and is sent again to its database. */
+  /**
+   * What a queued batch leaves with. If a SELECT has passed it, or it would pass a batch that has
+   * yet to be resent, it leaves empty, and is sent in earnest when that is answered.
+   */
   private seal(batch: Batch): Payload {
     batch.state = 'sent';
-    return batch.route.db === this.link.db ? payloadOf(batch.operations, batch.route, batch.whole) : NO_OPERATIONS;
+    if (this.resending === 0 && batch.route.db === this.link.db) return batch.payload();
+    this.holdNewer(batch);
+    return NO_OPERATIONS;
   }
 
-  private send(batch: Batch, patience?: Patience): void {
+  private send(batch: Batch, patience?: Patience, payload = batch.payload()): void {
     batch.state = 'sent';
-    const payload = payloadOf(batch.operations, batch.route, batch.whole);
     this.await(batch, patience, (onLostScript) => this.link.run('entries', batch.route.db, payload, onLostScript));
   }
 
@@ -112,12 +127,11 @@ export class Dispatcher {
     let resent = false;
     const onLostScript = () => {
       resent = true;
-      this.resendLost(batch);
+      this.holdNewer(batch);
+      this.send(batch);
     };
     attempt(this.link.isCluster ? undefined : onLostScript).then(
-      (replies) => {
-        this.receive(batch, replies as Reply[], patience);
-      },
+      (reply) => this.receive(batch, Array.isArray(reply) ? reply : [reply], patience),
       (error: unknown) => {
         if (!resent) this.recover(batch, error, patience);
       },
@@ -125,19 +139,15 @@ export class Dispatcher {
   }
 
   /** Replies come in order, so once this batch is answered, every batch that was behind it has been resent too. */
-  private resendLost(batch: Batch): void {
+  private holdNewer(batch: Batch): void {
     this.resending++;
-    after(new Set([batch]), () => {
-      if (--this.resending > 0) return;
-      const held = this.heldForResend;
-      this.heldForResend = [];
-      for (const next of held) this.launch(next);
+    batch.onRelease(() => {
+      if (--this.resending === 0) for (const next of this.heldForResend.splice(0)) this.launch(next);
     });
-    this.send(batch);
   }
 
   private receive(batch: Batch, replies: Reply[], patience: Patience | undefined): void {
-    const last = replies.at(-1);
+    const last = replies[replies.length - 1];
     const refusal = last instanceof Error && isMoving(last) ? last : undefined;
     const answered = refusal ? replies.length - 1 : replies.length;
     for (let i = 0; i < answered; i++) {
@@ -160,11 +170,9 @@ export class Dispatcher {
     } else if (this.link.isCluster && isMoving(error)) {
       const waiting = patience ?? new Patience(batch.impatient ? 0 : batch.route.reshardTimeout);
       // An auto-pipeline may not follow redirects, so that first refusal costs no patience.
-      const pause = patience || !batch.ticket ? waiting.wait(error) : Promise.resolve();
+      const pause = patience || !batch.isLast ? waiting.wait(error) : Promise.resolve();
       pause.then(
-        () => {
-          this.send(batch, waiting);
-        },
+        () => this.send(batch, waiting),
         (timeout: unknown) => {
           batch.impatient = true;
           this.fail(batch, timeout);
@@ -183,7 +191,7 @@ export class Dispatcher {
 
   private finish(batch: Batch): void {
     batch.state = 'sent';
-    if (this.open.get(batch.slot) === batch) this.open.delete(batch.slot);
+    if (this.open.get(batch.slot) === batch) this.open.set(batch.slot, undefined);
     this.order.release(batch);
   }
 }

@@ -16,7 +16,7 @@ export interface Payload {
 export interface Ticket {
   readonly reply: Promise<Reply>;
   /** Whether an operation added to it now would still be in order with the application's own commands. */
-  isOpen(): boolean;
+  readonly isOpen: () => boolean;
 }
 
 /** One server, for the commands that no key routes. */
@@ -29,6 +29,8 @@ export interface Link {
   readonly stringNumbers: boolean;
   readonly autoPipelines: boolean;
   readonly isReady: boolean;
+  /** Whether this is one connection, with no auto-pipeline collecting or running. */
+  readonly isQuiet: boolean;
   /** The database that a command sent now would reach. */
   readonly db: number;
 

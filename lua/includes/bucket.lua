@@ -1,5 +1,6 @@
 -- A bucket as a table: its `name`, and if it has grown its `leaves`, `overflow` and `deadlines`.
 local Header = require('header')
+local leafIndex = require('leaf_index')
 
 local Bucket = {}
 
@@ -33,7 +34,7 @@ function Bucket.leafOf(bucket, field)
   if not bucket.leaves then
     return bucket.name
   end
-  return Header.leafName(bucket.name, Header.leafIndex(bucket.leaves, field))
+  return Header.leafName(bucket.name, leafIndex(bucket.leaves, field))
 end
 
 return Bucket

@@ -5,6 +5,7 @@ local Expiry = require('expiry')
 local Guard = require('guard')
 local Hash = require('hash')
 local Header = require('header')
+local leafIndex = require('leaf_index')
 local settings = require('settings')
 
 local Growth = {}
@@ -53,7 +54,7 @@ local function spread(bucket, count)
   end
   local items = redis.call('HGETALL', bucket.name)
   for i = 1, #items, 2 do
-    local share = shares[Header.leafIndex(leaves, items[i])]
+    local share = shares[leafIndex(leaves, items[i])]
     local size = #share
     share[size + 1], share[size + 2] = items[i], items[i + 1]
   end
@@ -93,7 +94,7 @@ function Growth.split(bucket)
     local fields, kept = {}, {}
     for i = 1, #items, 2 do
       local field = items[i]
-      if Header.leafIndex(added + 1, field) == added then
+      if leafIndex(added + 1, field) == added then
         moving[size + 1], moving[size + 2], size = field, items[i + 1], size + 2
         fields[#fields + 1] = field
       elseif bucket.deadlines then

@@ -1,4 +1,5 @@
--- The string that stands in for a grown bucket, and the way from it to a field's leaf.
+-- The string that stands in for a grown bucket, and the names of its leaves.
+-- For speed, entries.lua reads a header and names a leaf by itself.
 local Header = {}
 
 local LAYOUT, SIZE, MAGIC, VERSION = '>c4BBI4', 10, '\255PKH', 1
@@ -24,14 +25,6 @@ function Header.write(name, leaves, flags)
   local header = struct.pack(LAYOUT, MAGIC, VERSION, flags, leaves)
   redis.call('SET', name, header)
   Header.rewritten[name] = header
-end
-
--- Linear hashing: one more leaf takes its fields from exactly one older leaf.
-function Header.leafIndex(leaves, field)
-  local _, bits = math.frexp(leaves)
-  local span = 2 ^ bits
-  local index = tonumber(string.sub(redis.sha1hex(field), 1, 8), 16) % span
-  return index < leaves and index or index - span / 2
 end
 
 -- The braces keep the name in the bucket's Cluster slot.

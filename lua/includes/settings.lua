@@ -1,5 +1,5 @@
 -- The first three arguments of every script that touches buckets:
---   ARGV[1]  flags: w (first) = apply whole or not at all, c = on a Cluster, g = buckets may grow
+--   ARGV[1]  flags, in this order: w = apply whole or not at all, c = on a Cluster, g = buckets may grow
 --   ARGV[2]  most fields in a listpack
 --   ARGV[3]  most bytes in one field or value of a listpack
 local flags, maxEntries, maxBytes = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])

@@ -218,6 +218,27 @@ describe('one connection', () => {
     expect(results.map(([, value]) => value)).toEqual(['zero', 'OK', ['one', 'one']]);
   });
 
+  test.each([false, true])(
+    'keeps order under a steady load, native commands and SCRIPT FLUSH (merged: %s)',
+    async (enableAutoPipelining) => {
+      const redis = servers.connect({ enableAutoPipelining });
+      await redis.packDefine('n', { buckets: 1 });
+      const work = (withNatives) =>
+        range(64).map(async (worker) => {
+          for (const round of range(40)) {
+            if (!withNatives && worker === 20 && round % 10 === 9) redis.script('FLUSH');
+            const calls = [redis.packSet('n', worker, 'first'), redis.packSet('n', worker, round)];
+            calls.push(
+              withNatives && (worker + round) % 50 === 0 ? redis.hget('n:0', worker) : redis.packGet('n', worker),
+            );
+            expect(await Promise.all(calls)).toEqual(['OK', 'OK', `${round}`]);
+          }
+        });
+      await Promise.all(work(true));
+      await Promise.all(work(false));
+    },
+  );
+
   test('refuses multi({ pipeline: false }), and queues nothing', async () => {
     const redis = servers.connect();
     await redis.packSet('n', 'a', 1);
