@@ -7,6 +7,9 @@ import { listOf } from './young';
 export const BATCH_OPERATIONS = 256;
 export const BATCH_BYTES = 256 * 1024;
 
+/** A longer bulk write is not atomic anyway. Each of its writes may grow a bucket, so it goes in shorter scripts. */
+export const LONG_WRITE_OPERATIONS = 64;
+
 /** What an operation may do, as bits. */
 export const Effect = { read: 0, store: 1, remove: 2, either: 3 } as const;
 export type Effect = (typeof Effect)[keyof typeof Effect];
@@ -98,8 +101,8 @@ export class Batch extends Turn {
     super();
   }
 
-  hasRoom(operation: Operation): boolean {
-    return this.operations.length < BATCH_OPERATIONS && this.bytes + operation.bytes <= BATCH_BYTES;
+  hasRoom(operation: Operation, most = BATCH_OPERATIONS): boolean {
+    return this.operations.length < most && this.bytes + operation.bytes <= BATCH_BYTES;
   }
 
   /** Whether another call's operation may join now. */

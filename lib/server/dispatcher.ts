@@ -1,4 +1,12 @@
-import { Batch, NO_OPERATIONS, type Operation, type Route } from './batch';
+import {
+  Batch,
+  BATCH_OPERATIONS,
+  Effect,
+  LONG_WRITE_OPERATIONS,
+  NO_OPERATIONS,
+  type Operation,
+  type Route,
+} from './batch';
 import { isLostScript, isMoving, isScattered, translate } from './failures';
 import { CLUSTER_CONCURRENCY } from './fan-out';
 import { Gatherer } from './gatherer';
@@ -48,8 +56,9 @@ export class Dispatcher {
     const batches: Batch[] = [];
     const filling = new Map<string, Batch>();
     for (const operation of operations) {
+      const isLongWrite = operations.length > BATCH_OPERATIONS && operation.effect & Effect.store;
       let batch = filling.get(operation.slot);
-      if (!batch?.hasRoom(operation)) {
+      if (!batch?.hasRoom(operation, isLongWrite ? LONG_WRITE_OPERATIONS : BATCH_OPERATIONS)) {
         batch = new Batch(route, operation.slot, true);
         filling.set(operation.slot, batch);
         batches.push(batch);

@@ -20,17 +20,18 @@ end
 
 -- Deletes a hash's expired entries. Returns the live field-value pairs, and how many it deleted.
 function Expiry.purge(hash)
-  local items, now = redis.call('HGETALL', hash), Deadline.now()
-  local live, size, expired = {}, 0, {}
-  for i = 1, #items, 2 do
-    if (Deadline.of(items[i + 1]) or FOREVER) < now then
+  local items, now, deadlineOf = redis.call('HGETALL', hash), Deadline.now(), Deadline.of
+  local size, expired = #items, {}
+  for i = size - 1, 1, -2 do
+    if (deadlineOf(items[i + 1]) or FOREVER) < now then
       expired[#expired + 1] = items[i]
-    else
-      live[size + 1], live[size + 2], size = items[i], items[i + 1], size + 2
+      -- The last pair fills the gap, which spares building a second list.
+      items[i], items[i + 1] = items[size - 1], items[size]
+      items[size - 1], items[size], size = nil, nil, size - 2
     end
   end
   Hash.each('HDEL', hash, expired)
-  return live, #expired
+  return items, #expired
 end
 
 -- Makes a hash last as long as the entry just written to it. `alone` says that it holds no other.
@@ -69,12 +70,12 @@ function Expiry.release(hash, deadline)
   Expiry.retime(hash, (Expiry.purge(hash)))
 end
 
--- Purges on about 8 of every `count` writes, which holds the expired share of a hash near one
--- in eight at a constant price per write. The count starts at the clock's microseconds.
+-- Purges on about 4 of every `count` writes, which holds the expired share of a hash near one
+-- in five at a constant price per write. The count starts at the clock's microseconds.
 local writes
 function Expiry.purgeNowAndThen(hash, count)
   writes = (writes or redis.call('TIME')[2]) + 1
-  if writes % math.max(3, math.ceil(count / 8)) == 0 then
+  if writes % math.max(3, math.ceil(count / 4)) == 0 then
     Expiry.purge(hash)
   end
 end

@@ -11,7 +11,7 @@ const FULL = {
   servers: ['redis-7.0', 'redis-8.8', 'valkey-9.1'],
   keys: 200_000,
   million: 1_000_000,
-  lifetime: 6000,
+  lifetime: 10_000,
   brief: { rounds: 5, milliseconds: 80 },
   thorough: { rounds: 9, milliseconds: 200 },
 };

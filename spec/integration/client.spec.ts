@@ -189,6 +189,13 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
   });
 
+  test('sends a bulk call of up to 256 keys as one script', async () => {
+    const redis = servers.connect();
+    await redis.packDefine('{t}n');
+    expect(await servers.scriptsDuring(() => redis.packMset('{t}n', pairs(256)))).toBe(1);
+    expect(await servers.scriptsDuring(() => redis.packMset('{t}n', pairs(257)))).toBe(5);
+  });
+
   test('takes one script per call on an open namespace', async () => {
     const redis = servers.connect();
     await redis.packDefine('n');
