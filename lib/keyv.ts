@@ -20,7 +20,6 @@ export class KeyvPackhash extends EventEmitter {
   private readonly ownClient: Redis | undefined;
   private readonly prefix: string;
   private readonly options: PackOptions;
-  private hinted: string | undefined;
 
   /** Takes an ioredis client, or a URL to connect to. */
   constructor(client: PackClient | string, { prefix = 'packhash', ...options }: KeyvPackhashOptions = {}) {
@@ -77,7 +76,7 @@ export class KeyvPackhash extends EventEmitter {
 
   private name(): string {
     const name = `${this.prefix}:${this.namespace ?? ''}`;
-    if (name !== this.hinted) sessionOf(this.client).namespace(name).hint(this.options);
-    return (this.hinted = name);
+    sessionOf(this.client).hint(name, this.options);
+    return name;
   }
 }

@@ -14,6 +14,7 @@ export interface PackHashOptions extends PackOptions {
 export class PackHash {
   readonly namespace: string;
   private readonly client: PackCommands;
+  private readonly options: PackOptions;
   private readonly plannedBuckets: number;
 
   constructor(client: PackClient, { namespace = 'ph', ...given }: PackHashOptions = {}) {
@@ -21,7 +22,8 @@ export class PackHash {
     this.client = withPack(client);
     this.namespace = namespace;
     this.plannedBuckets = options.buckets ?? sizeBuckets(options);
-    sessionOf(client).namespace(namespace).hint(options);
+    this.options = options;
+    this.name();
   }
 
   /** The stored bucket count, or before the first call the one that the options give. */
@@ -35,19 +37,19 @@ export class PackHash {
   }
 
   async set(key: PackKey, value: PackValue): Promise<void> {
-    await this.client.packSet(this.namespace, key, value);
+    await this.client.packSet(this.name(), key, value);
   }
 
   get(key: PackKey): Promise<string | null> {
-    return this.client.packGet(this.namespace, key);
+    return this.client.packGet(this.name(), key);
   }
 
   async has(key: PackKey): Promise<boolean> {
-    return (await this.client.packExists(this.namespace, [key])) > 0;
+    return (await this.client.packExists(this.name(), [key])) > 0;
   }
 
   async del(key: PackKey): Promise<boolean> {
-    return (await this.client.packDel(this.namespace, [key])) > 0;
+    return (await this.client.packDel(this.name(), [key])) > 0;
   }
 
   async mset(entries: Iterable<readonly [PackKey, PackValue]>): Promise<void> {
@@ -57,14 +59,20 @@ export class PackHash {
         throw new PackError('INVALID_ARGUMENT', `Expected a [key, value] pair, not ${describe(pair)}`);
       items.push(pair[0], pair[1]);
     }
-    if (items.length > 0) await this.client.packMset(this.namespace, items);
+    if (items.length > 0) await this.client.packMset(this.name(), items);
   }
 
   async mget<Key extends PackKey>(keys: Iterable<Key>): Promise<Map<Key, string | null>> {
     if (typeof keys === 'string')
       throw new PackError('INVALID_ARGUMENT', `Expected a list of keys, not ${describe(keys)}`);
     const list = [...keys];
-    const values = list.length > 0 ? await this.client.packMget(this.namespace, list) : [];
+    const values = list.length > 0 ? await this.client.packMget(this.name(), list) : [];
     return new Map(list.map((key, i) => [key, values[i] ?? null]));
+  }
+
+  /** The options are given anew for each call, since `select` or `packDrop` may have come in between. */
+  private name(): string {
+    sessionOf(this.client).hint(this.namespace, this.options);
+    return this.namespace;
   }
 }

@@ -66,9 +66,7 @@ const action = (work: (context: Context) => Promise<Output>) =>
 const onNamespace = (work: (context: Context, namespace: string, rest: string[]) => Promise<Output>) =>
   action(async (context) => {
     const [namespace = '', ...rest] = context.args;
-    sessionOf(context.redis)
-      .namespace(namespace)
-      .hint(checkPackOptions(layoutFrom(context.flags)));
+    sessionOf(context.redis).hint(namespace, checkPackOptions(layoutFrom(context.flags)));
     return await work(context, namespace, rest);
   });
 

@@ -2,7 +2,7 @@
 import type { Writable } from 'node:stream';
 import { PackError } from '../errors';
 import type { Data } from '../format/data';
-import type { Link, Payload, Reply, ScriptName, Server, Ticket } from '../server/link';
+import type { Link, OnLostScript, Payload, Reply, ScriptName, Server, Ticket } from '../server/link';
 import { isLostScript } from '../server/failures';
 import { SCRIPTS } from '../server/scripts.generated';
 import { Coalescer } from './coalescer';
@@ -52,6 +52,7 @@ export interface RawClient {
     keyPrefix?: Data;
     stringNumbers?: boolean;
     enableAutoPipelining?: boolean;
+    autoResendUnfulfilledCommands?: boolean;
     redisOptions?: { stringNumbers?: boolean };
   };
   condition?: { select: number } | null;
@@ -59,7 +60,7 @@ export interface RawClient {
   scriptsSet: Record<string, RawScript>;
   _autoPipelines: Map<string, RawPipeline>;
   _runningAutoPipelines: Set<string>;
-  commandQueue?: { length: number };
+  commandQueue?: { length: number; toArray(): { command: RawCommand }[] };
   stream?: Writable;
   defineCommand(name: string, definition: { lua: string }): void;
   sendCommand(command: RawCommand): unknown;
@@ -69,7 +70,11 @@ export interface RawClient {
   on(event: string, listener: () => void): unknown;
 }
 
-const hiddenName = (script: ScriptName) => `_packhash_${script}`;
+/** Pipelines send their script in full. Under another SHA-1, that cannot reload it between two single calls. */
+const SOURCES = { ...SCRIPTS, steps: `${SCRIPTS.entries}\n` };
+type SourceName = keyof typeof SOURCES;
+
+const hiddenName = (script: SourceName) => `_packhash_${script}`;
 const ENTRIES = hiddenName('entries');
 
 type Hidden = Record<string, (...args: unknown[]) => Promise<Reply>>;
@@ -86,6 +91,9 @@ export function forwardHiddenCommand(pipelinePrototype: object): void {
 /** Clients between `multi({ pipeline: false })` and its end, whose every reply is QUEUED. */
 export const inInlineTransaction = new WeakSet<object>();
 
+/** Clients that have used WATCH, for which a transaction that is sent late would be watching the wrong keys. */
+export const usesWatch = new WeakSet<object>();
+
 export function inlineTransactionError(): PackError {
   return new PackError(
     'UNSUPPORTED_CALL',
@@ -100,7 +108,7 @@ export class IoredisLink implements Link {
   readonly isCluster: boolean;
   readonly prefix: string;
   readonly stringNumbers: boolean;
-  private readonly scripts: Partial<Record<ScriptName, RawScript>> = {};
+  private readonly scripts: Partial<Record<SourceName, RawScript>> = {};
   private readonly coalescer = new Coalescer();
   private readonly Native: CommandClass;
 
@@ -110,7 +118,9 @@ export class IoredisLink implements Link {
     this.prefix = options.keyPrefix?.toString() ?? '';
     this.stringNumbers = (client.isCluster ? options.redisOptions : options)?.stringNumbers === true;
     const entries = this.script('entries');
-    this.Native = Object.getPrototypeOf(entries.Command) as CommandClass;
+    // A subclass, to tell our commands from the application's.
+    this.Native = class extends (Object.getPrototypeOf(entries.Command) as CommandClass) {};
+    if (!client.isCluster) client.on('close', () => this.closed());
     // ioredis finds the auto-pipeline, and then asks the script to join it. Its own way
     // would fix the arguments at once, and resend out of order after NOSCRIPT.
     entries.execute = (pipeline, [, place]) => {
@@ -134,15 +144,15 @@ export class IoredisLink implements Link {
     return this.client.condition?.select ?? this.client.options.db ?? 0;
   }
 
-  run(script: ScriptName, db: number, payload: Payload, onLostScript?: () => void): Promise<Reply> {
+  run(script: ScriptName, db: number, payload: Payload, onLostScript?: OnLostScript): Promise<Reply> {
     const command = this.command(script, onLostScript);
-    this.fill(command, payload, script);
+    this.fill(command, payload);
     const { stream, commandQueue } = this.client;
     if (stream && commandQueue?.length && !this.autoPipelines) this.coalescer.beforeWrite(stream);
     return this.send(this.client, db, command);
   }
 
-  enqueue(key: Data, seal: () => Payload, onLostScript?: () => void): Ticket {
+  enqueue(key: Data, seal: () => Payload, onLostScript?: OnLostScript): Ticket {
     let isOpen = () => false;
     const into = (pipeline: RawPipeline) => {
       const command = this.command('entries', onLostScript);
@@ -191,20 +201,21 @@ export class IoredisLink implements Link {
   }
 
   /** A command with no arguments yet. ioredis sends it as EVAL once per connection, and then as EVALSHA. */
-  command(script: ScriptName, onLostScript?: () => void): RawCommand {
-    const command = new (this.script(script).Command)('evalsha', []);
+  command(script: SourceName, onLostScript?: OnLostScript): RawCommand {
+    const { Command, sha } = this.script(script);
+    const command = new Command('evalsha', [sha]);
     if (onLostScript) {
       const reject = command.reject.bind(command);
       command.reject = (error) => {
         reject(error);
-        if (isLostScript(error)) onLostScript();
+        if (isLostScript(error)) onLostScript(error);
       };
     }
     return command;
   }
 
-  fill(command: RawCommand, { keys, args }: Payload, script: ScriptName = 'entries'): void {
-    const all = ([this.script(script).sha, String(keys.length)] as Data[]).concat(keys, args);
+  fill(command: RawCommand, { keys, args }: Payload): void {
+    const all = command.args.concat(String(keys.length), keys, args);
     command.args = all;
     command.keys = keys;
     command.bufferMode = all.some((arg) => typeof arg !== 'string');
@@ -228,6 +239,18 @@ export class IoredisLink implements Link {
     }
   }
 
+  private closed(): void {
+    const { options, commandQueue } = this.client;
+    inInlineTransaction.delete(this.client);
+    // ioredis 5 then drops unanswered commands without settling them, and other calls may be waiting for ours.
+    if (options.autoResendUnfulfilledCommands !== false) return;
+    const classes = [this.Native, ...Object.values(this.scripts).map(({ Command }) => Command)];
+    for (const { command } of commandQueue?.toArray() ?? []) {
+      if (classes.some((own) => command instanceof own))
+        command.reject(new Error('Command aborted due to connection close'));
+    }
+  }
+
   private select(db: number): void {
     const command = new this.Native('select', [String(db)]);
     command.promise.catch(ignore);
@@ -245,10 +268,10 @@ export class IoredisLink implements Link {
     return false;
   }
 
-  private script(name: ScriptName): RawScript {
+  private script(name: SourceName): RawScript {
     const known = this.scripts[name];
     if (known) return known;
-    this.client.defineCommand(hiddenName(name), { lua: SCRIPTS[name] });
+    this.client.defineCommand(hiddenName(name), { lua: SOURCES[name] });
     this.scripts[name] = this.client.scriptsSet[hiddenName(name)];
     return this.script(name);
   }
@@ -288,6 +311,16 @@ export class PipelineHandle {
 
   get inTransaction(): boolean {
     return this.pipeline._transactions > 0;
+  }
+
+  get usesWatch(): boolean {
+    return usesWatch.has(this.pipeline.redis);
+  }
+
+  /** Whether it changes the state of the connection for the native commands that follow it. */
+  get mustKeepItsPlace(): boolean {
+    const { redis, _queue } = this.pipeline;
+    return !redis.isCluster && (this.usesWatch || _queue.some(({ name }) => name === 'select' || name === 'watch'));
   }
 
   add(command: RawCommand): void {

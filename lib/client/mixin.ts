@@ -9,7 +9,13 @@ import * as strings from '../commands/strings';
 import { PackError } from '../errors';
 import type { Session } from '../namespace/session';
 import { popCallback, withCallback } from './callbacks';
-import { forwardHiddenCommand, inInlineTransaction, inlineTransactionError, type RawPipeline } from './internals';
+import {
+  forwardHiddenCommand,
+  inInlineTransaction,
+  inlineTransactionError,
+  type RawPipeline,
+  usesWatch,
+} from './internals';
 import { queueInPipeline } from './pipeline';
 import { existingSession, sessionOf } from './sessions';
 
@@ -137,8 +143,8 @@ function refusingMethod(_call: unknown, _binary: boolean, name: string) {
 
 /** The native methods that have to know of pack calls, or that pack calls have to know of. */
 function overrides(prototype: object): Methods {
-  const { quit, multi, exec, discard } = prototype as Record<
-    'quit' | 'multi' | 'exec' | 'discard',
+  const { quit, watch, multi, exec, execBuffer, discard } = prototype as Record<
+    'quit' | 'watch' | 'multi' | 'exec' | 'execBuffer' | 'discard',
     (...args: unknown[]) => Promise<unknown>
   >;
   const endsTransaction = (native: typeof exec) =>
@@ -156,13 +162,22 @@ function overrides(prototype: object): Methods {
         callback,
       );
     },
+    watch(...args: unknown[]) {
+      usesWatch.add(this);
+      return watch.apply(this, args);
+    },
     multi(...args: ({ pipeline?: boolean } | null | undefined)[]) {
-      if (args.some((arg) => arg?.pipeline === false)) inInlineTransaction.add(this);
-      // ioredis would add a batch before the pipeline has become a transaction, which a pack step has to see.
-      else if (Array.isArray(args[0])) return (multi.call(this) as unknown as RawPipeline).addBatch(args[0]);
+      if (args.some((arg) => arg?.pipeline === false)) {
+        existingSession(this)?.dispatcher.flush();
+        inInlineTransaction.add(this);
+      } else if (Array.isArray(args[0])) {
+        // ioredis would add a batch before the pipeline has become a transaction, which a pack step has to see.
+        return (multi.call(this) as unknown as RawPipeline).addBatch(args[0]);
+      }
       return multi.apply(this, args);
     },
     exec: endsTransaction(exec),
+    execBuffer: endsTransaction(execBuffer),
     discard: endsTransaction(discard),
   };
 }

@@ -39,6 +39,11 @@ export class PipelineStep {
     this.reject(error);
   }
 
+  /** WATCH discarded its transaction. */
+  discard(): void {
+    this.resolve(null);
+  }
+
   bind(namespace: Namespace): void {
     if (this.request) this.call = new Call(namespace, this.request, this.binary, this.resolve, this.reject);
   }

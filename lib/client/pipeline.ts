@@ -2,6 +2,7 @@ import type { Command, Request } from '../commands/request';
 import { hasCode } from '../errors';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
+import { Batch } from '../server/batch';
 import { isLostScript, isMoving, slotMoving } from '../server/failures';
 import type { Reply } from '../server/link';
 import { after, Turn } from '../server/order';
@@ -44,7 +45,7 @@ class PackedPipeline extends Turn {
     } catch (error) {
       failure = error;
     }
-    const raw = this.session.link.command('entries');
+    const raw = this.session.link.command('steps');
     // NOSCRIPT inside a transaction would let its other commands commit.
     if (this.steps.length === 0) this.session.link.alwaysEval(raw);
     const step = new PipelineStep(raw, this.handle.inTransaction, name, binary, request);
@@ -117,8 +118,13 @@ class PackedPipeline extends Turn {
     }
   }
 
+  /** The calls on the same keys to wait for. Even one that has been sent may be redirected, or have lost its script. */
   private earlier(): Set<Turn> {
-    return this.session.dispatcher.order.holders(this.steps.flatMap(({ operations }) => operations));
+    const { dispatcher } = this.session;
+    const holders = dispatcher.order.holders(this.steps.flatMap(({ operations }) => operations));
+    if (holders.size === 0 || !this.handle.mustKeepItsPlace) return holders;
+    dispatcher.flush();
+    return new Set([...holders].filter((turn) => !(turn instanceof Batch && turn.state === 'sent')));
   }
 
   private send(db: number): Promise<Outcomes> {
@@ -128,7 +134,10 @@ class PackedPipeline extends Turn {
       if (link.isCluster) for (const { hash } of step.operations) dispatcher.order.claim(this, hash);
     }
     const outcomes = link.inDatabase(db, () => this.handle.send());
-    return link.isCluster && this.handle.isTransaction ? this.outlastMove(outcomes) : outcomes;
+    // A transaction that was turned away has lost its WATCH, and must not commit without it.
+    return link.isCluster && this.handle.isTransaction && !this.handle.usesWatch
+      ? this.outlastMove(outcomes)
+      : outcomes;
   }
 
   private async outlastMove(first: Promise<Outcomes>): Promise<Outcomes> {
@@ -154,6 +163,7 @@ class PackedPipeline extends Turn {
   private async finish(outcomes: Outcomes): Promise<Outcomes> {
     const answered = this.steps.flatMap((step) => {
       const reply = this.replyTo(step, outcomes);
+      if (reply === undefined) step.discard();
       return reply === undefined ? [] : [{ step, reply }];
     });
     await this.deliver(answered);

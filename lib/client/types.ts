@@ -24,25 +24,42 @@ type Count = [count: Word<'COUNT'>, keys: Amount];
 
 type Key = [key: PackKey];
 type Keys = PackKey[] | [keys: readonly PackKey[]];
-type Pairs =
-  PackValue[] | [pairs: readonly PackValue[] | Readonly<Record<string, PackValue>> | ReadonlyMap<PackKey, PackValue>];
+type Pairs = PackValue[] | [pairs: readonly PackValue[] | object | ReadonlyMap<PackKey, PackValue>];
 type Expire = [...Key, time: Amount, ...conditions: [] | [ExpireCondition] | [ExpireCondition, ExpireCondition]];
 type Getex = [...Key, ...options: [] | Time | [persist: Word<'PERSIST'>]];
 type Scan = [cursor: Amount | Buffer, ...options: [] | Match | Count | EitherOrder<Match, Count>];
 
-/** A command that takes a namespace, these arguments and perhaps a callback. */
-export interface PackCommand<Args extends unknown[], Reply, Context extends ClientContext> {
-  (namespace: string, ...args: Args): Result<Reply, Context>;
-  (namespace: string, ...args: [...Args, callback: Callback<Reply>]): Result<Reply, Context>;
+type Then<Args extends unknown[], Reply> = [...Args, callback: Callback<Reply> | undefined];
+
+interface Signatures<Args extends unknown[], Reply, Returns> {
+  (namespace: string, ...args: Args): Returns;
+  (namespace: string, ...args: Then<Args, Reply>): Returns;
 }
 
-type SetCommand<Text, Context extends ClientContext> = PackCommand<
-  [...Key, value: PackValue, ...SetAlways],
-  'OK',
-  Context
-> &
-  PackCommand<[...Key, value: PackValue, ...SetIf], 'OK' | null, Context> &
-  PackCommand<[...Key, value: PackValue, ...SetAndGet], Text | null, Context>;
+/** A command that takes a namespace, these arguments and perhaps a callback. */
+type PackCommand<Args extends unknown[], Reply, Context extends ClientContext> = Signatures<
+  Args,
+  Reply,
+  Result<Reply, Context>
+>;
+
+type Pair = [...Key, value: PackValue];
+
+interface SetSignatures<Text, Always, If, AndGet> {
+  (namespace: string, ...args: [...Pair, ...SetAlways]): Always;
+  (namespace: string, ...args: [...Pair, ...SetIf]): If;
+  (namespace: string, ...args: [...Pair, ...SetAndGet]): AndGet;
+  (namespace: string, ...args: Then<[...Pair, ...SetAlways], 'OK'>): Always;
+  (namespace: string, ...args: Then<[...Pair, ...SetIf], 'OK' | null>): If;
+  (namespace: string, ...args: Then<[...Pair, ...SetAndGet], Text | null>): AndGet;
+}
+
+type SetCommand<Text, Context extends ClientContext> = SetSignatures<
+  Text,
+  Result<'OK', Context>,
+  Result<'OK' | null, Context>,
+  Result<Text | null, Context>
+>;
 
 /** On a pipeline, such a method cannot be called. */
 export type OnClient<Context extends ClientContext, Method> = Context extends { type: 'pipeline' } ? never : Method;

@@ -1,25 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import { PackError } from '../errors';
 import { type Manifest, parseManifest, serializeManifest } from '../format/manifest';
-import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { isReadOnly } from '../server/failures';
 import { DEFAULT_RESHARD_TIMEOUT } from '../server/retry';
+import { establish, proposeNew } from './establish';
+import { Heartbeat } from './heartbeat';
 import { Layout } from './layout';
-import { dictionariesOf, joinDictionaries, type PackOptions, reconcile, sizeBuckets } from './options';
+import { dictionariesOf, joinDictionaries, type PackOptions } from './options';
 import { ServerLimits } from './server-limits';
 import type { Site } from './site';
 import { holdsData, survey } from './survey';
-
-/** How often a namespace that is in use looks at its manifest. */
-export const RECHECK_INTERVAL = 2000;
 
 const ignore = () => undefined;
 
 /** A read of the manifest, shared by the calls that were made before it was sent. */
 interface Attempt {
   readonly sent: number;
-  readonly stores: boolean;
-  readonly done: Promise<unknown>;
+  readonly done: Promise<Layout>;
 }
 
 /** One client's knowledge of one namespace in one database, and how it comes by it. */
@@ -40,17 +37,22 @@ export class Namespace {
   /** Whether reads may go by the last look at the names, while there is no manifest. */
   private surveyed = false;
   private options: PackOptions = {};
+  private hints = new WeakSet<PackOptions>();
   private readonly limits: ServerLimits;
 
   private clock = 0;
-  private attempt: Attempt | undefined;
+  /** The latest for calls that store, and for those that do not. */
+  private readonly attempts = new Map<boolean, Attempt>();
   private opening = 0;
   private checking: Promise<void> | undefined;
-  private checkedAt = 0;
-  private timer: NodeJS.Timeout | undefined;
+  private readonly heartbeat = new Heartbeat(() => {
+    if (this.site.link.isReady) this.recheck().catch(ignore);
+  });
 
   constructor(readonly site: Site) {
-    this.limits = new ServerLimits(site);
+    this.limits = new ServerLimits(site, () => {
+      if (this.current) this.install(this.current.manifest);
+    });
   }
 
   /** The layout that was last in force, if there has been one. */
@@ -58,11 +60,16 @@ export class Namespace {
     return this.current;
   }
 
+  /** Whether it knows nothing that a new one would not. */
+  get isBlank(): boolean {
+    return this.state === 'closed' && Object.keys(this.options).length === 0;
+  }
+
   /** The layout, if a call can use it right now. */
   ready(stores: boolean): Layout | undefined {
-    const open = this.state === 'writable' ? !stores || this.limits.known : this.state === 'readable' && !stores;
+    const open = this.state === 'writable' ? !stores || this.limits.fresh : this.state === 'readable' && !stores;
     if (!open) return undefined;
-    if (!this.timer) this.keepFresh();
+    this.heartbeat.used();
     return this.current;
   }
 
@@ -75,14 +82,12 @@ export class Namespace {
   async prepare(stores: boolean, called: number): Promise<Layout> {
     const ready = this.ready(stores);
     if (ready) return ready;
-    if (!this.attempt || this.attempt.sent < called || this.attempt.stores !== stores) {
-      this.attempt = {
-        sent: this.clock,
-        stores,
-        done: stores ? this.open(this.options, true, true) : this.openToRead(),
-      };
+    let attempt = this.attempts.get(stores);
+    if (!attempt || attempt.sent < called) {
+      attempt = { sent: this.clock, done: stores ? this.open(this.options, true, true) : this.openToRead() };
+      this.attempts.set(stores, attempt);
     }
-    return (await this.attempt.done) as Layout;
+    return attempt.done;
   }
 
   /** Like `prepare`, for deleting. With no manifest, the application may have taken a name since the last look. */
@@ -101,8 +106,10 @@ export class Namespace {
     }
   }
 
-  /** Takes options for the next call to open the namespace with. */
+  /** Takes options for the next call to open the namespace with. Giving the same object again costs nothing. */
   hint(options: PackOptions): void {
+    if (this.hints.has(options)) return;
+    this.hints.add(options);
     const merged = { ...this.options, ...options };
     if (isDeepStrictEqual(merged, this.options)) return;
     this.options = merged;
@@ -112,23 +119,21 @@ export class Namespace {
   /** Forgets all, as the manifest is about to be deleted. Resolves when nothing can restore it any more. */
   async forget(): Promise<void> {
     this.options = {};
+    this.hints = new WeakSet();
     this.close();
     await this.checking?.catch(ignore);
   }
 
   connectionLost(): void {
-    this.limits.known = undefined;
+    this.limits.fresh = false;
   }
 
   connectionFound(): void {
-    if (this.state !== 'writable') return;
-    this.limits.discover(this.options).then(() => {
-      this.rebuild();
-    }, ignore);
+    if (this.state === 'writable') this.limits.discover(this.options).catch(ignore);
   }
 
   /** Follows the stored manifest if it has changed, and restores it if it has gone. */
-  recheck(): Promise<void> {
+  private recheck(): Promise<void> {
     this.checking ??= this.check().finally(() => {
       this.checking = undefined;
     });
@@ -145,17 +150,14 @@ export class Namespace {
   private close(): void {
     this.state = 'closed';
     this.restores = this.surveyed = false;
-    this.current = this.text = this.attempt = undefined;
+    this.current = this.text = undefined;
+    this.attempts.clear();
     this.opening++;
   }
 
   private install(manifest: Manifest): Layout {
     this.site.reshardTimeout = this.options.reshardTimeout ?? DEFAULT_RESHARD_TIMEOUT;
     return (this.current = new Layout(this.site, manifest, this.limits.known, this.options));
-  }
-
-  private rebuild(): void {
-    if (this.current) this.install(this.current.manifest);
   }
 
   private openToRead(): Promise<Layout> {
@@ -167,38 +169,24 @@ export class Namespace {
   private async open(options: PackOptions, create: boolean, needsLimits: boolean): Promise<Layout> {
     const { site } = this;
     this.opening++;
-    let text = await site.manifest();
-    if (create && !this.limits.known) {
+    const found = await site.manifest();
+    if (create && !this.limits.fresh) {
       // A replica or a full server refuses the probe. That only matters to a write.
       await this.limits.discover(options).catch((error: unknown) => {
         if (needsLimits) throw error;
       });
     }
 
-    let manifest: Manifest;
-    for (;;) {
-      const stored = text === undefined ? undefined : parseManifest(site.names.manifest, text);
-      try {
-        manifest = stored ? reconcile(site.name, stored, options) : await this.propose(options, create);
-      } catch (error) {
-        // What the survey found may be the first writes of a process that created the namespace meanwhile.
-        if (stored || !(error instanceof PackError) || (text = await site.manifest()) === undefined) throw error;
-        continue;
-      }
-      const wanted = serializeManifest(manifest);
-      if (!create || (stored && wanted === serializeManifest(stored))) break;
-      text = await site.manifest(text, wanted);
-      if (text === wanted) break;
-    }
+    const { manifest, text } = await establish(site, found, options, create, () => this.propose(options, create));
 
     this.opening++;
     this.options = options;
     this.text = text ?? this.text;
-    this.checkedAt = performance.now();
+    this.heartbeat.checked();
     this.state = text === undefined ? 'unstored' : create ? 'writable' : 'readable';
     this.restores ||= create;
     this.surveyed = true;
-    this.keepFresh();
+    this.heartbeat.used();
     return this.install(manifest);
   }
 
@@ -210,32 +198,13 @@ export class Namespace {
       await survey(this.site, [known.buckets], { grow: known.grow, compactKeys: known.compactKeys });
       return known;
     }
-    if (options.buckets !== undefined) return survey(this.site, [options.buckets], options);
-    if (options.expectedKeys === undefined) return survey(this.site, [sizeBuckets({})], options);
-
-    const server = this.limits.known ?? (await this.limits.ask());
-    const entries = options.maxListpackEntries ?? Math.min(server?.entries ?? Infinity, DEFAULT_LISTPACK_ENTRIES);
-    // redis-packhash sizes for 512 entries whatever the server allows, so its data may have the second count.
-    return survey(this.site, [sizeBuckets({ ...options, maxListpackEntries: entries }), sizeBuckets(options)], options);
-  }
-
-  /** A use arms one check, so an idle namespace sends nothing. After a pause, a check also starts at once. */
-  private keepFresh(): void {
-    if (this.timer) return;
-    const check = () => {
-      if (this.site.link.isReady) this.recheck().catch(ignore);
-    };
-    this.timer = setTimeout(() => {
-      this.timer = undefined;
-      check();
-    }, RECHECK_INTERVAL).unref();
-    if (performance.now() - this.checkedAt > RECHECK_INTERVAL) queueMicrotask(check);
+    return proposeNew(this.site, options, this.limits);
   }
 
   private async check(): Promise<void> {
     const { site, current, opening } = this;
     if (!current) return;
-    this.checkedAt = performance.now();
+    this.heartbeat.checked();
     const writes = this.state === 'writable';
     const outdated = () => this.opening !== opening;
     try {
@@ -248,7 +217,6 @@ export class Namespace {
       if (outdated()) return;
       if (text === undefined) this.state = 'unstored';
       else if (text !== this.text) await this.follow(text, writes);
-      this.rebuild();
     } catch (error) {
       // The next call opens the namespace anew, and reports what is wrong with it.
       if (error instanceof PackError && /^(NAMESPACE_TAKEN|UNSUPPORTED_FORMAT)$/.test(error.code) && !outdated()) {

@@ -4,6 +4,7 @@ import type { Link } from '../server/link';
 import { after } from '../server/order';
 import type { Layout } from './layout';
 import { Namespace } from './namespace';
+import type { PackOptions } from './options';
 import { Site } from './site';
 
 /** What the plugin knows and has under way for one client. */
@@ -38,11 +39,23 @@ export class Session {
     const earlier = namespaces.flatMap(({ tail }) => tail ?? []);
     const result = earlier.length > 0 ? Promise.all(earlier).then(work) : work();
     const leave = () => {
-      for (const namespace of namespaces) if (namespace.tail === tail) namespace.tail = undefined;
+      for (const namespace of namespaces.filter((waitedFor) => waitedFor.tail === tail)) {
+        namespace.tail = undefined;
+        // Names that were dropped or refused must not pile up.
+        const known = this.databases.get(namespace.site.db);
+        if (namespace.isBlank && known?.get(namespace.site.name) === namespace) known.delete(namespace.site.name);
+      }
     };
     const tail: Promise<void> = result.then(leave, leave);
     for (const namespace of namespaces) namespace.tail = tail;
     return result;
+  }
+
+  /** Gives a namespace options to open with, and stores nothing. An opening that is under way finishes first. */
+  hint(name: unknown, options: PackOptions): void {
+    const namespace = this.namespace(name);
+    if (namespace.tail) void this.inTurn([namespace], () => Promise.resolve().then(() => namespace.hint(options)));
+    else namespace.hint(options);
   }
 
   /** Opens a namespace for a call that covers all of it, once this client's earlier calls have been answered. */

@@ -83,8 +83,8 @@ export const NO_OPERATIONS: Payload = { keys: [], args: ['', '0', '0', ''] };
 /** The operations of one script call. */
 export class Batch extends Turn {
   operations = listOf<Operation>();
-  /** `held` back by us, `queued` to leave with this tick's commands, or `sent`. */
-  state: 'held' | 'queued' | 'sent' = 'held';
+  /** `held` back by us, `queued` to leave with this tick's commands, `sent`, or `done`. */
+  state: 'held' | 'queued' | 'sent' | 'done' = 'held';
   /** Whether a `queued` batch is still the last in line. */
   isLast: (() => boolean) | undefined;
   /** Set when the call ahead of this one has already waited out the slot. */

@@ -7,12 +7,13 @@ import {
   type Operation,
   type Route,
 } from './batch';
-import { isLostScript, isMoving, isScattered, translate } from './failures';
+import { isLostScript, isMoving, isReadOnly, isScattered, translate } from './failures';
 import { CLUSTER_CONCURRENCY } from './fan-out';
 import { Gatherer } from './gatherer';
-import type { Link, Payload, Reply } from './link';
+import type { Link, OnLostScript, Payload, Reply } from './link';
 import { after, ConnectionOrder, KeyOrder, type Order, type Turn } from './order';
 import { Patience } from './retry';
+import { ScriptLoss } from './script-loss';
 
 /**
  * Sends operations so that those on one key apply in call order, and merges them where it can.
@@ -27,8 +28,11 @@ export class Dispatcher {
   private readonly open = new Map<string, Batch | undefined>();
   private readonly gatherer = new Gatherer((batch) => this.send(batch, undefined, this.seal(batch)));
   private readonly isQuiet = () => this.link.isQuiet;
-  private resending = 0;
-  private readonly heldForResend: Batch[] = [];
+  private readonly loss = new ScriptLoss({
+    fence: () => this.link.run('entries', this.link.db, NO_OPERATIONS),
+    resend: (batch) => (batch.operations.length > 0 ? this.send(batch) : this.finish(batch)),
+    launch: (batch) => this.launch(batch),
+  });
 
   constructor(private readonly link: Link) {
     this.order = link.isCluster ? new KeyOrder() : new ConnectionOrder();
@@ -82,6 +86,11 @@ export class Dispatcher {
     this.send(batch);
   }
 
+  /** Sends now what was going to wait for the end of the tick. */
+  flush(): void {
+    this.gatherer.flush();
+  }
+
   private launchAfter(batch: Batch, earlier: ReadonlySet<Turn>): void {
     after(earlier, () => {
       for (const turn of earlier) batch.impatient ||= turn instanceof Batch && turn.impatient;
@@ -91,8 +100,8 @@ export class Dispatcher {
 
   private launch(batch: Batch): void {
     const first = batch.operations[0];
-    if (this.resending > 0) {
-      this.heldForResend.push(batch);
+    if (this.loss.isHolding) {
+      this.loss.hold(batch);
     } else if (!first || !this.link.autoPipelines) {
       this.send(batch);
     } else if (!this.link.isQuiet) {
@@ -103,7 +112,7 @@ export class Dispatcher {
         return reply;
       });
     } else if (batch.whole) {
-      this.gatherer.flush();
+      this.flush();
       this.send(batch);
     } else {
       batch.state = 'queued';
@@ -117,9 +126,11 @@ export class Dispatcher {
    * yet to be resent, it leaves empty, and is sent in earnest when that is answered.
    */
   private seal(batch: Batch): Payload {
+    // The offline queue still writes a command that has timed out.
+    if (batch.state === 'done') return NO_OPERATIONS;
     batch.state = 'sent';
-    if (this.resending === 0 && batch.route.db === this.link.db) return batch.payload();
-    this.holdNewer(batch);
+    if (!this.loss.isHolding && batch.route.db === this.link.db) return batch.payload();
+    this.loss.giveWayTo(batch);
     return NO_OPERATIONS;
   }
 
@@ -131,13 +142,14 @@ export class Dispatcher {
   private await(
     batch: Batch,
     patience: Patience | undefined,
-    attempt: (onLostScript?: () => void) => Promise<Reply>,
+    attempt: (onLostScript?: OnLostScript) => Promise<Reply>,
   ): void {
     let resent = false;
-    const onLostScript = () => {
+    const onLostScript = (error: Error) => {
+      // A call that has timed out must not be applied afterwards.
+      if (batch.state === 'done') return;
       resent = true;
-      this.holdNewer(batch);
-      this.send(batch);
+      this.loss.refused(batch, error);
     };
     attempt(this.link.isCluster ? undefined : onLostScript).then(
       (reply) => this.receive(batch, Array.isArray(reply) ? reply : [reply], patience),
@@ -147,28 +159,26 @@ export class Dispatcher {
     );
   }
 
-  /** Replies come in order, so once this batch is answered, every batch that was behind it has been resent too. */
-  private holdNewer(batch: Batch): void {
-    this.resending++;
-    batch.onRelease(() => {
-      if (--this.resending === 0) for (const next of this.heldForResend.splice(0)) this.launch(next);
-    });
-  }
-
   private receive(batch: Batch, replies: Reply[], patience: Patience | undefined): void {
+    const { operations } = batch;
     const last = replies[replies.length - 1];
     const refusal = last instanceof Error && isMoving(last) ? last : undefined;
     const answered = refusal ? replies.length - 1 : replies.length;
-    for (let i = 0; i < answered; i++) {
-      const operation = batch.operations[i];
-      operation?.receiver.accept(operation.index, replies[i] ?? null);
-    }
-    if (answered === batch.operations.length) {
+    if (answered > 0) this.loss.applied(operations);
+
+    // ioredis's reconnectOnError sees only an error that stands alone, so writes that a replica refused go again, by themselves.
+    const replica = replies.some(isReadOnly) && !replies.every(isReadOnly);
+    const left: Operation[] = [];
+    operations.forEach((operation, i) => {
+      if (i >= answered || (replica && isReadOnly(replies[i]))) left.push(operation);
+      else operation.receiver.accept(operation.index, replies[i] ?? null);
+    });
+    if (left.length === 0) {
       batch.impatient = false;
       this.finish(batch);
       return;
     }
-    batch.operations = batch.operations.slice(answered);
+    batch.operations = left;
     if (refusal) this.recover(batch, refusal, patience);
     else this.send(batch);
   }
@@ -199,7 +209,7 @@ export class Dispatcher {
   }
 
   private finish(batch: Batch): void {
-    batch.state = 'sent';
+    batch.state = 'done';
     if (this.open.get(batch.slot) === batch) this.open.set(batch.slot, undefined);
     this.order.release(batch);
   }

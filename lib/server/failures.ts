@@ -86,5 +86,5 @@ export function isDenied(error: unknown): boolean {
 }
 
 export function isReadOnly(error: unknown): boolean {
-  return messageOf(error).startsWith('READONLY');
+  return error instanceof Error && error.message.startsWith('READONLY');
 }

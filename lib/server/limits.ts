@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { PackError } from '../errors';
 import { MAX_VALUE_BYTES } from '../format/data';
 import { isDenied } from './failures';
@@ -11,6 +12,9 @@ export interface Limits {
 
 /** The probe tries every count, so it stops here. */
 const MOST_PROBED_ENTRIES = 2048;
+
+/** A master that hangs must not hold up writes to the others. Its limits count from a later check. */
+const GRACE_MS = 1500;
 
 function smallest(all: Limits[]): Limits {
   return { entries: Math.min(...all.map(({ entries }) => entries)), bytes: Math.min(...all.map(({ bytes }) => bytes)) };
@@ -40,7 +44,10 @@ async function askOne(server: Server): Promise<Limits | undefined> {
 /** The smallest limits among the masters that can be reached, or undefined where CONFIG does not tell. */
 export async function askLimits(link: Link, db: number): Promise<Limits | undefined> {
   const answers = link.masters(db).map(askOne);
-  const reached = (await Promise.allSettled(answers)).flatMap((one) => (one.status === 'fulfilled' ? [one.value] : []));
+  const reached: (Limits | undefined)[] = [];
+  const all = Promise.allSettled(answers.map(async (answer) => reached.push(await answer)));
+  const graceOver = () => sleep(GRACE_MS, undefined, { ref: false });
+  await Promise.race([all, ...(answers.length > 1 ? [Promise.any(answers).then(graceOver, () => all)] : [])]);
   if (reached.length === 0) return answers[0];
   return reached.every((limits) => limits !== undefined) ? smallest(reached) : undefined;
 }

@@ -19,6 +19,8 @@ export interface Ticket {
   readonly isOpen: () => boolean;
 }
 
+export type OnLostScript = (error: Error) => void;
+
 /** One server, for the commands that no key routes. */
 export type Server = (command: string, ...args: Data[]) => Promise<Reply>;
 
@@ -38,10 +40,10 @@ export interface Link {
    * Sends a script at once. `onLostScript` is called in the very step in which NOSCRIPT
    * arrives, before any code that awaits an earlier reply can send something newer.
    */
-  run(script: ScriptName, db: number, payload: Payload, onLostScript?: () => void): Promise<Reply>;
+  run(script: ScriptName, db: number, payload: Payload, onLostScript?: OnLostScript): Promise<Reply>;
 
   /** Puts the entries script into the auto-pipeline for `key`. `seal` is called when it leaves. */
-  enqueue(key: Data, seal: () => Payload, onLostScript?: () => void): Ticket;
+  enqueue(key: Data, seal: () => Payload, onLostScript?: OnLostScript): Ticket;
 
   masters(db: number): Server[];
 

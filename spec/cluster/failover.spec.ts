@@ -85,7 +85,12 @@ test('a replica ends identical, and serves reads', async () => {
   await expect(reader.packSet('n', 'a', 1)).rejects.toThrow(/^READONLY/);
 
   const seen = [];
-  const watchful = replicas.connect({ reconnectOnError: ({ message }) => seen.push(message) < 0 });
-  await watchful.packSet('n', 'a', 1).catch(() => {});
+  const watchful = replicas.connect({
+    enableAutoPipelining: true,
+    reconnectOnError: ({ message }) => seen.push(message) < 0,
+  });
+  await watchful.packDefine('n');
+  const [read, write] = await Promise.allSettled([watchful.packGet('n', 'k1'), watchful.packSet('n', 'a', 1)]);
+  expect([read.value, write.status]).toEqual(['x', 'rejected']);
   expect(seen).toEqual([expect.stringMatching(/^READONLY/)]);
 });

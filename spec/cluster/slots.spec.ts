@@ -36,3 +36,15 @@ test('a bulk call keeps a bounded number of scripts in flight', async () => {
   expect(redis.nodes().reduce((sum, node) => sum + node.commandQueue.length, 0)).toBe(64);
   await call;
 });
+
+test('a master that hangs does not hold up a namespace on another', async () => {
+  const redis = servers.connect();
+  await redis.packDefine('{b}first');
+  const { child } = servers.target.masters[2];
+  child.kill('SIGSTOP');
+  try {
+    expect(await redis.packSet('{b}n', 'a', 1)).toBe('OK');
+  } finally {
+    child.kill('SIGCONT');
+  }
+});

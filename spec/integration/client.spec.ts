@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { withPack } from '../../lib';
+import { SCRIPTS } from '../../lib/server/scripts.generated';
 import { expectHolds, failure, pairs, range, TOPOLOGIES, useDeployment } from '../support/harness';
 
 const MODES = [
@@ -262,6 +263,68 @@ describe('one connection', () => {
     await servers.onAll('set', 'lock', 1);
     expect(await redis.multi().packSet('n', 'a', 1).exec()).toBeNull();
     expect(await redis.packGet('n', 'a')).toBeNull();
+  });
+
+  test.each([false, true])(
+    'an unanswered call does not part a pipeline from WATCH or SELECT (merged: %s)',
+    async (enableAutoPipelining) => {
+      const redis = servers.connect({ enableAutoPipelining });
+      await redis.packDefine('n');
+      await redis.watch('lock');
+      await servers.onAll('set', 'lock', 1);
+      const called = new Promise(
+        (resolve) =>
+          redis.packGet('n', 'a') &&
+          redis
+            .multi()
+            .packSet('n', 'a', 1, (...args) => resolve(args))
+            .exec(),
+      );
+      await redis.unwatch();
+      expect([await called, await redis.packGet('n', 'a')]).toEqual([[null, null], null]);
+
+      const other = servers.connect({ enableAutoPipelining });
+      await other.packDefine('n');
+      await Promise.all([
+        other.packGet('n', 'a'),
+        other.pipeline().packGet('n', 'a').select(2).exec(),
+        other.packSet('n', 'b', 1),
+      ]);
+      expect(await servers.connect({ db: 2 }).packGet('n', 'b')).toBe('1');
+    },
+  );
+
+  test('a call never applies after a later one on its key, whoever reloads a flushed script', async () => {
+    const redis = servers.connect();
+    await redis.packDefine('n');
+    const race = async (reload) => {
+      await redis.packSet('n', 'a', 0);
+      await redis.script('FLUSH');
+      const calls = [redis.packSet('n', 'a', 1), redis.packSet('n', 'b', 1), reload() && redis.packSet('n', 'a', 2)];
+      const replies = await Promise.all(calls.map((call) => call.catch(({ message }) => message.split(' ')[0])));
+      return [...replies, await redis.packGet('n', 'a')];
+    };
+    expect(await race(() => redis.pipeline().packGet('n', 'other').exec())).toEqual(['OK', 'OK', 'OK', '2']);
+    expect(await race(() => redis.script('LOAD', SCRIPTS.entries))).toEqual(['NOSCRIPT', 'OK', 'OK', '2']);
+  });
+
+  test('a call that has timed out is not resent, and holds nothing up', async () => {
+    const redis = servers.connect({ commandTimeout: 1000 });
+    await redis.packSet('n', 'a', 'early');
+    await servers.onAll('script', 'flush');
+    await servers.onAll('client', 'pause', 1400);
+    await expect(redis.packSet('n', 'a', 'late')).rejects.toThrow('timed out');
+    await servers.onAll('ping');
+    expect([await redis.packGet('n', 'a'), await redis.quit()]).toEqual(['early', 'OK']);
+  });
+
+  test('a call that is dropped with its connection holds nothing up', async () => {
+    const redis = servers.connect({ autoResendUnfulfilledCommands: false });
+    await redis.packDefine('n');
+    const dropped = redis.packSet('n', 'a', 1);
+    redis.stream.destroy();
+    await expect(dropped).rejects.toThrow('aborted');
+    expect(await redis.pipeline().packSet('n', 'a', 2).exec()).toEqual([[null, 'OK']]);
   });
 
   test('sends a step again whose script was flushed in mid-pipeline', async () => {

@@ -198,6 +198,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
   });
 
+  test("PackHash's options hold when the namespace is being opened already, and after a drop", async () => {
+    const reading = redis.packGet('ph', 'a');
+    const store = new PackHash(redis, { buckets: 3 });
+    await Promise.all([reading, store.set('a', 1)]);
+    expect(await redis.packDefine('ph')).toMatchObject({ buckets: 3 });
+    await Promise.all([redis.packDrop('ph'), store.set('a', 1)]);
+    expect(await redis.packDefine('ph')).toMatchObject({ buckets: 3 });
+  });
+
   test('PackHash is a store over the same data', async () => {
     const store = new PackHash(redis, { namespace: 'users', expectedKeys: 1_000_000 });
     const id = 'f47ac10b-58cc-4372-a567-0e02b2c3d479';

@@ -1,5 +1,5 @@
 import { fnv1a } from '../../lib';
-import { RECHECK_INTERVAL } from '../../lib/namespace/namespace';
+import { RECHECK_INTERVAL } from '../../lib/namespace/heartbeat';
 import {
   expectHolds,
   failure,

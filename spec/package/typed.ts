@@ -19,6 +19,9 @@ export async function use(redis: Redis, cluster: Cluster, seconds: string) {
   resolvesTo<[string, string[]]>()(redis.packScan('n', 0, 'MATCH', '*', 'COUNT', 5));
   resolvesTo<boolean>()(new PackHash(cluster, { expectedKeys: 5 }).has('a'));
 
+  await redis.packSet('n', 'a', 1, (error, reply) => reply?.toLowerCase());
+  await redis.packSet('n', 'a', 1, 'GET', (error, old) => old?.length);
+  await (seconds ? redis : cluster).packSet('n', 'a', 1, 'EX', 5, 'NX');
   await redis.packMset('n', new Map<string, number>());
   await redis.packGet('n', 'a', (error, value) => value?.toUpperCase());
   await redis.packSet('n', 'a', 1, 'EX', 5, (error) => error instanceof PackError && error.code === 'BUCKET_FULL');

@@ -109,6 +109,7 @@ async function startCluster(config = {}, { replicas = 0, ...options } = {}) {
   }
   const allSay = async (test) => (await Promise.all(servers.map(({ admin }) => test(admin)))).every(Boolean);
   await until(() => allSay(async (admin) => (await admin.cluster('INFO')).includes('cluster_state:ok')));
+  await until(() => allSay(async (admin) => (await admin.cluster('SLOTS')).length === masters.length));
   for (const [i, replica] of servers.slice(3).entries()) {
     await replica.admin.cluster('REPLICATE', masters[i].id);
     await until(async () => (await replica.admin.info('replication')).includes('master_link_status:up'));
