@@ -4,8 +4,12 @@ import type { PackCommands } from './client/types';
 import { describe, PackError } from './errors';
 import { type PackTools, TOOLS } from './tools/calls';
 
+/** One context for all clients, so that overloads still resolve on a `Redis | Cluster`. */
+type Kind<Context extends ClientContext> = Context extends { type: 'pipeline' } ? Context : { type: 'default' };
+
 declare module 'ioredis' {
-  interface RedisCommander<Context extends ClientContext> extends PackCommands<Context>, PackTools<Context> {}
+  interface RedisCommander<Context extends ClientContext>
+    extends PackCommands<Kind<Context>>, PackTools<Kind<Context>> {}
 }
 
 /** A `Redis` or a `Cluster`, of any copy of ioredis. */

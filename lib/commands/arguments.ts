@@ -56,16 +56,23 @@ export interface When {
   readonly mayHavePassed: boolean;
 }
 
+/** If the server's clock is further ahead than this, a full server may let one merged batch through. */
+const CLOCK_SKEW = 2000;
+
 /** SET and GETEX want a time above zero. The EXPIRE family takes any. */
 export function when(command: string, unit: TimeUnit, arg: unknown, positive: boolean): When {
   const given = integer(arg);
   const milliseconds = unit.startsWith('E') ? given * 1000n : given;
   const relative = !unit.endsWith('AT');
-  // The server's clock decides the deadline. This one only tells an overflow from a late date.
+  // The server's clock decides the deadline. This one only tells an overflow from a late date, and what may merge.
   const absolute = relative ? milliseconds + BigInt(Date.now()) : milliseconds;
   if ((positive && given <= 0n) || milliseconds < INT64_MIN || absolute > INT64_MAX) {
     throw replyError(`invalid expire time in '${command}' command`);
   }
   if (milliseconds > LATEST_DEADLINE) throw deadlineTooLate();
-  return { flag: relative ? 'r' : 'a', milliseconds: String(milliseconds), mayHavePassed: !relative || given <= 0n };
+  return {
+    flag: relative ? 'r' : 'a',
+    milliseconds: String(milliseconds),
+    mayHavePassed: absolute <= Date.now() + (relative ? 0 : CLOCK_SKEW),
+  };
 }
