@@ -13,23 +13,23 @@ local longest = tonumber(ARGV[1])
 local withDeadlines, withMemory = string.find(ARGV[2], 't'), string.find(ARGV[2], 'm')
 
 local function valueOf(key)
-  local length = redis.pcall('STRLEN', key)
-  if type(length) == 'table' then
-    return string.find(length.err, 'WRONGTYPE') and -1 or error(length, 0)
+  local value = redis.pcall('GET', key)
+  if type(value) == 'table' then
+    return string.find(value.err, 'WRONGTYPE') and -1 or error(value, 0), 0
   end
-  return length > longest and length or redis.call('GET', key)
+  return value and #value > longest and #value or value, value and #value or 0
 end
 
 local ok, reply = pcall(function()
   local items, bytes = {}, 0
   for i, key in ipairs(KEYS) do
-    local value = valueOf(key)
+    local value, length = valueOf(key)
     local memory = withMemory and redis.pcall('MEMORY', 'USAGE', key)
     withMemory = withMemory and type(memory) ~= 'table'
     items[3 * i - 2] = value
     items[3 * i - 1] = withDeadlines and Deadline.ofKey(key) or 0
     items[3 * i] = withMemory and memory or 0
-    bytes = bytes + (type(value) == 'string' and #value or 0)
+    bytes = bytes + length
     if bytes >= MOST_BYTES then
       break
     end

@@ -5,6 +5,7 @@
 --   value           nil if it is absent or has expired
 --   deadline        in milliseconds, or nil
 local Bucket = require('bucket')
+local onCluster = require('settings').cluster
 
 local Entry = {}
 
@@ -20,7 +21,7 @@ function Entry.find(bucket, field)
   if stored and bucket.deadlines then
     value, deadline = require('deadline').unwrap(stored)
   end
-  if not value and bucket.leaves then
+  if not value and bucket.leaves and onCluster then
     require('guard').settled(bucket.name)
   end
   return {
@@ -40,7 +41,7 @@ function Entry.remove(entry)
   if not entry.hash then
     return
   end
-  if entry.bucket.leaves then
+  if entry.bucket.leaves and onCluster then
     require('guard').settled(entry.bucket.name)
   end
   redis.call('HDEL', entry.hash, entry.field)

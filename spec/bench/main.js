@@ -3,6 +3,7 @@ const { parseArgs } = require('node:util');
 const datasets = require('./datasets');
 const memory = require('./memory');
 const { migration } = require('./migration');
+const { profile } = require('./profile');
 const { format, publish, render } = require('./report');
 const { longestScript, tenfold } = require('./scale');
 const speed = require('./speed');
@@ -41,7 +42,9 @@ const figures = (onEach, onFirst = []) =>
 
 const SECTIONS = {
   'speed-targets': figures([speed.targets]),
-  'memory-targets': figures([memory.targets], [memory.stream]),
+  profile: figures([profile]),
+  'memory-targets': figures([memory.targets]),
+  expiry: figures([], [memory.stream]),
   growth: figures([longestScript]),
   scale: figures([], [tenfold]),
   migration: figures([], [migration]),

@@ -34,7 +34,10 @@ async function withServer(name, work) {
     /** With the clients gone, and once the server has had time to finish rehashing and to sample its RSS. */
     async settledMemory() {
       for (const client of clients.splice(0)) client.disconnect();
-      await sleep(350);
+      await sleep(200);
+      // jemalloc would give freed pages back by itself, but over ten seconds.
+      await Promise.all(admins.map((admin) => admin.memory('PURGE')));
+      await sleep(150);
       return { used: await total('memory', 'used_memory'), rss: await total('memory', 'used_memory_rss') };
     },
   };

@@ -31,7 +31,10 @@ function targets(rows) {
     const onlyOn = own.filter((row) => row && bounds(row)).length === 1 && own.filter(Boolean).length > 1;
     return [name, onlyOn ? `${target} on ${title(own.find(bounds).server)}` : target, ...own.map(cell)];
   };
-  return table(['Figure', 'Target', ...servers.map(title)], unique(rows, 'name').map(line));
+  const [head, ...lines] = [['Figure', 'Target', ...servers.map(title)], ...unique(rows, 'name').map(line)].map(
+    (cells) => (rows.some(bounds) ? cells : cells.toSpliced(1, 1)),
+  );
+  return table(head, lines);
 }
 
 function memory(rows) {

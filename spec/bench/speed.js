@@ -1,7 +1,7 @@
 // Calls a second, latency and server CPU, and the targets for speed.
 const datasets = require('./datasets');
 const { cycle, interleave, load, timeCalls, withServer } = require('./measure');
-const { fixed, grown, packed, packedWith, plain } = require('./subjects');
+const { dense, fixed, grown, packed, plain, sparse } = require('./subjects');
 
 const MODES = {
   single: { width: 1, options: {} },
@@ -64,9 +64,6 @@ const BULK = {
     return () => store.mset(batches[at++ % batches.length]);
   },
 };
-
-const sparse = packedWith('packed, loadFactor 0.125', ({ count }) => ({ expectedKeys: count, loadFactor: 0.125 }));
-const dense = packedWith('packed, loadFactor 0.75', ({ count }) => ({ expectedKeys: count }));
 
 async function targets(plan, serverName, record) {
   await withServer(serverName, async (server) => {

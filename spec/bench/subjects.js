@@ -56,5 +56,7 @@ const packedWith = (name, optionsFor) => ({
 
 const packed = packedWith('packed', () => ({}));
 const grown = packedWith('packed, grown', ({ count }) => ({ expectedKeys: count / 100 }));
+const sparse = packedWith('packed, loadFactor 0.125', ({ count }) => ({ expectedKeys: count, loadFactor: 0.125 }));
+const dense = packedWith('packed, loadFactor 0.75', ({ count }) => ({ expectedKeys: count }));
 
-module.exports = { fixed, grown, packed, packedWith, plain };
+module.exports = { dense, fixed, grown, packed, packedWith, plain, sparse };
