@@ -37,14 +37,7 @@ async function targets(plan, server, record) {
   const onRedis7 = (target) => (server === 'redis-7.0' ? target : undefined);
   const { keys } = plan;
 
-  // One byte less in the name puts a plain key into a smaller allocation, so both names are shown.
-  const asInTheExample = { ...plain, open: (redis, dataset) => plain.open(redis, dataset, 'cities') };
-  record(
-    'cities: against plain keys named `cities:<id>`',
-    await ratio(packed, asInTheExample, datasets.cities(keys)),
-    onRedis7({ most: 0.52 }),
-  );
-  record('cities: against plain keys named `users:<id>`', await ratio(packed, plain, datasets.cities(keys)));
+  record('cities: against plain keys', await ratio(packed, plain, datasets.cities(keys)), onRedis7({ most: 0.52 }));
   record(
     'UUID → 30 bytes, 100 times the estimate: against fixed buckets',
     await ratio(grown, fixed, datasets.uuids(keys)),
