@@ -22,7 +22,7 @@ const QUICK = {
   servers: ['default'],
   keys: 20_000,
   million: 20_000,
-  lifetime: 800,
+  lifetime: 2000,
   brief: { rounds: 3, milliseconds: 15 },
   thorough: { rounds: 3, milliseconds: 60 },
 };
