@@ -169,9 +169,14 @@ export class IoredisLink implements Link {
       run.end = pipeline._queue.length;
       isOpen = () => run.end === pipeline._queue.length && this.isCollecting(pipeline);
     };
-    // The executor turns a throw, as for a slot that no node serves, into a rejection.
     const reply = new Promise<Reply>((resolve) => {
-      resolve((this.client as unknown as Hidden)[ENTRIES]?.(key.slice(this.prefix.length), { into }) ?? null);
+      try {
+        resolve((this.client as unknown as Hidden)[ENTRIES]?.(key.slice(this.prefix.length), { into }) ?? null);
+      } catch (error) {
+        if (!this.isCluster || this.masterOf(key) !== undefined) throw error;
+        // A command on its own finds the node by a redirect.
+        resolve(this.run('entries', this.db, seal()));
+      }
     });
     return { reply, isOpen: () => isOpen() };
   }
@@ -188,9 +193,9 @@ export class IoredisLink implements Link {
     if (!this.isCluster) return [nameAt(0)];
     const wanted = this.client.nodes('master').length;
     const found = new Map<string | undefined, string>();
-    for (let index = 0; found.size < wanted && index < 64 * wanted; index++) {
+    for (let index = 0; found.size - Number(found.has(undefined)) < wanted && index < 64 * wanted; index++) {
       const name = nameAt(index);
-      found.set(this.client.slots[new this.Native('get', [name]).getSlot()]?.[0], name);
+      found.set(this.masterOf(name), name);
     }
     return [...found.values()];
   }
@@ -237,6 +242,14 @@ export class IoredisLink implements Link {
     } finally {
       this.select(selected);
     }
+  }
+
+  /**
+   * Undefined for a slot that is missing from the client's map. Under `stringNumbers`, ioredis 5 compares
+   * slot bounds as text and so skips whole ranges. Its auto-pipelining throws for such a slot.
+   */
+  private masterOf(key: Data): string | undefined {
+    return this.client.slots[new this.Native('get', [key]).getSlot()]?.[0];
   }
 
   private closed(): void {

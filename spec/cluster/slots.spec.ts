@@ -1,4 +1,4 @@
-import { expectHolds, pairs, useDeployment } from '../support/harness';
+import { expectHolds, pairs, range, useDeployment } from '../support/harness';
 
 const servers = useDeployment('cluster');
 
@@ -47,4 +47,23 @@ test('a master that hangs does not hold up a namespace on another', async () => 
   } finally {
     child.kill('SIGCONT');
   }
+});
+
+describe('under stringNumbers, where ioredis 5 leaves a master out of its slot map', () => {
+  test.each([false, true])('every call finds its node (merged: %s)', async (enableAutoPipelining) => {
+    await servers.connect().packDefine('n');
+    const redis = servers.connect({ stringNumbers: true, enableAutoPipelining });
+    await Promise.all([...pairs(100)].map(([key, value]) => redis.packSet('n', key, value)));
+    await expectHolds(redis, 'n', pairs(100));
+  });
+
+  test('the probe for limits reaches every master', async () => {
+    await servers.admins[0].config('SET', 'hash-max-ziplist-value', 20);
+    await servers.onAll('acl', 'setuser', 'app', 'on', '>pw', '~*', '+@all', '-config');
+    await servers.connect().packDefine('mail', { buckets: 9, grow: false });
+    const redis = servers.connect({ stringNumbers: true, username: 'app', password: 'pw' });
+    // The first buckets are on masters 2, 1, 1 and 0. A redirect puts the second on the map, but not the third.
+    await Promise.all(range(30).map(() => redis.exists('mail:1')));
+    await expect(redis.packSet('mail', 'k', 'x'.repeat(21))).rejects.toThrow('takes 20');
+  });
 });
