@@ -11,12 +11,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   const each = (count, call) => Promise.all(range(count).map((i) => call(`k${i}`, 'x'.repeat(i % 5 ? 5 : 100))));
   const stored = async () => (await servers.hashes()).reduce((sum, { size }) => sum + size, 0);
 
-  /** Entries that have expired, in hashes that lasting entries keep alive. */
+  /** Leaves entries that have expired, in hashes that 400 lasting entries keep alive. Resolves to their number. */
   async function leaveExpired() {
     await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value));
-    const deadline = Date.now() + 700;
-    await each(200, (key, value) => redis.packSet('n', key, value, 'PXAT', deadline));
-    await sleep(deadline + 5 - Date.now());
+    await each(200, (key, value) => redis.packSet('n', key, value, 'PX', 500));
+    await until(async () => (await redis.packCount('n')) === 400);
+    await until(async () => (await servers.hashes()).every(({ ttl }) => ttl === -1));
+    const expired = (await stored()) - 400;
+    expect(expired).toBeGreaterThan(0);
+    return expired;
   }
 
   test('an expired entry is invisible to every command', async () => {
@@ -41,15 +44,18 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test('packSweep frees expired entries', async () => {
-    await leaveExpired();
-    expect(await redis.packSweep('n')).toBeGreaterThan(100);
+    const expired = await leaveExpired();
+    expect(await redis.packSweep('n')).toBe(expired);
     expect(await stored()).toBe(400);
   });
 
   test('writes purge as they go', async () => {
     await leaveExpired();
-    for (const round of range(5)) await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value + round));
-    expect(await stored()).toBeLessThan(410);
+    // A write purges by chance. Each round purges a hash with odds of at least 1 in 3, so 60 leave none.
+    for (let round = 0; round < 60 && (await stored()) > 400; round++) {
+      await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value + round));
+    }
+    expect(await stored()).toBe(400);
   });
 
   test.each([
@@ -82,16 +88,18 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   ])('a namespace drains by itself when all entries have deadlines: %s', async (_name, fill) => {
     await fill();
     redis.disconnect();
-    await until(async () => (await servers.keys()).length === 3, 5000);
+    await until(async () => (await servers.keys()).length === 3);
     expect(await servers.keys()).toEqual(['n:0', 'n:1', 'n:packhash']);
   });
 
   test('no entry goes with its hash before its time', async () => {
     await each(300, (key, value) => redis.packSet('n', key, value, 'PX', 600));
+    // A transaction, so that the entry is still alive for its second step however slow the machine is.
+    const briefly = (key, value) => redis.multi().packSet('n', key, value, 'PX', 600);
     await Promise.all([
-      redis.packPersist('n', 'k1'),
+      briefly('k1', 1).packPersist('n', 'k1').exec(),
       redis.packSet('n', 'k2', 1),
-      redis.packExpire('n', 'k5', 100),
+      briefly('k5', 'x'.repeat(100)).packExpire('n', 'k5', 100).exec(),
       redis.packSet('n', 'new', 1, 'EX', 100),
     ]);
     await each(300, (key, value) => redis.packSet('n', `more ${key}`, value, 'PX', 100));

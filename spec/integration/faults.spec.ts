@@ -66,7 +66,8 @@ test.each([false, true])(
       await redis.packMset(name, pairs(count));
     }
     await redis.packSet('grown', 'timed', 1, 'EX', 100);
-    const before = await servers.hashes();
+    const shape = async () => (await servers.hashes()).map(({ key, encoding, size }) => [key, encoding, size]);
+    const before = await shape();
     await servers.configure({ maxmemory: 1 });
 
     const writes = ['full', 'grown'].flatMap((name) => [
@@ -79,7 +80,7 @@ test.each([false, true])(
     for (const { reason } of await Promise.allSettled([...writes, redis.packSet('unopened', 'a', 1)])) {
       expect(reason?.message).toMatch(/^OOM/);
     }
-    expect(await servers.hashes()).toEqual(before);
+    expect(await shape()).toEqual(before);
 
     const mixed = [
       redis.packDel('grown', 'k1'),

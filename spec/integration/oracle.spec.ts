@@ -53,16 +53,18 @@ const amount = fc.constantFrom(...NUMBERS, ...EDGES);
 const value = fc.oneof(amount, fc.constantFrom(...ODD, `${PHRASE}1}`, PHRASE.repeat(100), '1'.padEnd(18, '0')));
 const inAnyCase = (...words) => fc.constantFrom(...words.flatMap((word) => [word, word.toLowerCase()]));
 
-/** Times are whole hours from now, so that none passes, and no comparison is close, while a sequence runs. */
+/** Times are whole hours from now, so that none passes while a sequence runs. */
 const HOUR = 3_600_000;
 const START = Math.floor(Date.now() / 1000) * 1000;
+const hours = fc.integer({ min: 2, max: 1e6 });
+const absolute = hours.map((count) => START + HOUR / 2 + count * HOUR);
+/** Unbiased, so that none repeats: GT between two equal lifetimes depends on whether the clock ticked. */
+const relative = fc.noBias(hours).map((count) => count * HOUR);
 const time = (unit) =>
   fc.oneof(
     {
       weight: 5,
-      arbitrary: fc
-        .integer({ min: 2, max: 1e6 })
-        .map((hours) => (hours * HOUR + (unit.endsWith('AT') ? START + HOUR / 2 : 0)) / (unit[0] === 'E' ? 1000 : 1)),
+      arbitrary: (unit.endsWith('AT') ? absolute : relative).map((ms) => (unit[0] === 'E' ? ms / 1000 : ms)),
     },
     fc.constantFrom(0, -1, 'soon', '1.5', '', ...(unit.endsWith('AT') ? [1000] : [])),
   );

@@ -75,14 +75,21 @@ export class Deployment {
     return (await this.onAll('keys', pattern)).flat().sort();
   }
 
-  /** Every hash, with its size and encoding. */
+  /** Every hash, with its size, encoding and TTL. */
   async hashes() {
     const found = [];
     for (const admin of this.admins) {
       const keys = await admin.keys('*');
-      const ask = (key) => [admin.type(key), admin.object('ENCODING', key), admin.hlen(key).catch(() => 0)];
+      const ask = (key) => [
+        admin.type(key),
+        admin.object('ENCODING', key),
+        admin.hlen(key).catch(() => 0),
+        admin.pttl(key),
+      ];
       const answers = await Promise.all(keys.map((key) => Promise.all(ask(key))));
-      answers.forEach(([type, encoding, size], i) => type === 'hash' && found.push({ key: keys[i], encoding, size }));
+      answers.forEach(
+        ([type, encoding, size, ttl], i) => type === 'hash' && found.push({ key: keys[i], encoding, size, ttl }),
+      );
     }
     return found;
   }
