@@ -16,10 +16,13 @@ function includesOf(source, found = new Map()) {
   return found;
 }
 
-/** Redis has no `require`. This one runs an include at its first use, so an unused one costs nothing. */
+/**
+ * Redis has no `require`. This one runs an include at its first use, so an unused one costs nothing.
+ * An include ends in its only unindented `return`.
+ */
 function link(source) {
   const branches = [...includesOf(source)].map(
-    ([name, body]) => `name == '${name}' then module = (function()\n${body}\nend)()`,
+    ([name, body]) => `name == '${name}' then\n${body.replace(/^return /m, 'module = ')}`,
   );
   if (branches.length === 0) return source;
   return `local loaded = {}

@@ -15,7 +15,7 @@
 local try, byte, type, keys, argv = redis.pcall, string.byte, type, KEYS, ARGV
 
 local GET, SET, LAST_CAPITAL, WHOLE, ON_CLUSTER = 103, 115, 90, 119, 99
-local HEADER_START, HAS_DEADLINES, DEADLINE_TAG = '\255PKH\1', 2, 249
+local HEADER_START, HAS_OVERFLOWS, HAS_DEADLINES, DEADLINE_TAG = '\255PKH\1', 1, 2, 249
 local HEADERS_AT_ONCE, CROWDED = 1024, 128
 
 local letters = argv[4]
@@ -62,9 +62,12 @@ for i = 1, total do
 
   if hash and letter == GET then
     reply = try('HGET', hash, field)
-    if (reply and reply.err) or not (reply or alone) then
+    if not reply and features % 2 == HAS_OVERFLOWS then
+      reply = try('HGET', hash .. '+', field)
+    end
+    if (reply and reply.err) or (not reply and header and onCluster) then
       reply = nil
-    elseif features >= HAS_DEADLINES and byte(reply) == DEADLINE_TAG then
+    elseif reply and features >= HAS_DEADLINES and byte(reply) == DEADLINE_TAG then
       reply = require('deadline').unwrap(reply)
     end
   elseif hash and letter == SET and alone then

@@ -3,14 +3,14 @@
 -- KEYS[1]  the key
 -- ARGV     its value, its deadline (0 for none), and 'delete' or ''
 -- Reply    1 if it was unchanged, else 0
-local Deadline = require('deadline')
+local KeyDeadline = require('key_deadline')
 
 -- A deadline is worked out from a TTL and the clock, which may tick in between.
 local TOLERANCE = 20
 
 local ok, reply = pcall(function()
   local key = KEYS[1]
-  if redis.call('MGET', key)[1] ~= ARGV[1] or math.abs((Deadline.ofKey(key) or 0) - ARGV[2]) > TOLERANCE then
+  if redis.call('MGET', key)[1] ~= ARGV[1] or math.abs((KeyDeadline.of(key) or 0) - ARGV[2]) > TOLERANCE then
     return 0
   end
   if ARGV[3] == 'delete' then

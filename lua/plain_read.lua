@@ -5,7 +5,7 @@
 -- ARGV[2]  flags: t = give deadlines, m = give memory usage
 -- Reply    three items per key that it got to: the value, or its length if that is too great, or -1 for
 --          another type, or nil; the deadline or 0; the bytes of memory, or 0 if they are not known
-local Deadline = require('deadline')
+local KeyDeadline = require('key_deadline')
 
 local MOST_BYTES = 1024 * 1024
 
@@ -27,7 +27,7 @@ local ok, reply = pcall(function()
     local memory = withMemory and redis.pcall('MEMORY', 'USAGE', key)
     withMemory = withMemory and type(memory) ~= 'table'
     items[3 * i - 2] = value
-    items[3 * i - 1] = withDeadlines and Deadline.ofKey(key) or 0
+    items[3 * i - 1] = withDeadlines and KeyDeadline.of(key) or 0
     items[3 * i] = withMemory and memory or 0
     bytes = bytes + length
     if bytes >= MOST_BYTES then

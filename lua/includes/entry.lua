@@ -1,11 +1,11 @@
--- Finding and removing one entry. An entry is a table:
+-- Finding, measuring and removing one entry. An entry is a table:
 --   bucket, field   what was asked for
 --   leaf            the listpack that it belongs in
 --   hash, size      where it is stored and in how many bytes, even if it has expired; else nil
 --   value           nil if it is absent or has expired
 --   deadline        in milliseconds, or nil
 local Bucket = require('bucket')
-local onCluster = require('settings').cluster
+local settings = require('settings')
 
 local Entry = {}
 
@@ -21,7 +21,7 @@ function Entry.find(bucket, field)
   if stored and bucket.deadlines then
     value, deadline = require('deadline').unwrap(stored)
   end
-  if not value and bucket.leaves and onCluster then
+  if not value and bucket.leaves and settings.cluster then
     require('guard').settled(bucket.name)
   end
   return {
@@ -35,13 +35,24 @@ function Entry.find(bucket, field)
   }
 end
 
+-- The sizes of the entry's leaf and overflow.
+function Entry.measure(entry)
+  local spilled = entry.bucket.overflow and redis.call('HLEN', entry.leaf .. '+') or 0
+  return redis.call('HLEN', entry.leaf), spilled
+end
+
+-- Whether its leaf, which has `count` entries, stays within the limit with this one in it.
+function Entry.hasRoom(entry, count)
+  return count < settings.maxEntries or (entry.hash == entry.leaf and count == settings.maxEntries)
+end
+
 -- Needs no free memory. Nothing follows the HDEL in a plain bucket: if that emptied
 -- the bucket on a moving slot, the next command would fail after the write.
 function Entry.remove(entry)
   if not entry.hash then
     return
   end
-  if entry.bucket.leaves and onCluster then
+  if entry.bucket.leaves and settings.cluster then
     require('guard').settled(entry.bucket.name)
   end
   redis.call('HDEL', entry.hash, entry.field)

@@ -34,23 +34,6 @@ function Expiry.purge(hash)
   return items, #expired
 end
 
--- Makes a hash last as long as the entry just written to it. `alone` says that it holds no other.
-function Expiry.cover(hash, deadline, alone)
-  if not deadline then
-    redis.call('PERSIST', hash)
-  elseif alone then
-    redis.call('PEXPIREAT', hash, Deadline.text(deadline))
-  elseif redis.REDIS_VERSION_NUM then
-    redis.call('PEXPIREAT', hash, Deadline.text(deadline), 'GT')
-  else
-    -- Redis 6.2 lacks GT. Its clock runs during a script: reading it after PTTL errs on the late side.
-    local ttl = redis.call('PTTL', hash)
-    if ttl >= 0 and deadline > Deadline.now() + ttl then
-      redis.call('PEXPIREAT', hash, Deadline.text(math.max(deadline, Deadline.clock() + ttl)))
-    end
-  end
-end
-
 -- Shortens a hash's life if the entry that left it, with this deadline or none, was the last to last.
 function Expiry.release(hash, deadline)
   if deadline then
@@ -68,16 +51,6 @@ function Expiry.release(hash, deadline)
     end
   end
   Expiry.retime(hash, (Expiry.purge(hash)))
-end
-
--- Purges on about 4 of every `count` writes, which holds the expired share of a hash near one
--- in five at a constant price per write. The count starts at the clock's microseconds.
-local writes
-function Expiry.purgeNowAndThen(hash, count)
-  writes = (writes or redis.call('TIME')[2]) + 1
-  if writes % math.max(3, math.ceil(count / 4)) == 0 then
-    Expiry.purge(hash)
-  end
 end
 
 return Expiry

@@ -1,11 +1,9 @@
 -- Runs any one operation, whose arguments start at ARGV[at]. Returns its reply or its error.
-local Bucket = require('bucket')
-local Entry = require('entry')
-local operations = require('operations')
+local open, find, operate = require('bucket').open, require('entry').find, require('operations')
 
 local function run(letter, name, header, at)
-  local entry = Entry.find(Bucket.open(name, header), ARGV[at])
-  return operations[string.char(letter)](entry, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3])
+  local argv = ARGV
+  return operate(string.char(letter), find(open(name, header), argv[at]), argv[at + 1], argv[at + 2], argv[at + 3])
 end
 
 return function(letter, name, header, at)

@@ -4,7 +4,7 @@
 -- Returns one of these numbers; or the entry's value, if it already has another.
 local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE = 0, 1, 2, 3, 4
 
-local Deadline = require('deadline')
+local KeyDeadline = require('key_deadline')
 local store = require('store')
 
 return function(entry, value, source, digest, deleteSource)
@@ -15,12 +15,12 @@ return function(entry, value, source, digest, deleteSource)
   if entry.value and entry.value ~= value then
     return entry.value
   end
-  local deadline = Deadline.ofKey(source)
-  if deadline and deadline > Deadline.LATEST then
+  local deadline = KeyDeadline.of(source)
+  if deadline and deadline > require('deadline').LATEST then
     return TOO_LATE
   elseif not entry.value then
     store(entry, value, deadline)
-  elseif not Deadline.isAlike(deadline, entry.deadline) then
+  elseif not KeyDeadline.isAlike(deadline, entry.deadline) then
     return OTHER_DEADLINE
   end
   if deleteSource then

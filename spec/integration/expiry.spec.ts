@@ -51,7 +51,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test('writes purge as they go', async () => {
     await leaveExpired();
-    // A write purges by chance. Each round purges a hash with odds of at least 1 in 3, so 60 leave none.
+    // A write purges by chance. A round does so for each hash with odds of 1 in 3 or better, so 60 leave none.
     for (let round = 0; round < 60 && (await stored()) > 400; round++) {
       await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value + round));
     }

@@ -1,0 +1,20 @@
+-- The deadlines of plain Redis keys, for moving data in and out.
+local Deadline = require('deadline')
+
+local KeyDeadline = {}
+
+-- The deadline of a key, or nil.
+function KeyDeadline.of(key)
+  local ttl = redis.call('PTTL', key)
+  return ttl >= 0 and Deadline.clock() + ttl or nil
+end
+
+-- An application that writes a key and its packed twin gives them deadlines a moment apart.
+function KeyDeadline.isAlike(one, other)
+  if one and other then
+    return math.abs(one - other) <= 2000
+  end
+  return not one and not other
+end
+
+return KeyDeadline
