@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream';
 
 /** Few enough that the server is not left waiting for the rest of a long tick. */
-const COMMANDS_PER_WRITE = 16;
+const KEYS_PER_WRITE = 16;
 
 /**
  * A system call per command is most of the client's cost without auto-pipelining. While the server
@@ -11,14 +11,15 @@ export class Coalescer {
   private corked: Writable | undefined;
   private waiting = 0;
 
-  beforeWrite(stream: Writable): void {
-    if (!this.corked) {
+  /** Takes the number of keys in the command that is about to be written. */
+  beforeWrite(stream: Writable, keys: number): void {
+    this.waiting += keys;
+    if (this.waiting > KEYS_PER_WRITE) {
+      this.release();
+    } else if (!this.corked) {
       this.corked = stream;
       stream.cork();
       process.nextTick(this.release);
-    } else if (++this.waiting % COMMANDS_PER_WRITE === 0) {
-      this.corked.uncork();
-      this.corked.cork();
     }
   }
 

@@ -148,7 +148,7 @@ export class IoredisLink implements Link {
     const command = this.command(script, onLostScript);
     this.fill(command, payload);
     const { stream, commandQueue } = this.client;
-    if (stream && commandQueue?.length && !this.autoPipelines) this.coalescer.beforeWrite(stream);
+    if (stream && commandQueue?.length && !this.autoPipelines) this.coalescer.beforeWrite(stream, payload.keys.length);
     return this.send(this.client, db, command);
   }
 

@@ -1,16 +1,33 @@
 import { isMap } from 'node:util/types';
-import { toKey, toValue } from '../format/data';
+import { type Data, toKey, toValue } from '../format/data';
 import { Effect } from '../server/batch';
+import { listOf } from '../server/young';
 import { wrongArity } from './arguments';
 import type { Command, Request, Step } from './request';
 
 /** Spreads arrays as ioredis does. Unlike `flat`, it keeps their holes, to be refused as undefined. */
-const spread = (args: unknown[]) => args.flatMap((arg) => (Array.isArray(arg) ? Array.from<unknown>(arg) : [arg]));
+function spread(args: unknown[]): unknown[] {
+  const items = listOf<unknown>();
+  for (const arg of args) {
+    if (Array.isArray(arg)) for (const item of arg) items.push(item);
+    else items.push(arg);
+  }
+  return items;
+}
+
+/** A class, for the reason given at `listOf`. */
+class BulkStep implements Step {
+  constructor(
+    readonly letter: string,
+    readonly key: Data,
+    readonly value?: Data,
+  ) {}
+}
 
 const onKeys =
   (command: string, letter: string, effect: Effect, reply: Request['reply']): Command =>
   (args) => {
-    const steps = spread(args).map((key) => ({ letter, key: toKey(key) }));
+    const steps = spread(args).map((key) => new BulkStep(letter, toKey(key)));
     if (steps.length === 0) throw wrongArity(command);
     return { steps, effect, reply };
   };
@@ -37,10 +54,10 @@ function alternating(args: unknown[]): unknown[] {
 
 export const mset: Command = (args) => {
   const items = alternating(args);
-  const steps: Step[] = [];
+  const steps = listOf<Step>();
   for (let i = 0; i < items.length; i += 2) {
     const key = toKey(items[i]);
-    if (i + 1 < items.length) steps.push({ letter: 's', key, value: toValue(items[i + 1]) });
+    if (i + 1 < items.length) steps.push(new BulkStep('s', key, toValue(items[i + 1])));
   }
   if (items.length === 0 || items.length % 2 === 1) throw wrongArity('mset');
   return { steps, effect: Effect.store, reply: () => 'OK' };
