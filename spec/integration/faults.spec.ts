@@ -98,43 +98,47 @@ test.each([false, true])(
   },
 );
 
-test.each(['allkeys-lru', 'allkeys-lfu', 'allkeys-random'])(
-  'eviction under %s gives misses, never an old value',
-  async (policy) => {
-    await servers.configure(limits(16));
-    const redis = servers.connect({ enableAutoPipelining: true });
-    await redis.packDefine('n', { buckets: 16 });
-    await servers.onAll('config', 'resetstat');
-    const random = seeded(3);
-    const model = new Map();
-    let hits = 0;
-    for (const round of range(SOAK ? 5000 : 700)) {
-      if (round === 300) {
-        await servers.configure({
-          'maxmemory-policy': policy,
-          maxmemory: await infoNumber(redis, 'memory', 'used_memory'),
-        });
-      }
-      const calls = range(50).map(async (i) => {
-        const key = `k${random(16_000)}`;
-        const expected = model.get(key);
-        if (i % 2 === 0) {
-          model.set(key, `${round}.${i}`.padEnd(random(4) ? 60 : 200));
-          await redis.packSet('n', key, model.get(key));
-        } else if (i % 10 === 1) {
-          model.delete(key);
-          await redis.packDel('n', key);
-        } else {
-          const value = await redis.packGet('n', key);
-          if (value !== null) expect([key, value, ++hits]).toEqual([key, expected, hits]);
-        }
+const POLICIES = [
+  'allkeys-lru',
+  'allkeys-lfu',
+  'allkeys-random',
+  ...(process.env.SERVER === 'redis-8.8' ? ['allkeys-lrm'] : []),
+];
+
+test.each(POLICIES)('eviction under %s gives misses, never an old value', async (policy) => {
+  await servers.configure(limits(16));
+  const redis = servers.connect({ enableAutoPipelining: true });
+  await redis.packDefine('n', { buckets: 16 });
+  await servers.onAll('config', 'resetstat');
+  const random = seeded(3);
+  const model = new Map();
+  let hits = 0;
+  for (const round of range(SOAK ? 5000 : 700)) {
+    if (round === 300) {
+      await servers.configure({
+        'maxmemory-policy': policy,
+        maxmemory: await infoNumber(redis, 'memory', 'used_memory'),
       });
-      await Promise.all(calls);
     }
-    expect(hits).toBeGreaterThan(50);
-    expect(await infoNumber(redis, 'stats', 'evicted_keys')).toBeGreaterThan(50);
-  },
-);
+    const calls = range(50).map(async (i) => {
+      const key = `k${random(16_000)}`;
+      const expected = model.get(key);
+      if (i % 2 === 0) {
+        model.set(key, `${round}.${i}`.padEnd(random(4) ? 60 : 200));
+        await redis.packSet('n', key, model.get(key));
+      } else if (i % 10 === 1) {
+        model.delete(key);
+        await redis.packDel('n', key);
+      } else {
+        const value = await redis.packGet('n', key);
+        if (value !== null) expect([key, value, ++hits]).toEqual([key, expected, hits]);
+      }
+    });
+    await Promise.all(calls);
+  }
+  expect(hits).toBeGreaterThan(50);
+  expect(await infoNumber(redis, 'stats', 'evicted_keys')).toBeGreaterThan(50);
+});
 
 test('eight processes open and fill one new namespace at once', async () => {
   const script = join(__dirname, '../support/filler.js');
