@@ -4,6 +4,7 @@ import { sessionOf } from './client/sessions';
 import type { PackCommands } from './client/types';
 import { type PackClient, withPack } from './install';
 import { checkPackOptions, type PackOptions } from './namespace/options';
+import { LATEST_DEADLINE } from './server/failures';
 
 export interface KeyvPackhashOptions extends PackOptions {
   /** The Keyv namespace `n` is kept in the packed namespace `<prefix>:n`. Default `packhash`. */
@@ -18,6 +19,7 @@ export class KeyvPackhash extends EventEmitter {
   readonly opts = { dialect: 'redis' };
   private readonly client: PackCommands;
   private readonly ownClient: Redis | undefined;
+  private closed: Promise<unknown> | undefined;
   private readonly prefix: string;
   private readonly options: PackOptions;
 
@@ -44,7 +46,7 @@ export class KeyvPackhash extends EventEmitter {
   }
 
   async set(key: string, value: string, ttl?: number): Promise<void> {
-    if (!ttl || ttl === Infinity) await this.client.packSet(this.name(), key, value);
+    if (!ttl || Date.now() + ttl > LATEST_DEADLINE) await this.client.packSet(this.name(), key, value);
     else if (ttl > 0) await this.client.packSet(this.name(), key, value, 'PX', Math.ceil(ttl));
     else await this.delete(key);
   }
@@ -71,7 +73,7 @@ export class KeyvPackhash extends EventEmitter {
 
   /** Closes the connection if this store opened it. A client that was passed in stays its owner's. */
   async disconnect(): Promise<void> {
-    await this.ownClient?.quit();
+    await (this.closed ??= this.ownClient?.quit());
   }
 
   private name(): string {
