@@ -7,9 +7,9 @@ import { DEFAULT_DICTIONARY_BYTES, train } from '../format/train';
 import { checkOptions, FUNCTION, STRING, wholeNumber } from '../namespace/options';
 import type { Session } from '../namespace/session';
 import { askLimits, type Limits } from '../server/limits';
-import { estimatePacked, estimatePlain, fitsListpack } from './estimate';
+import { COSTS, type Costs, estimatePacked, estimatePlain, fitsListpack } from './estimate';
+import { type Group, groupKeys } from './grouping';
 import { Keyspace, type Progress } from './keyspace';
-import { Reservoir } from './reservoir';
 
 export interface AnalyzeOptions {
   /** A pattern as SCAN takes it. Default `*`. */
@@ -40,57 +40,12 @@ export interface KeyGroup {
 const WORTHWHILE = 0.85;
 const LEAST_SAVING = 4096;
 
-/** Bounds on memory. Beyond the first, new prefixes are cut to their first part; beyond the second, to nothing. */
-const MOST_GROUPS = [250, 500] as const;
 const MOST_SAMPLE_BYTES = 16 * 1024 * 1024;
 
-const FEW_KEYS = 30;
+/** What the allocator's size classes add to large values, on average. */
+const ALLOCATED_PER_BYTE = 1.08;
 
 const USUAL_LIMITS: Limits = { entries: DEFAULT_LISTPACK_ENTRIES, bytes: 64 };
-
-const looksLikeId = (part: string) => /^\d+.$|@/.test(part) || (part.length > 8 && /\d/.test(part));
-
-/** The leading parts of a key, up to the first that looks like an id. */
-function prefixParts(key: string): string[] {
-  const parts =
-    /^(?:[^:/|\ufffd]{0,64}[:/|]){1,8}|^[a-z]{1,16}[_.=-](?![\da-f]{4}-)/i.exec(key)?.[0].split(/(?<=[:/|])/) ?? [];
-  const id = parts.findIndex(looksLikeId);
-  return id < 0 ? parts : parts.slice(0, id);
-}
-
-async function groupNames(
-  keyspace: Keyspace,
-  skip: number,
-  { match = '*', samples = 1000, onProgress }: AnalyzeOptions,
-) {
-  const groups = new Map<string, Reservoir<Buffer>>();
-  const offer = (prefix: string, name: Buffer) => {
-    const group = groups.get(prefix) ?? new Reservoir<Buffer>(samples);
-    groups.set(prefix, group);
-    // A copy, as the name is a slice of a large network buffer.
-    group.offer(() => Buffer.from(name));
-  };
-  let done = 0;
-  for await (const page of keyspace.scan(match, 'string')) {
-    for (const name of page) {
-      const parts = prefixParts(name.toString('utf8', skip));
-      const prefix =
-        [parts.join(''), parts[0] ?? ''].find(
-          (choice, i) => groups.has(choice) || groups.size < (MOST_GROUPS[i] ?? 0),
-        ) ?? '';
-      offer(prefix, name);
-    }
-    onProgress?.((done += page.length));
-  }
-  // A few keys under a long prefix are most likely one id's keys, as in user:ada:name.
-  for (const [prefix, few] of [...groups]) {
-    const parent = prefixParts(prefix)[0] ?? '';
-    if (few.seen > Math.min(FEW_KEYS, samples) || parent === prefix) continue;
-    groups.delete(prefix);
-    for (const name of few.items) offer(parent, name);
-  }
-  return groups;
-}
 
 interface Sample {
   readonly key: Buffer;
@@ -120,7 +75,20 @@ async function readSamples(keyspace: Keyspace, names: Buffer[], skip: number): P
   return [samples, samples.length / Math.min(read, names.length)];
 }
 
-function assess(prefix: string, samples: Sample[], count: number, limits: Limits, embeds: boolean): KeyGroup {
+/** The memory per key that some samples miss, or overstate, by having fewer or more large values than their group. */
+function missedBy(samples: Sample[], { measured, measuredBytes }: Group): number {
+  const sampled = samples.reduce((sum, { value }) => sum + value.length, 0) / samples.length;
+  return measured === 0 ? 0 : (measuredBytes / measured - sampled) * ALLOCATED_PER_BYTE;
+}
+
+function assess(
+  prefix: string,
+  group: Group,
+  samples: Sample[],
+  count: number,
+  limits: Limits,
+  costs: Costs,
+): KeyGroup {
   const buckets = bucketsFor({
     expectedKeys: count,
     maxListpackEntries: Math.min(limits.entries, DEFAULT_LISTPACK_ENTRIES),
@@ -131,21 +99,21 @@ function assess(prefix: string, samples: Sample[], count: number, limits: Limits
       value: codec.encodeValue(value),
       expires,
     }));
-  const size = (codec: Codec, some = samples) => estimatePacked(shapes(codec, some), count, buckets, limits, embeds);
+  const size = (codec: Codec, some = samples) => estimatePacked(shapes(codec, some), count, buckets, limits, costs);
+  const missed = Math.round(missedBy(samples, group) * count);
 
-  const [raw, compacted] = [size(new Codec(false, [])), size(new Codec(true, []))];
+  const [raw, compacted] = [size(new Codec(false, [])) + missed, size(new Codec(true, [])) + missed];
   const compactKeys = compacted < raw * 0.95;
   const packedBytes = compactKeys ? compacted : raw;
 
   // A dictionary flatters the values that it was trained on, so it is tried on the other half.
   const training = samples.filter(({ value }, i) => i % 2 === 1 && value.length > 0).map(({ value }) => value);
   const dictionaries = training.length > 0 ? [new Dictionary(train(training, DEFAULT_DICTIONARY_BYTES))] : [];
-  const compressed = size(
-    new Codec(compactKeys, dictionaries),
-    samples.filter((_, i) => i % 2 === 0),
-  );
+  const trial = samples.filter((_, i) => i % 2 === 0);
+  const ratio = size(new Codec(compactKeys, dictionaries), trial) / size(new Codec(compactKeys, []), trial);
+  const compressed = Math.round(packedBytes * ratio);
 
-  const bytes = Math.round((samples.reduce((sum, { memory }) => sum + memory, 0) / samples.length) * count);
+  const bytes = Math.round((samples.reduce((sum, { memory }) => sum + memory, 0) / samples.length) * count) + missed;
   const name = prefix.replace(/[{}]|[:/|_.=-]$/g, '');
   return {
     prefix,
@@ -160,6 +128,12 @@ function assess(prefix: string, samples: Sample[], count: number, limits: Limits
   };
 }
 
+async function costsOf(keyspace: Keyspace): Promise<Costs> {
+  const isFrom8 = async (field: string) => (await keyspace.info('server', field)).some((text) => parseInt(text) >= 8);
+  if (await isFrom8('valkey_version')) return COSTS.valkey;
+  return (await isFrom8('redis_version')) ? COSTS.redis8 : COSTS.redis7;
+}
+
 export async function analyze(session: Session, given: unknown): Promise<KeyGroup[]> {
   const options = checkOptions<AnalyzeOptions>(given, {
     match: STRING,
@@ -169,18 +143,15 @@ export async function analyze(session: Session, given: unknown): Promise<KeyGrou
   const { link } = session;
   const keyspace = new Keyspace(link);
   const skip = Buffer.byteLength(link.prefix);
-  const groups = await groupNames(keyspace, skip, options);
+  const groups = await groupKeys(keyspace, skip, options.match ?? '*', options.samples ?? 1000, options.onProgress);
 
   const limits = (await askLimits(link, link.db)) ?? USUAL_LIMITS;
-  const versions = [
-    ...(await keyspace.info('server', 'redis_version')),
-    ...(await keyspace.info('server', 'valkey_version')),
-  ];
-  const embeds = versions.some((version) => parseInt(version) >= 8);
+  const costs = await costsOf(keyspace);
   const found: KeyGroup[] = [];
-  for (const [prefix, names] of groups) {
-    const [samples, share] = await readSamples(keyspace, names.items, skip + Buffer.byteLength(prefix));
-    if (samples.length > 0) found.push(assess(prefix, samples, Math.round(names.seen * share), limits, embeds));
+  for (const [prefix, group] of groups) {
+    const [samples, share] = await readSamples(keyspace, group.names.items, skip + Buffer.byteLength(prefix));
+    if (samples.length > 0)
+      found.push(assess(prefix, group, samples, Math.round(group.names.seen * share), limits, costs));
   }
   return found.sort((a, b) => b.bytes - a.bytes);
 }

@@ -11,9 +11,6 @@ export interface Shape {
 
 const DEADLINE_BYTES = 7;
 
-/** A top-level key with a short name: its table entry, its object and the name. */
-const KEY_BYTES = 72;
-
 /** What the longer name of a leaf adds. */
 const LEAF_NAME_BYTES = 24;
 
@@ -51,11 +48,29 @@ function inListpack(data: Data, extra: number): number {
   return length + (length < 64 ? 2 : length < 126 ? 3 : 4);
 }
 
-/** Redis 8 and Valkey keep a field and its value in one allocation, with no entry beside it. */
-function inTable(field: number, value: number, embeds: boolean): number {
-  if (!embeds) return 24 + 12 + sds(field) + sds(value);
-  return 14 + (field + value < 120 ? allocated(field + value + 8) : sds(field + 8) + sds(value));
+/** The costs that differ between servers, fitted to MEMORY USAGE. */
+export interface Costs {
+  /** A top-level key with a short name. */
+  readonly key: number;
+  /** An entry of a hash table. */
+  inTable(field: number, value: number): number;
 }
+
+/** Newer servers keep a field and its value in one allocation, if together they are shorter than this. */
+const EMBEDDED_BYTES = 120;
+
+export const COSTS = {
+  redis7: { key: 72, inTable: (field, value) => 36 + sds(field) + sds(value) },
+  redis8: {
+    key: 40,
+    inTable: (field, value) => 42 + field + (field + value < EMBEDDED_BYTES ? value : 6 + sds(value)),
+  },
+  valkey: {
+    key: 64,
+    inTable: (field, value) =>
+      14 + (field + value < EMBEDDED_BYTES ? allocated(field + value + 8) : sds(field + 8) + sds(value)),
+  },
+} satisfies Record<string, Costs>;
 
 /** The memory of a listpack of about this many bytes, averaged over the spread of sizes among its peers. */
 function listpackOf(bytes: number, entries: number): number {
@@ -74,28 +89,28 @@ export function estimatePacked(
   count: number,
   buckets: number,
   limits: Limits,
-  embeds: boolean,
+  costs: Costs,
 ): number {
   let [shortBytes, longBytes, long, growing] = [0, 0, 0, 0];
   for (const shape of sample) {
     const extra = shape.expires ? DEADLINE_BYTES : 0;
     const fits = fitsListpack(shape, limits);
     if (fits) shortBytes += inListpack(shape.field, 0) + inListpack(shape.value, extra);
-    else longBytes += inTable(Buffer.byteLength(shape.field), Buffer.byteLength(shape.value) + extra, embeds);
+    else longBytes += costs.inTable(Buffer.byteLength(shape.field), Buffer.byteLength(shape.value) + extra);
     if (!fits) long++;
     if (!fits || shape.expires) growing++;
   }
   const [perBucket, perSample] = [count / buckets, 1 / sample.length];
-  const plainBucket = KEY_BYTES + listpackOf(shortBytes * perSample * perBucket, perBucket);
+  const plainBucket = costs.key + listpackOf(shortBytes * perSample * perBucket, perBucket);
 
   const leaves = Math.max(1, perBucket / (LEAF_FILL * Math.min(128, limits.entries / 2)));
   const perLeaf = perBucket / leaves;
   const chanceOfAny = (matching: number, entries: number) => 1 - (1 - matching * perSample) ** entries;
   const leaf =
     chanceOfAny(sample.length - long, perLeaf) *
-    (KEY_BYTES + LEAF_NAME_BYTES + listpackOf(shortBytes * perSample * perLeaf, 16));
-  const overflow = chanceOfAny(long, perLeaf) * (KEY_BYTES + LEAF_NAME_BYTES + TABLE_BYTES);
-  const grownBucket = KEY_BYTES + leaves * (leaf + overflow);
+    (costs.key + LEAF_NAME_BYTES + listpackOf(shortBytes * perSample * perLeaf, 16));
+  const overflow = chanceOfAny(long, perLeaf) * (costs.key + LEAF_NAME_BYTES + TABLE_BYTES);
+  const grownBucket = costs.key + leaves * (leaf + overflow);
 
   const grown = chanceOfAny(growing, perBucket);
   return Math.round(buckets * (grown * grownBucket + (1 - grown) * plainBucket) + longBytes * perSample * count);
