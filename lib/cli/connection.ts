@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { Cluster, Redis } from 'ioredis';
 
 export interface ConnectionFlags {
@@ -26,7 +27,8 @@ function parseUrl(text: string) {
         access: {
           username: decodeURIComponent(url.username) || undefined,
           password: decodeURIComponent(url.password) || undefined,
-          tls: scheme[1] ? {} : undefined,
+          // Node names the server in the handshake only if told to, and some hosts route by that.
+          tls: scheme[1] ? { servername: isIP(host) ? undefined : host } : undefined,
         },
       };
     }

@@ -4,20 +4,35 @@ import { hasCode } from '../errors';
 import '../install';
 import { UsageError } from './connection';
 import { addCommands } from './program';
+import { MAKE_ROOM } from './report';
 
 const FAILED = 1;
 const MISUSED = 2;
 
-/** One line. A mistyped flag may have put the URL into the message, so what precedes an @ in one is hidden. */
 function complain(message: string): void {
-  const line = message.replace(/^error: /, '').replace(/\s*\n\s*/g, ' ');
-  console.error(`packhash: ${line.replace(/(:\/\/|[^\s'"=:]*:(?=\S*@)).*@/, '$1***@').trim()}`);
+  console.error(`packhash: ${message.replace(/\s*\n\s*/g, ' ').trim()}`);
+}
+
+/** Commander repeats what was typed, and a mistyped flag or its value may hold a password. */
+function withoutInput(message: string): string {
+  return message
+    .replace(/^error: /, '')
+    .replace(/^(unknown option '(?:--[\w-]*|-.))[^]*'/, "$1'")
+    .replace(/^(unknown command) '[^]*\W[^]*'/, '$1')
+    .replace(/^(option '[^']*' argument) '[^]*' is invalid/, '$1 is invalid');
+}
+
+function explain(error: Error): string {
+  if (error instanceof UsageError) return error.message;
+  if (error.message.startsWith('OOM ')) return `${error.message.replace(/\.$/, '')}. ${MAKE_ROOM}`;
+  // A URL may have been typed in place of a name. A long name is cut short, perhaps before its @.
+  return error.message.replace(/:\/\/(?:.*@|[^"]*…)/g, '://***@');
 }
 
 const program = new Command('packhash')
   .description('Moves Redis keys into packed namespaces and out again, and looks after them.')
   .configureHelp({ showGlobalOptions: true })
-  .configureOutput({ outputError: complain })
+  .configureOutput({ outputError: (message) => complain(withoutInput(message)) })
   .exitOverride();
 
 // A reader such as `head` may close the pipe early.
@@ -30,6 +45,6 @@ addCommands(program)
       process.exitCode = error.exitCode === 0 ? 0 : MISUSED;
       return;
     }
-    complain((error as Error).message);
+    complain(explain(error as Error));
     process.exitCode = error instanceof UsageError || hasCode(error, 'INVALID_OPTION') ? MISUSED : FAILED;
   });

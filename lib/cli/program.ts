@@ -7,6 +7,7 @@ import { sessionOf } from '../client/sessions';
 import { Dictionary } from '../format/dictionary';
 import { checkPackOptions } from '../namespace/options';
 import type { Progress } from '../tools/keyspace';
+import { absence } from '../tools/stats';
 import { connect, type ConnectionFlags } from './connection';
 import { count, layoutFrom, literalPrefix, withLayoutFlags } from './flags';
 import * as report from './report';
@@ -70,6 +71,13 @@ const onNamespace = (work: (context: Context, namespace: string, rest: string[])
     return await work(context, namespace, rest);
   });
 
+/** Moving nothing out of a mistyped name must not look like success. */
+async function requireNamespace(redis: Redis | Cluster, name: string): Promise<void> {
+  const session = sessionOf(redis);
+  const warning = await absence(await session.open(session.namespace(name), false));
+  if (warning) throw new Error(`${warning.message}. ${warning.remedy}`);
+}
+
 function addMigration(program: Command): void {
   program
     .command('analyze')
@@ -77,9 +85,9 @@ function addMigration(program: Command): void {
     .option('--match <pattern>', 'only keys that match this SCAN pattern')
     .option('--samples <count>', 'how many keys of each group to read', count)
     .action(
-      action(async ({ redis, flags: { match, samples }, onProgress }) => {
-        const groups = await redis.packAnalyze({ match, samples, onProgress });
-        return { json: groups, text: report.analysis(groups) };
+      action(async ({ redis, flags, onProgress }) => {
+        const groups = await redis.packAnalyze({ match: flags.match, samples: flags.samples, onProgress });
+        return { json: groups, text: report.analysis(groups, flags) };
       }),
     );
 
@@ -119,8 +127,7 @@ function addMigration(program: Command): void {
           dryRun,
           onProgress,
         });
-        const left = result.changed + result.tooLarge;
-        const failure = left > 0 && !dryRun ? `${left} keys were not imported, and stay as plain keys` : undefined;
+        const failure = dryRun ? undefined : report.importFailure(result);
         return { json: result, text: report.imported(result, dryRun), failure };
       }),
     );
@@ -131,8 +138,9 @@ function addMigration(program: Command): void {
     .option('--overwrite', 'replace plain keys that exist')
     .action(
       onNamespace(async ({ redis, flags: { prefix, overwrite }, onProgress }, namespace) => {
+        await requireNamespace(redis, namespace);
         const result = await redis.packExport(namespace, { prefix, overwrite, onProgress });
-        return { json: result, text: report.copied(result) };
+        return { json: result, text: report.copied(result, overwrite) };
       }),
     );
 
@@ -141,6 +149,7 @@ function addMigration(program: Command): void {
     .option('--overwrite', 'replace entries that exist')
     .action(
       action(async ({ redis, flags, args: [from = '', to = ''], onProgress }) => {
+        await requireNamespace(redis, from);
         const result = await redis.packCopy(from, to, { ...layoutFrom(flags), overwrite: flags.overwrite, onProgress });
         return { json: result, text: report.copied(result) };
       }),
@@ -150,6 +159,11 @@ function addMigration(program: Command): void {
 function addUpkeep(program: Command): void {
   const add = (usage: string, description: string, work: Parameters<typeof onNamespace>[0]) =>
     withLayoutFlags(program.command(usage)).description(description).action(onNamespace(work));
+
+  add('define <namespace>', 'store the manifest, as packDefine does', async ({ redis, flags }, namespace) => {
+    const layout = await redis.packDefine(namespace, layoutFrom(flags));
+    return { json: layout, text: report.defined(layout) };
+  });
 
   add('stats <namespace>', 'show entries, memory, fill and warnings', async ({ redis }, namespace) => {
     const stats = await redis.packStats(namespace);

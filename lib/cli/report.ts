@@ -1,11 +1,16 @@
 /** What each command prints without --json. */
+import { escapeGlob } from '../format/glob';
+import type { PackLayout } from '../namespace/layout';
 import type { KeyGroup } from '../tools/analyze';
 import type { CopyResult } from '../tools/export';
 import type { ImportResult } from '../tools/import';
 import type { RepairResult } from '../tools/repair';
 import type { PackStats } from '../tools/stats';
+import type { ConnectionFlags } from './connection';
 
 type Row = [label: string, value: string | number];
+
+export const MAKE_ROOM = 'Raise maxmemory or free some memory, and run it again';
 
 const number = (value: number) => value.toLocaleString('en');
 
@@ -27,27 +32,50 @@ const nonZero = (rows: Row[]) => rows.filter(([, value]) => value !== 0);
 /** Key names come from the server, and the line is there to be pasted into a shell. */
 const quote = (text: string) => `'${text.replaceAll("'", String.raw`'\''`)}'`;
 
-function group({ prefix, count, overLimit, bytes, packedBytes, compressedBytes, pays, namespace, options }: KeyGroup) {
+/** The commands that move a group in. `connection` is the flags that they must repeat. */
+function steps({ prefix, namespace, options, compressedBytes }: KeyGroup, connection: string): Row[] {
+  const settings = Object.entries(options).map(([name, value]) => `${name}: ${value}`);
+  const layout = `--expected-keys ${options.expectedKeys}${options.compactKeys ? ' --compact-keys' : ''}`;
+  const move = `packhash import ${quote(namespace)} --prefix ${quote(prefix)} ${layout}${connection}`;
+  const rows: Row[] = [
+    ['in code', `redis.packDefine(${JSON.stringify(namespace)}, { ${settings.join(', ')} })`],
+    ['to move in', move],
+  ];
+  if (compressedBytes === null) return rows;
+  const file = `${namespace.replace(/\W+/g, '_')}.dict`;
+  return [
+    ...rows,
+    ['or train', `packhash train --match ${quote(`${escapeGlob(prefix)}*`)} --out ${file}${connection}`],
+    ['and add', `--dictionary ${file}, and in code dictionaries: [readFileSync('${file}')]`],
+  ];
+}
+
+const title = ({ prefix }: KeyGroup) => (prefix === '' ? '(no prefix)' : JSON.stringify(`${prefix}*`));
+
+function group(own: KeyGroup, all: KeyGroup[], connection: string): string {
+  const { prefix, count, overLimit, bytes, packedBytes, compressedBytes, pays } = own;
   const share = (packed: number) => `${size(packed)} (${Math.round((100 * packed) / bytes)}% of now)`;
-  const flags = `--expected-keys ${options.expectedKeys}${options.compactKeys ? ' --compact-keys' : ''}`;
   const rows: Row[] = [
     ['keys', count],
     ['over the limit', `${(100 * overLimit).toFixed(1)}%`],
     ['memory now', size(bytes)],
     ['packed', share(packedBytes)],
   ];
-  if (compressedBytes !== null) rows.push(['with a dictionary', `${share(compressedBytes)}; see packhash train`]);
+  if (compressedBytes !== null) rows.push(['with a dictionary', share(compressedBytes)]);
   if (!pays) rows.push(['verdict', `packing would not pay${compressedBytes === null ? '' : ' without a dictionary'}`]);
   if (pays || compressedBytes !== null) {
-    const settings = Object.entries(options).map(([name, value]) => `${name}: ${value}`);
-    rows.push(['in code', `redis.packDefine(${JSON.stringify(namespace)}, { ${settings.join(', ')} })`]);
-    rows.push(['to move in', `packhash import ${quote(namespace)} --prefix ${quote(prefix)} ${flags}`]);
+    rows.push(...steps(own, connection));
+    const inside = all.filter((other) => other !== own && other.prefix.startsWith(prefix));
+    const named =
+      inside.slice(0, 5).map(title).join(', ') + (inside.length > 5 ? ` and ${inside.length - 5} more` : '');
+    if (inside.length > 0) rows.push(['warning', `that import also takes ${named}, which these figures leave out`]);
   }
-  return `${prefix === '' ? '(no prefix)' : JSON.stringify(`${prefix}*`)}\n${table(rows, '  ')}`;
+  return `${title(own)}\n${table(rows, '  ')}`;
 }
 
-export function analysis(groups: KeyGroup[]): string {
-  return groups.length > 0 ? groups.map(group).join('\n\n') : 'Found no string keys.';
+export function analysis(groups: KeyGroup[], { cluster, keyPrefix }: ConnectionFlags): string {
+  const connection = (cluster ? ' --cluster' : '') + (keyPrefix ? ` --key-prefix ${quote(keyPrefix)}` : '');
+  return groups.length > 0 ? groups.map((own) => group(own, groups, connection)).join('\n\n') : 'Found no string keys.';
 }
 
 export function imported(result: ImportResult, dryRun: boolean): string {
@@ -59,15 +87,24 @@ export function imported(result: ImportResult, dryRun: boolean): string {
     ['skipped, not strings', result.otherTypes],
     ['skipped, keys of a namespace', result.own],
     ['skipped, too large', result.tooLarge],
+    ['evicted by the server meanwhile', result.evicted],
   ]);
   if (!dryRun) rows.push(['namespace memory', size(result.bytes)]);
   return table([[dryRun ? 'to import (dry run)' : 'imported', result.imported], ...rows]);
 }
 
-export function copied({ written, present, different }: CopyResult): string {
+/** Why an import that ran to its end is a failure, if it is. */
+export function importFailure({ evicted, changed, tooLarge }: ImportResult): string | undefined {
+  if (evicted > 0) {
+    return `The server is at its maxmemory and evicted ${evicted} keys during the import, plain or packed. ${MAKE_ROOM}`;
+  }
+  return changed + tooLarge > 0 ? `${changed + tooLarge} keys were not imported, and stay as plain keys` : undefined;
+}
+
+export function copied({ written, present, different }: CopyResult, overwrite = false): string {
   const rest = nonZero([
     ['there already', present],
-    ['left with another value; --overwrite replaces them', different],
+    [overwrite ? 'left, not strings' : 'left with another value; --overwrite replaces them', different],
   ]);
   return table([['written', written], ...rest]);
 }
@@ -75,6 +112,15 @@ export function copied({ written, present, different }: CopyResult): string {
 export function repaired(result: RepairResult): string {
   const rest = nonZero([['left promoted; --grow makes room for them', result.needGrow]]);
   return table([['repaired', result.repaired], ['orphans removed', result.orphans], ...rest]);
+}
+
+const codecs = ({ compactKeys, dictionaries }: PackLayout): Row[] => [
+  ['compact keys', compactKeys ? 'yes' : 'no'],
+  ['dictionaries', dictionaries.join(', ') || 'none'],
+];
+
+export function defined(layout: PackLayout): string {
+  return table([['buckets', layout.buckets], ['grow', layout.grow ? 'yes' : 'no'], ...codecs(layout)]);
 }
 
 export function statistics(stats: PackStats): string {
@@ -88,8 +134,7 @@ export function statistics(stats: PackStats): string {
     ['leaves', stats.leaves],
     ['promoted', stats.promoted ?? 'unknown'],
     ['memory', size(bytes) + (bytes && entries ? `, ${(bytes / entries).toFixed(1)} bytes per entry` : '')],
-    ['compact keys', stats.compactKeys ? 'yes' : 'no'],
-    ['dictionaries', stats.dictionaries.join(', ') || 'none'],
+    ...codecs(stats),
   ]);
   const most = Math.max(...fill.map(({ hashes }) => hashes));
   const bars = fill.map(({ from, to, hashes }): Row => [

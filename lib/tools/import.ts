@@ -39,6 +39,8 @@ export interface ImportResult {
   own: number;
   /** Skipped: past the limit on a key, a value or a deadline. */
   tooLarge: number;
+  /** Redis keys of any kind that the server evicted meanwhile. They may have been sources, or buckets. */
+  evicted: number;
   /** The namespace's memory afterwards. Null in a dry run, and where MEMORY is denied. */
   bytes: number | null;
 }
@@ -75,6 +77,7 @@ class Import {
     otherTypes: 0,
     own: 0,
     tooLarge: 0,
+    evicted: 0,
     bytes: null,
   };
   private readonly prefixBytes: number;
@@ -145,6 +148,9 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   );
   await run.refuseCollisions();
 
+  const evictions = async () =>
+    (await keyspace.info('stats', 'evicted_keys')).reduce((sum, count) => sum + Number(count), 0);
+  const evictedBefore = await evictions();
   const locks = session.link.isCluster && !dryRun;
   if (locks) await lock.take();
   try {
@@ -163,6 +169,7 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   return {
     ...result,
     deleted: deleteSources ? result.imported + result.present : 0,
+    evicted: Math.max(0, (await evictions()) - evictedBefore),
     bytes: dryRun ? null : (await measure(layout)).bytes,
   };
 }

@@ -1,10 +1,11 @@
 import { walk } from '../commands/walk';
 import type { Layout, PackLayout } from '../namespace/layout';
 import type { Session } from '../namespace/session';
+import { holdsData } from '../namespace/survey';
 import { Keyspace } from './keyspace';
 
 export interface PackWarning {
-  code: 'PROMOTED' | 'MOSTLY_OVERFLOW' | 'EXPIRED' | 'SPARSE' | 'EVICTION_POLICY';
+  code: 'NO_NAMESPACE' | 'PROMOTED' | 'MOSTLY_OVERFLOW' | 'EXPIRED' | 'SPARSE' | 'EVICTION_POLICY';
   message: string;
   remedy: string;
 }
@@ -106,8 +107,21 @@ function* warningsFor(stats: PackStats, policies: string[]): Generator<PackWarni
   }
 }
 
+/** A warning if there is neither a manifest nor data. */
+export async function absence({ site, manifest }: Layout): Promise<PackWarning | undefined> {
+  if ((await site.manifest()) !== undefined || (await holdsData(site, manifest.buckets))) return undefined;
+  return {
+    code: 'NO_NAMESPACE',
+    message: 'There is no namespace of this name',
+    remedy: 'Check the name, the database and the key prefix',
+  };
+}
+
 export async function stats(session: Session, name: unknown): Promise<PackStats> {
   const keyspace = new Keyspace(session.link);
-  const measured = await measure(await session.open(session.namespace(name), false));
-  return { ...measured, warnings: [...warningsFor(measured, await keyspace.info('memory', 'maxmemory_policy'))] };
+  const layout = await session.open(session.namespace(name), false);
+  const measured = await measure(layout);
+  const absent = await absence(layout);
+  const policies = await keyspace.info('memory', 'maxmemory_policy');
+  return { ...measured, warnings: absent ? [absent] : [...warningsFor(measured, policies)] };
 }

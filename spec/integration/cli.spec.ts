@@ -1,9 +1,21 @@
 import { execFile, execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { createServer } from 'node:tls';
+import { fnv1a } from '../../lib';
 import { count } from '../../lib/cli/flags';
-import { expectHolds, pairs, range, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
+import {
+  expectHolds,
+  infoNumber,
+  pairs,
+  range,
+  TOPOLOGIES,
+  until,
+  useDeployment,
+  useThrowaways,
+} from '../support/harness';
 import { HOST, startServer } from '../support/servers';
 
 const MAIN = join(__dirname, '../../dist/cli/main.js');
@@ -66,6 +78,29 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect([await redis.get('user:9'), await redis.get('user:new')]).toEqual([record(9), '-5']);
   });
 
+  test('analyze prints commands that work as they stand, and warns of what else they take', async () => {
+    const redis = servers.connect({ keyPrefix: 'app:' });
+    await Promise.all(range(500).flatMap((i) => [redis.set(`u[1]:${i}`, record(i)), redis.set(`u[1]:seen:${i}`, 1)]));
+    const [outer] = (await run('analyze')).stdout.split('\n\n');
+    expect(outer).toContain('that import also takes "u[1]:seen:*"');
+    const [move, train] = [...outer.matchAll(/ packhash (.*)/g)].map(([, line]) => line.replaceAll("'", '').split(' '));
+    const [, file] = /--dictionary (\S+),/.exec(outer);
+    const env = { REDIS_URL: servers.target.url };
+    expect(await packhash(train, env)).toMatchObject({ code: 0 });
+    expect((await packhash([...move, '--dictionary', file], env)).stdout).toMatch(/^imported +1,000\n/);
+    rmSync(join(folder, file));
+  });
+
+  test('moves nothing out of a mistyped name, and opens data with no manifest after define', async () => {
+    for (const line of ['export typo --prefix u:', 'copy typo other']) {
+      expect(await run(line)).toMatchObject({ code: 1, stderr: expect.stringContaining('no namespace of this name') });
+    }
+    expect(await servers.keys()).toEqual([]);
+    await servers.connect().hset(`app:old:${fnv1a('a') % 2605}`, 'a', 1);
+    expect(await json('define old --buckets 2605')).toMatchObject({ buckets: 2605 });
+    expect(await json('copy old new')).toMatchObject({ written: 1 });
+  });
+
   test('an import that is killed can run again', async () => {
     const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
     const entries = pairs(servers.isCluster ? 6000 : 30_000);
@@ -103,6 +138,9 @@ test('uses the password and the database of the URL, and prints no password', as
     [['--url', `redis://:s3cret%2Fx@${at}/99`], 1, 'DB index'],
     [['--url', `redis://:s3cret/x@${at}`], 2, '%2F'],
     [[`--urll=redis://:s3cret/x@${at}`], 2, 'unknown option'],
+    [['--password=s3cret'], 2, "unknown option '--password'"],
+    [['-as3cret'], 2, "unknown option '-a'"],
+    [['--url', 'http://s3cret'], 2, 'redis://user:password@host'],
     [['--buckets', `user:s3cret@${at}`], 2, 'whole number'],
     [[], 2, 'REDIS_URL'],
   ]) {
@@ -114,6 +152,13 @@ test('uses the password and the database of the URL, and prints no password', as
     });
     expect(result.stderr).not.toContain('s3cret');
   }
+  for (const misplaced of [`redis://:s3cret@${at}`, `redis://:${'s3cret'.repeat(12)}@${at}`]) {
+    for (const args of [[misplaced], ['export', misplaced, '--prefix', 'u:'], ['stats', misplaced]]) {
+      const { stdout, stderr } = await packhash(args, { REDIS_URL: `redis://:s3cret%2Fx@${at}` });
+      expect(stdout + stderr).toMatch(/no namespace|unknown command/);
+      expect(stdout + stderr).not.toContain('s3cret');
+    }
+  }
   await servers.target.kill();
   expect(await packhash(['stats', 'n', '--url', at])).toMatchObject({
     code: 1,
@@ -121,7 +166,21 @@ test('uses the password and the database of the URL, and prints no password', as
   });
 });
 
-test('connects over TLS', async () => {
+test.each([
+  ['allkeys-lru', /evicted \d+ keys.*Raise maxmemory/],
+  ['noeviction', /OOM.*Raise maxmemory/],
+])('an import on a full server under %s fails, and says what to do', async (policy, message) => {
+  const servers = await start('standalone', { 'maxmemory-policy': policy });
+  const redis = servers.connect();
+  await redis.mset(new Map(range(10_000).map((i) => [`u:${i}`, 'x'.repeat(60)])));
+  await servers.configure({ maxmemory: (await infoNumber(redis, 'memory', 'used_memory')) - 200_000 });
+  expect(await packhash(['import', 'n', '--prefix', 'u:', '--url', servers.target.url])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(message),
+  });
+});
+
+test('connects over TLS, and names the host in the handshake', async () => {
   const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(folder, name));
   const subject = ['-subj', '/CN=test', '-addext', `subjectAltName=IP:${HOST}`];
   execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', cert, ...subject], {
@@ -142,6 +201,13 @@ test('connects over TLS', async () => {
   } finally {
     await server.stop();
   }
+
+  const names = [];
+  const listener = createServer({ SNICallback: (name, done) => done(new Error(`${names.push(name)}`)) });
+  await once(listener.listen(0, HOST), 'listening');
+  await packhash(['stats', 'n', '--url', `rediss://localhost:${listener.address().port}`]);
+  listener.close();
+  expect(names).toEqual(['localhost']);
 });
 
 test('asks what a star at the end of a prefix means', async () => {

@@ -1,6 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { fnv1a, trainDictionary } from '../../lib';
-import { expectHolds, failure, limits, pairs, range, seeded, TOPOLOGIES, useDeployment } from '../support/harness';
+import {
+  expectHolds,
+  failure,
+  limits,
+  pairs,
+  range,
+  seeded,
+  TOPOLOGIES,
+  until,
+  useDeployment,
+} from '../support/harness';
 
 const record = (i) =>
   JSON.stringify({ kind: 'subscription', status: 'active', region: 'eu-west', renews: true, seats: i });
@@ -114,22 +124,33 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       const app = servers.connect({ keyPrefix: 'app:' });
       await app.packDefine('n', { buckets: 4 });
       const random = seeded(11);
-      let [phase, writes] = ['both', 0];
+      // The versions of the application that are running. While one replaces another, either may take a write.
+      let [versions, writes] = [['plain', 'both'], 0];
       const workers = range(8).map(async (worker) => {
-        while (phase !== 'done') {
+        while (versions.length > 0) {
+          const version = versions[random(versions.length)];
           const key = `k${worker + 8 * random(375)}`;
-          const value = random(2) ? `write ${writes++}` : null;
-          await (value && phase === 'both' ? app.set(`u:${key}`, value) : app.del(`u:${key}`));
-          await (value ? app.packSet('n', key, value) : app.packDel('n', key));
+          const value = random(2) ? `write ${writes}` : null;
+          await (value && version !== 'packed' ? app.set(`u:${key}`, value) : app.del(`u:${key}`));
+          if (version !== 'plain') await (value ? app.packSet('n', key, value) : app.packDel('n', key));
           model.set(key, value);
+          writes++;
         }
       });
+      const run = async (...running) => {
+        versions = running;
+        const target = writes + 1000;
+        await until(() => writes > target);
+      };
+      await run('plain', 'both');
+      await run('both');
+      await redis.packClear('n');
       await redis.packImport('n', { prefix: 'u:' });
-      phase = 'packed';
+      await run('both', 'packed');
+      await run('packed');
       await redis.packImport('n', { prefix: 'u:', delete: true });
-      phase = 'done';
+      versions = [];
       await Promise.all(workers);
-      expect(writes).toBeGreaterThan(10);
       await expectHolds(redis, 'n', model);
       await redis.packImport('n', { prefix: 'u:', delete: true });
       expect(await servers.keys('app:u:*')).toEqual([]);
@@ -177,6 +198,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
         ]),
       ),
       'json:': new Map(range(3000).map((i) => [i, record(i)])),
+      'wide:': new Map(range(3000).map((i) => [i, 'x'.repeat(66)])),
+      'rare:': new Map(range(6000).map((i) => [i, 'x'.repeat(i % 1000 ? 20 : 100_000)])),
       'blob:': new Map(range(1000).map((i) => [i, 'x'.repeat(2000)])),
     };
     for (const [prefix, entries] of Object.entries(groups))
@@ -201,7 +224,25 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await redis.packAnalyze({ match: 'none:*' })).toEqual([]);
   });
 
+  test.each([
+    [['oauth2_token:#', 'session_v2:#', 'config:#'], '*', ['config:', 'oauth2_token:', 'session_v2:']],
+    [['tenant:42:user:#', 'tenant:42:#:name'], 'tenant:42:*', ['tenant:42:', 'tenant:42:user:']],
+    [['u#:x', 'user:#'], '*', ['', 'user:']],
+    [['cart:a1b2c3d4#:items', 'cart:#@example.com:items'], '*', ['cart:']],
+  ])('packAnalyze groups %j', async (forms, match, prefixes) => {
+    await Promise.all(forms.flatMap((form) => range(100).map((i) => redis.set(form.replace('#', i), 1))));
+    const found = await redis.packAnalyze({ match });
+    expect(found.map(({ prefix }) => prefix).sort()).toEqual(prefixes);
+    expect(found.reduce((sum, { count }) => sum + count, 0)).toBe(forms.length * 100);
+  });
+
   describe('packStats', () => {
+    test('says when there is no such namespace', async () => {
+      await Promise.all([redis.packDefine('empty'), redis.hset(`bare:${fnv1a('a') % 1024}`, 'a', 1)]);
+      const warnings = async (name) => (await redis.packStats(name)).warnings.map(({ code }) => code);
+      expect(await Promise.all(['typo', 'empty', 'bare'].map(warnings))).toEqual([['NO_NAMESPACE'], [], []]);
+    });
+
     test('counts, and warns', async () => {
       await redis.packDefine('n', { buckets: 3 });
       await redis.hset('n:2', 'k'.repeat(70), 1);
