@@ -1,75 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { writeFileSync } from 'node:fs';
-import { SingleBar } from 'cli-progress';
-import { Command, Option } from 'commander';
+import { type Command, Option } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../client/sessions';
 import { Dictionary } from '../format/dictionary';
-import { checkPackOptions } from '../namespace/options';
-import type { Progress } from '../tools/keyspace';
 import { absence } from '../tools/stats';
-import { connect, type ConnectionFlags } from './connection';
+import { action, onNamespace } from './action';
 import { count, layoutFrom, literalPrefix, withLayoutFlags } from './flags';
 import * as report from './report';
-
-type Flags = ConnectionFlags & {
-  json?: boolean;
-  prefix: string;
-  out: string;
-  match?: string;
-  namespace?: string;
-  samples?: number;
-  size?: number;
-  delete?: boolean;
-  dryRun?: boolean;
-  overwrite?: boolean;
-} & Record<string, unknown>;
-
-interface Context {
-  readonly redis: Redis | Cluster;
-  readonly flags: Flags;
-  /** The command's arguments. */
-  readonly args: string[];
-  readonly onProgress: Progress;
-}
-
-interface Output {
-  readonly json: unknown;
-  readonly text?: string | Buffer;
-  /** Why the command, though it ran, ends in failure. */
-  readonly failure?: string;
-}
-
-/** Connects, runs the work with a counter on a terminal, and prints its output. */
-const action = (work: (context: Context) => Promise<Output>) =>
-  async function (this: Command) {
-    const flags = this.optsWithGlobals<Flags>();
-    const redis = await connect(flags);
-    const bar = new SingleBar({
-      format: `${this.name()}: {value} keys in {duration_formatted}`,
-      clearOnComplete: true,
-      linewrap: true,
-    });
-    const onProgress = (done: number) => {
-      if (!bar.isActive) bar.start(Number.MAX_SAFE_INTEGER, 0);
-      bar.update(done);
-    };
-    const { json, text, failure } = await work({ redis, flags, args: this.args, onProgress }).finally(() => {
-      bar.stop();
-      redis.disconnect();
-    });
-    const printed = flags.json ? JSON.stringify(json, null, 2) : text;
-    if (printed !== undefined) process.stdout.write(Buffer.concat([Buffer.from(printed), Buffer.from('\n')]));
-    if (failure) throw new Error(failure);
-  };
-
-/** For a command on an existing namespace. The layout flags let it open data that has no manifest yet. */
-const onNamespace = (work: (context: Context, namespace: string, rest: string[]) => Promise<Output>) =>
-  action(async (context) => {
-    const [namespace = '', ...rest] = context.args;
-    sessionOf(context.redis).hint(namespace, checkPackOptions(layoutFrom(context.flags)));
-    return await work(context, namespace, rest);
-  });
 
 /** Moving nothing out of a mistyped name must not look like success. */
 async function requireNamespace(redis: Redis | Cluster, name: string): Promise<void> {

@@ -1,10 +1,10 @@
 /** Redis's own default for `hash-max-listpack-entries`, and the most that a growing bucket holds. */
 export const DEFAULT_LISTPACK_ENTRIES = 512;
 
-export const DEFAULT_BUCKETS = 1024;
+const DEFAULT_BUCKETS = 1024;
 
 /** Keys spread unevenly: the fullest bucket runs about 18% over the mean. */
-export const DEFAULT_LOAD_FACTOR = 0.75;
+const DEFAULT_LOAD_FACTOR = 0.75;
 
 /** First use looks at every bucket's name, so the count has to be bounded. */
 export const MAX_BUCKETS = 2 ** 24;

@@ -5,7 +5,7 @@ import { listOf } from './young';
 
 /** A bulk call is atomic up to this many keys and bytes. They also bound how long one script holds the server. */
 export const BATCH_OPERATIONS = 256;
-export const BATCH_BYTES = 256 * 1024;
+const BATCH_BYTES = 256 * 1024;
 
 /** A longer bulk write is not atomic anyway. Each of its writes may grow a bucket, so it goes in shorter scripts. */
 export const LONG_WRITE_OPERATIONS = 64;
