@@ -5,16 +5,22 @@ export function popCallback(args: unknown[]): Callback | undefined {
   return typeof args[args.length - 1] === 'function' ? (args.pop() as Callback) : undefined;
 }
 
-/** The callback runs outside the promise, so that what it throws is not swallowed. */
+/** What a callback throws is an uncaught exception, as in ioredis, and not swallowed by the promise. */
+function invoke(callback: Callback, ...outcome: Parameters<Callback>): void {
+  try {
+    callback(...outcome);
+  } catch (error) {
+    process.nextTick(() => {
+      throw error;
+    });
+  }
+}
+
 export function withCallback<T>(promise: Promise<T>, callback: unknown): Promise<T> {
   if (typeof callback === 'function') {
     promise.then(
-      (result) => {
-        process.nextTick(callback, null, result);
-      },
-      (error: unknown) => {
-        process.nextTick(callback, error);
-      },
+      (result) => invoke(callback as Callback, null, result),
+      (error: unknown) => invoke(callback as Callback, error),
     );
   }
   return promise;

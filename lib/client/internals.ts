@@ -53,6 +53,8 @@ export interface RawClient {
     stringNumbers?: boolean;
     enableAutoPipelining?: boolean;
     autoResendUnfulfilledCommands?: boolean;
+    showFriendlyErrorStack?: boolean;
+    scaleReads?: unknown;
     redisOptions?: { stringNumbers?: boolean };
   };
   condition?: { select: number } | null;
@@ -99,6 +101,32 @@ export function inlineTransactionError(): PackError {
     'UNSUPPORTED_CALL',
     'Pack commands do not work under multi({ pipeline: false }). Chain them instead: redis.multi().packSet(…).exec()',
   );
+}
+
+/** Under `showFriendlyErrorStack`, a failure gets the stack of the call that is being made now. */
+export function withCallerStack<T>(client: object, promise: Promise<T>): Promise<T> {
+  if (!(client as RawClient).options.showFriendlyErrorStack) return promise;
+  const call = new Error();
+  Error.captureStackTrace(call, withCallerStack);
+  return promise.catch((error: unknown) => {
+    if (error instanceof Error) error.stack = call.stack?.replace(/.*/, () => String(error));
+    throw error;
+  });
+}
+
+/** Under `scaleReads` a pipeline goes where its first command would, and a replica runs a script without a redirect. */
+function keepOnMasters(pipeline: RawPipeline): void {
+  const { exec, redis } = pipeline;
+  const { scaleReads } = redis.options;
+  if (!redis.isCluster || scaleReads === 'master') return;
+  pipeline.exec = (...args) => {
+    redis.options.scaleReads = 'master';
+    try {
+      return exec.apply(pipeline, args);
+    } finally {
+      redis.options.scaleReads = scaleReads;
+    }
+  };
 }
 
 /** Our commands at the end of an auto-pipeline, with none of the application's among them. */
@@ -163,6 +191,7 @@ export class IoredisLink implements Link {
         return command.toWritable(socket);
       };
       const known = trailingRuns.get(pipeline);
+      if (!known) keepOnMasters(pipeline);
       const run = known?.end === pipeline._queue.length ? known : { end: 0 };
       trailingRuns.set(pipeline, run);
       pipeline.sendCommand(command);
@@ -359,6 +388,7 @@ export class PipelineHandle {
     this.queued = this.pipeline._queue.slice();
     // A Cluster's own retries call it again.
     this.pipeline.exec = this.nativeExec;
+    keepOnMasters(this.pipeline);
     return this.pipeline.exec();
   }
 

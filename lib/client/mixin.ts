@@ -15,6 +15,7 @@ import {
   inlineTransactionError,
   type RawPipeline,
   usesWatch,
+  withCallerStack,
 } from './internals';
 import { queueInPipeline } from './pipeline';
 import { existingSession, sessionOf } from './sessions';
@@ -103,7 +104,7 @@ function commandMethod(command: Command, binary: boolean) {
         },
       );
     });
-    return withCallback(promise, callback);
+    return withCallback(withCallerStack(this, promise), callback);
   };
 }
 
@@ -111,10 +112,8 @@ function clientCallMethod(call: ClientCall, binary: boolean) {
   return function (this: object, name: unknown, ...args: unknown[]) {
     const callback = popCallback(args);
     const session = sessionOf(this);
-    return withCallback(
-      session.track(() => call(session, name, args, binary)),
-      callback,
-    );
+    const promise = session.track(() => call(session, name, args, binary));
+    return withCallback(withCallerStack(this, promise), callback);
   };
 }
 

@@ -89,6 +89,8 @@ export class Batch extends Turn {
   isLast: (() => boolean) | undefined;
   /** Set when the call ahead of this one has already waited out the slot. */
   impatient = false;
+  /** Set if it, or a call that it waited for, timed out. `number` counts the client's timeouts. */
+  timeout: { error: unknown; number: number } | undefined;
   private bytes = 0;
   private removes = false;
 

@@ -7,7 +7,7 @@ import {
   type Operation,
   type Route,
 } from './batch';
-import { isLostScript, isMoving, isReadOnly, isScattered, translate } from './failures';
+import { isLostScript, isMoving, isReadOnly, isScattered, isTimeout, translate } from './failures';
 import { CLUSTER_CONCURRENCY } from './fan-out';
 import { Gatherer } from './gatherer';
 import type { Link, OnLostScript, Payload, Reply } from './link';
@@ -27,6 +27,7 @@ export class Dispatcher {
   /** Per slot, the batch that the next call may join. */
   private readonly open = new Map<string, Batch | undefined>();
   private readonly gatherer = new Gatherer((batch) => this.send(batch, undefined, this.seal(batch)));
+  private timeouts = 0;
   private readonly isQuiet = () => this.link.isQuiet;
   private readonly loss = new ScriptLoss({
     fence: () => this.link.run('entries', this.link.db, NO_OPERATIONS),
@@ -91,10 +92,19 @@ export class Dispatcher {
     this.gatherer.flush();
   }
 
+  /** A timeout fails the line that had formed behind it, or each batch there would wait out one of its own. */
   private launchAfter(batch: Batch, earlier: ReadonlySet<Turn>): void {
+    const timeoutsBefore = this.timeouts;
     after(earlier, () => {
-      for (const turn of earlier) batch.impatient ||= turn instanceof Batch && turn.impatient;
-      this.launch(batch);
+      for (const turn of earlier) {
+        if (!(turn instanceof Batch)) continue;
+        batch.impatient ||= turn.impatient;
+        if (turn.timeout && turn.timeout.number > timeoutsBefore) batch.timeout = turn.timeout;
+      }
+      const { timeout } = batch;
+      // Deferred, as the line may be too long for the stack.
+      if (timeout) void Promise.resolve().then(() => this.fail(batch, timeout.error));
+      else this.launch(batch);
     });
   }
 
@@ -198,6 +208,7 @@ export class Dispatcher {
         },
       );
     } else {
+      if (isTimeout(error)) batch.timeout = { error, number: ++this.timeouts };
       this.fail(batch, error);
     }
   }

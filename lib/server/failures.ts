@@ -79,6 +79,11 @@ export function isScattered(error: unknown): boolean {
   return messageOf(error).startsWith('All keys in the pipeline should belong');
 }
 
+/** ioredis's `commandTimeout`. */
+export function isTimeout(error: unknown): boolean {
+  return messageOf(error) === 'Command timed out';
+}
+
 export function isDenied(error: unknown): boolean {
   return /^NOPERM|unknown (?:redis )?(?:sub)?command|ACL failure|user executing the script|no permissions/i.test(
     messageOf(error),

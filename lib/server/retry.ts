@@ -35,7 +35,7 @@ export async function runScript(
     try {
       return await link.run(script, db, payload);
     } catch (error) {
-      if (isMoving(error)) await patience.wait(error);
+      if (link.isCluster && isMoving(error)) await patience.wait(error);
       else if (!isLostScript(error)) throw translate(error);
     }
   }

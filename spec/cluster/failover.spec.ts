@@ -14,7 +14,7 @@ const isInStep = async (master, replica) => {
 };
 
 test('a Cluster fails over', async () => {
-  const servers = await start('cluster', { 'cluster-node-timeout': 1500, ...limits(32) }, { replicas: 1 });
+  const servers = await start('cluster', { 'cluster-node-timeout': 2500, ...limits(32) }, { replicas: 1 });
   const [master, , , replica] = servers.target.servers;
   const redis = servers.connect({
     scaleReads: 'slave',
@@ -35,13 +35,35 @@ test('a Cluster fails over', async () => {
   expect(await replica.admin.info('replication')).toContain('role:master');
 });
 
+test.each([false, true])(
+  'under scaleReads, a native read takes no pack call to a replica (merged: %s)',
+  async (enableAutoPipelining) => {
+    const servers = await start('cluster', {}, { replicas: 1 });
+    const [master, , , replica] = servers.target.servers;
+    await master.admin.set('{b}plain', 1);
+    const listsReplica = async ({ admin }) => (await admin.cluster('SLOTS')).some((range) => range.length > 3);
+    await until(async () => (await Promise.all(servers.target.servers.map(listsReplica))).every(Boolean));
+    await until(() => isInStep(master, replica));
+    const redis = servers.connect({ scaleReads: 'slave', enableAutoPipelining });
+    await redis.packDefine('{b}n');
+
+    const results = await redis.pipeline().get('{b}plain').packSet('{b}n', 'a', 2).packGet('{b}n', 'a').exec();
+    expect(results.map(([error, value]) => error ?? value)).toEqual(['1', 'OK', '2']);
+    expect(await Promise.all([redis.get('{b}plain'), redis.packIncr('{b}n', 'a')])).toEqual(['1', 3]);
+    await redis.get('{b}plain');
+    const served = await replica.admin.info('commandstats');
+    expect([/cmdstat_get:/.test(served), /cmdstat_eval/.test(served)]).toEqual([true, false]);
+  },
+);
+
 test('Sentinel fails over to a server with smaller limits', async () => {
   const master = (await start()).target;
   const replicas = await start('standalone', { replicaof: `${HOST} ${master.port}` });
   await until(() => isInStep(master, replicas.target));
   const config = {
     'sentinel monitor': `main ${HOST} ${master.port} 1`,
-    'sentinel down-after-milliseconds': 'main 1000',
+    'sentinel down-after-milliseconds': 'main 2000',
+    'sentinel failover-timeout': 'main 5000',
   };
   const sentinel = (await start('standalone', config, { args: ['--sentinel'] })).target;
   const redis = replicas.adopt(

@@ -49,6 +49,23 @@ test('a master that hangs does not hold up a namespace on another', async () => 
   }
 });
 
+test('calls that wait behind one that times out fail with it, unsent, and a retry does not', async () => {
+  const redis = servers.connect({ commandTimeout: 1500 });
+  await redis.packDefine('{a}n');
+  const { child } = servers.target.masters[2];
+  child.kill('SIGSTOP');
+  const calls = range(10_000).map((i) => redis.packMset('{a}n', 'a', i, 'b', i));
+  const retried = calls[0].catch(() => redis.packMget('{a}n', 'a', 'b'));
+  const outcomes = await Promise.allSettled(calls);
+  child.kill('SIGCONT');
+  expect(new Set(outcomes.map(({ reason }) => reason?.message))).toEqual(new Set(['Command timed out']));
+  expect(await retried).toEqual(['0', '0']);
+});
+
+test('a plain client on the wrong node gets MOVED, as for a plain command', async () => {
+  await expect(servers.admins[0].packGet('{a}n', 'a')).rejects.toThrow(/^MOVED/);
+});
+
 describe('under stringNumbers, where ioredis 5 leaves a master out of its slot map', () => {
   test.each([false, true])('every call finds its node (merged: %s)', async (enableAutoPipelining) => {
     await servers.connect().packDefine('n');

@@ -1,8 +1,10 @@
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { withPack } from '../../lib';
 import { SCRIPTS } from '../../lib/server/scripts.generated';
-import { expectHolds, failure, pairs, range, TOPOLOGIES, useDeployment } from '../support/harness';
+import { expectHolds, failure, pairs, range, sleep, TOPOLOGIES, useDeployment } from '../support/harness';
+import { ROOT } from '../support/setup';
 
 const MODES = [
   {},
@@ -312,8 +314,10 @@ describe('one connection', () => {
     const redis = servers.connect({ commandTimeout: 1000 });
     await redis.packSet('n', 'a', 'early');
     await servers.onAll('script', 'flush');
-    await servers.onAll('client', 'pause', 1400);
-    await expect(redis.packSet('n', 'a', 'late')).rejects.toThrow('timed out');
+    servers.target.child.kill('SIGSTOP');
+    const late = await redis.packSet('n', 'a', 'late').catch(({ message }) => message);
+    servers.target.child.kill('SIGCONT');
+    expect(late).toBe('Command timed out');
     await servers.onAll('ping');
     expect([await redis.packGet('n', 'a'), await redis.quit()]).toEqual(['early', 'OK']);
   });
@@ -337,6 +341,32 @@ describe('one connection', () => {
       .packIncr('n', 'a')
       .exec();
     expect(results.map(([, value]) => value)).toEqual(['OK', 2, 'OK', 3]);
+  });
+
+  test("works under a test framework's fake timers", async () => {
+    const redis = servers.connect();
+    await redis.packSet('n', 'a', 1);
+    jest.useFakeTimers();
+    const calls = [redis.packGet('n', 'a'), promisify(redis.packGet).call(redis, 'n', 'a'), redis.ping()];
+    const replies = await Promise.race([Promise.all(calls), sleep(10_000, 'hung', { ref: false })]);
+    jest.useRealTimers();
+    expect(replies).toEqual(['1', '1', 'PONG']);
+  });
+
+  test('writes its calls before process.exit, as ioredis does', async () => {
+    const program = `require('ioredis-packhash');
+      const redis = new (require('ioredis').Redis)(process.argv[1]);
+      redis.packSet('n', 'a', 0).then(() => [redis.packSet('n', 'a', 1), redis.packSet('n', 'b', 2), process.exit()]);`;
+    await promisify(execFile)(process.execPath, ['-e', program, servers.target.url], { cwd: ROOT });
+    expect(await servers.connect().packMget('n', 'a', 'b')).toEqual(['1', '2']);
+  });
+
+  test('names the caller in an error under showFriendlyErrorStack', async () => {
+    const redis = servers.connect({ showFriendlyErrorStack: true });
+    await redis.packSet('n', 'a', 'text');
+    for (const theCaller of [() => redis.packIncr('n', 'a'), () => redis.packScan('n', 'x')]) {
+      expect((await theCaller().catch((error) => error)).stack).toMatch(/^ReplyError: ERR [^]*client\.spec/);
+    }
   });
 
   test('withPack serves another copy of ioredis', async () => {
