@@ -172,7 +172,7 @@ test.each([
 ])('an import on a full server under %s fails, and says what to do', async (policy, message) => {
   const servers = await start('standalone', { 'maxmemory-policy': policy });
   const redis = servers.connect();
-  await redis.mset(new Map(range(10_000).map((i) => [`u:${i}`, 'x'.repeat(60)])));
+  await redis.mset(new Map(range(60_000).map((i) => [`u:${i}`, 'x'.repeat(60)])));
   await servers.configure({ maxmemory: (await infoNumber(redis, 'memory', 'used_memory')) - 200_000 });
   expect(await packhash(['import', 'n', '--prefix', 'u:', '--url', servers.target.url])).toMatchObject({
     code: 1,

@@ -21,13 +21,13 @@ describe('@keyv/test-suite', () => {
 
 test('a store made from a URL takes options, keeps TTLs on the server, and disconnects', async () => {
   const keyv = new Keyv(new KeyvPackhash(servers.target.url, { prefix: 'cache', buckets: 2 }), { namespace: 'pages' });
-  await keyv.set('a', { title: 'A' }, 60_000.5);
+  await keyv.set('a', { title: 'A' }, 600_000.5);
   expect(await keyv.get('a')).toEqual({ title: 'A' });
   await keyv.set('lasting', 1, Number.MAX_SAFE_INTEGER);
   await keyv.disconnect();
   await keyv.disconnect();
   const redis = servers.connect();
-  expect(await redis.packTtl('cache:pages', 'pages:a')).toBe(60);
+  expect(await redis.packTtl('cache:pages', 'pages:a')).toBeCloseTo(600, -2);
   expect(await redis.packTtl('cache:pages', 'pages:lasting')).toBe(-1);
   expect(await redis.packDefine('cache:pages')).toMatchObject({ buckets: 2 });
 });

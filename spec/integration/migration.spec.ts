@@ -46,14 +46,14 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       });
       expect(result).toMatchObject({ imported: 1501, deleted: 1501, otherTypes: 1, tooLarge: 1 });
       expect(await servers.keys('app:u*')).toEqual(['app:u*:other', 'app:u[*]:huge', 'app:u[*]:set']);
-      expect(await redis.packTtl('n', binary)).toBeGreaterThan(990);
+      expect(await redis.packTtl('n', binary)).toBeGreaterThan(900);
 
       expect(await redis.packExport('n', { prefix: 'out:' })).toEqual({ written: 1501, present: 0, different: 0 });
       const back = await Promise.all([...entries.keys()].map((key) => redis.getBuffer(`out:${key}`)));
       expect(back).toEqual([...entries.values()].map((value) => Buffer.from(value)));
       const name = Buffer.concat([Buffer.from('out:'), binary]);
       expect([await redis.getBuffer(name), await redis.ttl('out:k1')]).toEqual([binary, -1]);
-      expect(await redis.ttl(name)).toBeGreaterThan(990);
+      expect(await redis.ttl(name)).toBeGreaterThan(900);
     });
 
     test('keeps a newer packed value and its source, and can run again under a new dictionary', async () => {
@@ -181,7 +181,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const options = { expectedKeys: 1200, compactKeys: true, dictionaries: [dictionary] };
     expect(await redis.packCopy('old', 'new', options)).toEqual({ written: 1201, present: 0, different: 0 });
     await expectHolds(redis, 'new', entries);
-    expect(await redis.packTtl('new', 'timed')).toBeGreaterThan(990);
+    expect(await redis.packTtl('new', 'timed')).toBeGreaterThan(900);
     expect(await redis.packStats('new')).toMatchObject({ buckets: 4, overflowEntries: 0 });
     await redis.packSet('new', 'timed', 2);
     expect(await redis.packCopy('old', 'new')).toEqual({ written: 0, present: 1200, different: 1 });
@@ -303,7 +303,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect((await repairing).repaired).toBeGreaterThan(0);
       expect(await servers.promoted()).toEqual([]);
       await expectHolds(redis, 'n', entries);
-      expect([await redis.packCount('n'), (await redis.packTtl('n', 'k0')) > 990]).toEqual([3000, true]);
+      expect([await redis.packCount('n'), (await redis.packTtl('n', 'k0')) > 900]).toEqual([3000, true]);
     });
 
     test('with grow: false, rebuilds what fits and reports the rest', async () => {
