@@ -14,7 +14,7 @@ const FULL = {
   million: 1_000_000,
   lifetime: 10_000,
   brief: { rounds: 5, milliseconds: 80 },
-  thorough: { rounds: 9, milliseconds: 200 },
+  thorough: { rounds: 25, milliseconds: 200 },
 };
 
 /** Shows that everything runs, and roughly where it stands. The targets are for the full sizes. */

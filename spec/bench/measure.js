@@ -105,7 +105,7 @@ async function timeCalls(server, width, milliseconds, call) {
   };
 }
 
-/** Runs each trial once to warm up, then all in turn for some rounds. Gives each one's medians, and the spread of its rate. */
+/** Runs each trial once to warm up, then all in turn for some rounds. Gives each one's medians, the spread of its rate, and its runs. */
 async function interleave(trials, rounds) {
   const runs = new Map(Object.keys(trials).map((name) => [name, []]));
   for (let round = 0; round <= rounds; round++) {
@@ -117,9 +117,13 @@ async function interleave(trials, rounds) {
   const summary = (results) => ({
     ...Object.fromEntries(Object.keys(results[0]).map((figure) => [figure, median(results.map((one) => one[figure]))])),
     spread: spread(results.map(({ rate }) => rate)),
+    runs: results,
   });
   return Object.fromEntries([...runs].map(([name, results]) => [name, summary(results)]));
 }
+
+/** The median ratio within a round, which a machine that speeds up and slows down disturbs least. */
+const ratioOf = (one, other, figure) => median(one.runs.map((run, i) => run[figure] / other.runs[i][figure]));
 
 /** Up to 200,000 of a data set's entries, made in advance, and handed out round and round. */
 function cycle({ count, entry }) {
@@ -132,4 +136,4 @@ function cycle({ count, entry }) {
   return () => entries[at++ % size];
 }
 
-module.exports = { bytesPerEntry, cycle, drive, interleave, load, median, timeCalls, withServer };
+module.exports = { bytesPerEntry, cycle, drive, interleave, load, median, ratioOf, timeCalls, withServer };

@@ -1,6 +1,6 @@
 // How long growth holds the server, and what ten times the entries cost.
 const datasets = require('./datasets');
-const { cycle, drive, interleave, median, timeCalls, withServer } = require('./measure');
+const { cycle, drive, interleave, median, ratioOf, timeCalls, withServer } = require('./measure');
 const { CALLS } = require('./speed');
 const { packed } = require('./subjects');
 
@@ -45,7 +45,7 @@ async function longestScript(plan, serverName, record) {
       ['up to 4 KB', mixed],
     ]) {
       const longest = [];
-      for (let run = 0; run < 3; run++) {
+      for (let run = 0; run < 5; run++) {
         await withServer(serverName, async (server) => {
           const redis = server.connect({ enableAutoPipelining: true });
           await redis.packDefine('users', { expectedKeys: dataset.count / 4 });
@@ -85,7 +85,7 @@ function tenfold(plan, serverName, record) {
           () =>
             timeCalls(server, 64, plan.thorough.milliseconds, makeCall(store, next));
         const figures = await interleave({ one: trial(one), ten: trial(ten) }, plan.thorough.rounds);
-        record(`10M entries against 1M: time per ${call}, auto-pipelined`, figures.one.rate / figures.ten.rate, {
+        record(`10M entries against 1M: time per ${call}, auto-pipelined`, ratioOf(figures.one, figures.ten, 'rate'), {
           most: 1.25,
         });
       }

@@ -1,6 +1,6 @@
 // Calls a second, latency and server CPU, and the targets for speed.
 const datasets = require('./datasets');
-const { cycle, interleave, load, timeCalls, withServer } = require('./measure');
+const { cycle, interleave, load, ratioOf, timeCalls, withServer } = require('./measure');
 const { dense, fixed, grown, packed, plain, sparse } = require('./subjects');
 
 const MODES = {
@@ -76,7 +76,7 @@ async function targets(plan, serverName, record) {
     for (const [call, makeCall] of Object.entries(CALLS)) {
       const [one, many] = call === 'get' ? ['packGet', 'packMget'] : ['packSet', 'packMset'];
       let figures = await time(MODES.merged, makeCall);
-      const ratio = (subject, baseline, figure) => figures[subject.name][figure] / figures[baseline.name][figure];
+      const ratio = (subject, baseline, figure) => ratioOf(figures[subject.name], figures[baseline.name], figure);
       record(`${one}, auto-pipelined: rate against plain keys`, ratio(packed, plain, 'rate'), { least: 1.5 });
       record(`${one}, auto-pipelined, grown: rate against plain keys`, ratio(grown, plain, 'rate'), { least: 1.1 });
       record(`${one}, auto-pipelined, loadFactor 0.75: rate against plain keys`, ratio(dense, plain, 'rate'));
