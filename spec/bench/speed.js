@@ -1,4 +1,5 @@
 // Calls a second, latency and server CPU, and the targets for speed.
+const { readFileSync } = require('node:fs');
 const datasets = require('./datasets');
 const { cycle, interleave, load, ratioOf, timeCalls, withServer } = require('./measure');
 const { dense, fixed, grown, packed, plain, sparse } = require('./subjects');
@@ -65,7 +66,14 @@ const BULK = {
   },
 };
 
+/** Linux's CPU ticks so far: all of them, and those that a hypervisor gave to other machines. */
+function ticks() {
+  const counts = readFileSync('/proc/stat', 'utf8').split(/\s+/, 9).slice(1).map(Number);
+  return { all: counts.reduce((sum, count) => sum + count), stolen: counts[7] };
+}
+
 async function targets(plan, serverName, record) {
+  const before = process.platform === 'linux' && ticks();
   await withServer(serverName, async (server) => {
     const time = await prepare(
       server,
@@ -99,6 +107,12 @@ async function targets(plan, serverName, record) {
       record(`${many}, 1,000 keys: time against M${call.toUpperCase()}`, ratio(plain, packed, 'rate'), { most: 4 });
     }
   });
+  if (!before) return;
+  const after = ticks();
+  record(
+    'share of CPU time that the hypervisor took meanwhile',
+    (after.stolen - before.stolen) / (after.all - before.all),
+  );
 }
 
 module.exports = { CALLS, overview, targets };
