@@ -2,7 +2,7 @@
 import type { Writable } from 'node:stream';
 import { PackError } from '../errors';
 import type { Data } from '../format/data';
-import type { Link, OnLostScript, Payload, Reply, ScriptName, Server, Ticket } from '../server/link';
+import type { Link, Payload, Reply, ScriptName, Server, Ticket, Witness } from '../server/link';
 import { isLostScript } from '../server/failures';
 import { SCRIPTS } from '../server/scripts.generated';
 import { Coalescer } from './coalescer';
@@ -13,6 +13,7 @@ export interface RawCommand {
   keys: readonly Data[] | undefined;
   bufferMode: boolean;
   promise: Promise<Reply>;
+  resolve(reply: Reply): void;
   reject(error: Error): void;
   initPromise(): void;
   getSlot(): number;
@@ -172,18 +173,18 @@ export class IoredisLink implements Link {
     return this.client.condition?.select ?? this.client.options.db ?? 0;
   }
 
-  run(script: ScriptName, db: number, payload: Payload, onLostScript?: OnLostScript): Promise<Reply> {
-    const command = this.command(script, onLostScript);
+  run(script: ScriptName, db: number, payload: Payload, witness?: Witness): Promise<Reply> {
+    const command = this.command(script, witness);
     this.fill(command, payload);
     const { stream, commandQueue } = this.client;
     if (stream && commandQueue?.length && !this.autoPipelines) this.coalescer.beforeWrite(stream, payload.keys.length);
     return this.send(this.client, db, command);
   }
 
-  enqueue(key: Data, seal: () => Payload, onLostScript?: OnLostScript): Ticket {
+  enqueue(key: Data, seal: () => Payload, witness?: Witness): Ticket {
     let isOpen = () => false;
     const into = (pipeline: RawPipeline) => {
-      const command = this.command('entries', onLostScript);
+      const command = this.command('entries', witness);
       command.keys = [key];
       command.toWritable = (socket) => {
         Reflect.deleteProperty(command, 'toWritable');
@@ -235,14 +236,19 @@ export class IoredisLink implements Link {
   }
 
   /** A command with no arguments yet. ioredis sends it as EVAL once per connection, and then as EVALSHA. */
-  command(script: SourceName, onLostScript?: OnLostScript): RawCommand {
+  command(script: SourceName, witness?: Witness): RawCommand {
     const { Command, sha } = this.script(script);
     const command = new Command('evalsha', [sha]);
-    if (onLostScript) {
+    if (witness) {
+      const resolve = command.resolve.bind(command);
       const reject = command.reject.bind(command);
+      command.resolve = (reply) => {
+        resolve(reply);
+        witness.ran(reply);
+      };
       command.reject = (error) => {
         reject(error);
-        if (isLostScript(error)) onLostScript(error);
+        if (isLostScript(error)) witness.lost(error);
       };
     }
     return command;

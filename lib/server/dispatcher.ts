@@ -10,7 +10,7 @@ import {
 import { isLostScript, isMoving, isReadOnly, isScattered, isTimeout, translate } from './failures';
 import { CLUSTER_CONCURRENCY } from './fan-out';
 import { Gatherer } from './gatherer';
-import type { Link, OnLostScript, Payload, Reply } from './link';
+import type { Link, Payload, Reply, Witness } from './link';
 import { after, ConnectionOrder, KeyOrder, type Order, type Turn } from './order';
 import { Patience } from './retry';
 import { ScriptLoss } from './script-loss';
@@ -116,8 +116,8 @@ export class Dispatcher {
       this.send(batch);
     } else if (!this.link.isQuiet) {
       batch.state = 'queued';
-      this.await(batch, undefined, (onLostScript) => {
-        const { reply, isOpen } = this.link.enqueue(first.bucket, () => this.seal(batch), onLostScript);
+      this.await(batch, undefined, (witness) => {
+        const { reply, isOpen } = this.link.enqueue(first.bucket, () => this.seal(batch), witness);
         batch.isLast = isOpen;
         return reply;
       });
@@ -146,22 +146,24 @@ export class Dispatcher {
 
   private send(batch: Batch, patience?: Patience, payload = batch.payload()): void {
     batch.state = 'sent';
-    this.await(batch, patience, (onLostScript) => this.link.run('entries', batch.route.db, payload, onLostScript));
+    this.await(batch, patience, (witness) => this.link.run('entries', batch.route.db, payload, witness));
   }
 
-  private await(
-    batch: Batch,
-    patience: Patience | undefined,
-    attempt: (onLostScript?: OnLostScript) => Promise<Reply>,
-  ): void {
+  private await(batch: Batch, patience: Patience | undefined, attempt: (witness?: Witness) => Promise<Reply>): void {
     let resent = false;
-    const onLostScript = (error: Error) => {
-      // A call that has timed out must not be applied afterwards.
-      if (batch.state === 'done') return;
-      resent = true;
-      this.loss.refused(batch, error);
+    const witness: Witness = {
+      ran: (reply) => {
+        const leftEmpty = Array.isArray(reply) && reply.length === 0;
+        if (!leftEmpty) this.loss.applied(batch.operations);
+      },
+      lost: (error) => {
+        // A call that has timed out must not be applied afterwards.
+        if (batch.state === 'done') return;
+        resent = true;
+        this.loss.refused(batch, error);
+      },
     };
-    attempt(this.link.isCluster ? undefined : onLostScript).then(
+    attempt(this.link.isCluster ? undefined : witness).then(
       (reply) => this.receive(batch, Array.isArray(reply) ? reply : [reply], patience),
       (error: unknown) => {
         if (!resent) this.recover(batch, error, patience);
@@ -174,7 +176,6 @@ export class Dispatcher {
     const last = replies[replies.length - 1];
     const refusal = last instanceof Error && isMoving(last) ? last : undefined;
     const answered = refusal ? replies.length - 1 : replies.length;
-    if (answered > 0) this.loss.applied(operations);
 
     // ioredis's reconnectOnError sees only an error that stands alone, so writes that a replica refused go again, by themselves.
     const replica = replies.some(isReadOnly) && !replies.every(isReadOnly);

@@ -19,7 +19,15 @@ export interface Ticket {
   readonly isOpen: () => boolean;
 }
 
-export type OnLostScript = (error: Error) => void;
+/**
+ * Hears what became of a script in the very step in which the answer arrives, and so in the server's order.
+ * Promises do not keep that order: those of an auto-pipeline settle only when all of it is answered.
+ */
+export interface Witness {
+  ran(reply: Reply): void;
+  /** The answer was NOSCRIPT. */
+  lost(error: Error): void;
+}
 
 /** One server, for the commands that no key routes. */
 export type Server = (command: string, ...args: Data[]) => Promise<Reply>;
@@ -36,14 +44,11 @@ export interface Link {
   /** The database that a command sent now would reach. */
   readonly db: number;
 
-  /**
-   * Sends a script at once. `onLostScript` is called in the very step in which NOSCRIPT
-   * arrives, before any code that awaits an earlier reply can send something newer.
-   */
-  run(script: ScriptName, db: number, payload: Payload, onLostScript?: OnLostScript): Promise<Reply>;
+  /** Sends a script at once. */
+  run(script: ScriptName, db: number, payload: Payload, witness?: Witness): Promise<Reply>;
 
   /** Puts the entries script into the auto-pipeline for `key`. `seal` is called when it leaves. */
-  enqueue(key: Data, seal: () => Payload, onLostScript?: OnLostScript): Ticket;
+  enqueue(key: Data, seal: () => Payload, witness?: Witness): Ticket;
 
   masters(db: number): Server[];
 

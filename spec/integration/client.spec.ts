@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { withPack } from '../../lib';
+import { NO_OPERATIONS } from '../../lib/server/batch';
 import { SCRIPTS } from '../../lib/server/scripts.generated';
 import { expectHolds, failure, pairs, range, sleep, TOPOLOGIES, useDeployment } from '../support/harness';
 import { ROOT } from '../support/setup';
@@ -308,6 +309,34 @@ describe('one connection', () => {
     };
     expect(await race(() => redis.pipeline().packGet('n', 'other').exec())).toEqual(['OK', 'OK', 'OK', '2']);
     expect(await race(() => redis.script('LOAD', SCRIPTS.entries))).toEqual(['NOSCRIPT', 'OK', 'OK', '2']);
+  });
+
+  test.each([false, true])(
+    'resends a call whose NOSCRIPT arrives together with an earlier reply on its key (merged: %s)',
+    async (enableAutoPipelining) => {
+      const redis = servers.connect({ enableAutoPipelining });
+      await redis.packSet('n', 'a', 0);
+      // A stopped server reads all three at once, and so answers them in one write.
+      servers.target.child.kill('SIGSTOP');
+      const calls = [redis.packMset('n', { a: 1, b: 1 }), redis.script('FLUSH'), redis.packIncr('n', 'a')];
+      await sleep(20);
+      servers.target.child.kill('SIGCONT');
+      expect(await Promise.all(calls)).toEqual(['OK', 'OK', 2]);
+    },
+  );
+
+  test('sees that a call was overtaken, however late its auto-pipeline ends', async () => {
+    const redis = servers.connect({ enableAutoPipelining: true });
+    await redis.packSet('n', 'a', 0);
+    await redis.script('FLUSH');
+    const [, first, , second] = await Promise.all([
+      redis.ping(),
+      redis.packSet('n', 'a', 1).catch(({ message }) => message.split(' ')[0]),
+      redis.eval(SCRIPTS.entries, 0, ...NO_OPERATIONS.args),
+      redis.packSet('n', 'a', 2),
+      redis.blpop('none', 0.1),
+    ]);
+    expect([first, second, await redis.packGet('n', 'a')]).toEqual(['NOSCRIPT', 'OK', '2']);
   });
 
   test('a call that has timed out is not resent, and holds nothing up', async () => {
