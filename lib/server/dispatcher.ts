@@ -13,7 +13,7 @@ import { Gatherer } from './gatherer';
 import type { Link, Payload, Reply, Witness } from './link';
 import { after, ConnectionOrder, KeyOrder, type Order, type Turn } from './order';
 import { Patience } from './retry';
-import { ScriptLoss } from './script-loss';
+import { BatchWitness, ScriptLoss } from './script-loss';
 
 /**
  * Sends operations so that those on one key apply in call order, and merges them where it can.
@@ -150,23 +150,11 @@ export class Dispatcher {
   }
 
   private await(batch: Batch, patience: Patience | undefined, attempt: (witness?: Witness) => Promise<Reply>): void {
-    let resent = false;
-    const witness: Witness = {
-      ran: (reply) => {
-        const leftEmpty = Array.isArray(reply) && reply.length === 0;
-        if (!leftEmpty) this.loss.applied(batch.operations);
-      },
-      lost: (error) => {
-        // A call that has timed out must not be applied afterwards.
-        if (batch.state === 'done') return;
-        resent = true;
-        this.loss.refused(batch, error);
-      },
-    };
+    const witness = new BatchWitness(batch, this.loss);
     attempt(this.link.isCluster ? undefined : witness).then(
       (reply) => this.receive(batch, Array.isArray(reply) ? reply : [reply], patience),
       (error: unknown) => {
-        if (!resent) this.recover(batch, error, patience);
+        if (!witness.wasRefused) this.recover(batch, error, patience);
       },
     );
   }

@@ -1,4 +1,5 @@
 import type { Batch, Operation } from './batch';
+import type { Reply, Witness } from './link';
 
 /**
  * Keeps order on one connection while the server has lost the entries script.
@@ -58,5 +59,28 @@ export class ScriptLoss {
       for (const { receiver, index } of failed) receiver.accept(index, error);
       this.dispatcher.resend(batch);
     }
+  }
+}
+
+/** Tells a ScriptLoss what became of one sending of a batch. An object literal here costs a quarter of the rate: see young.ts. */
+export class BatchWitness implements Witness {
+  /** Whether the ScriptLoss has taken the batch over. */
+  wasRefused = false;
+
+  constructor(
+    private readonly batch: Batch,
+    private readonly loss: ScriptLoss,
+  ) {}
+
+  ran(reply: Reply): void {
+    const leftEmpty = Array.isArray(reply) && reply.length === 0;
+    if (!leftEmpty) this.loss.applied(this.batch.operations);
+  }
+
+  lost(error: Error): void {
+    // A call that has timed out must not be applied afterwards.
+    if (this.batch.state === 'done') return;
+    this.wasRefused = true;
+    this.loss.refused(this.batch, error);
   }
 }
