@@ -25,8 +25,7 @@ afterAll(() => rmSync(folder, { recursive: true }));
 function packhash(args, env = {}) {
   let child;
   const result = new Promise((resolve) => {
-    const options = { cwd: folder, env: { ...process.env, REDIS_URL: '', ...env } };
-    child = execFile(process.execPath, [MAIN, ...args], options, (error, stdout, stderr) =>
+    child = execFile(process.execPath, [MAIN, ...args], { cwd: folder, env }, (error, stdout, stderr) =>
       resolve({ code: error ? error.code : 0, stdout, stderr }),
     );
   });

@@ -7,10 +7,6 @@ const OUTPUTS = {
   webhooks: /4000 deliveries of 1000 events, 1000 handled/,
 };
 
-test.each(EXAMPLES)(
-  'the example %s runs',
-  async (name) => {
-    expect(await runExample(name)).toEqual({ code: 0, output: expect.stringMatching(OUTPUTS[name]) });
-  },
-  180_000,
-);
+test.each(EXAMPLES)('the example %s runs', async (name) => {
+  expect(await runExample(name)).toEqual({ code: 0, output: expect.stringMatching(OUTPUTS[name]) });
+});
