@@ -150,11 +150,11 @@ export class Dispatcher {
   }
 
   private await(batch: Batch, patience: Patience | undefined, attempt: (witness?: Witness) => Promise<Reply>): void {
-    const witness = new BatchWitness(batch, this.loss);
-    attempt(this.link.isCluster ? undefined : witness).then(
+    const witness = this.link.isCluster ? undefined : new BatchWitness(batch, this.loss);
+    attempt(witness).then(
       (reply) => this.receive(batch, Array.isArray(reply) ? reply : [reply], patience),
       (error: unknown) => {
-        if (!witness.wasRefused) this.recover(batch, error, patience);
+        if (!witness?.wasRefused) this.recover(batch, error, patience);
       },
     );
   }
