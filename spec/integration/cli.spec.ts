@@ -131,7 +131,7 @@ test('uses the password and the database of the URL, and prints no password', as
   expect(await packhash(['set', 'n', 'a', '1', '--url', ` :s3cret%2Fx@${at}/3\r\n`])).toMatchObject({ code: 0 });
   expect(await servers.connect({ password: 's3cret/x', db: 3 }).packGet('n', 'a')).toBe('1');
 
-  for (const [args, code, message] of [
+  for (const [args, code, message, env] of [
     [['--url', `redis://:s3cret-wrong@${at}`], 1, 'WRONGPASS'],
     [['--url', `redis://${at}`], 1, 'NOAUTH'],
     [['--url', `redis://:s3cret%2Fx@${at}/99`], 1, 'DB index'],
@@ -142,8 +142,9 @@ test('uses the password and the database of the URL, and prints no password', as
     [['--url', 'http://s3cret'], 2, 'redis://user:password@host'],
     [['--buckets', `user:s3cret@${at}`], 2, 'whole number'],
     [[], 2, 'REDIS_URL'],
+    [[], 2, 'REDIS_URL', { REDIS_URL: '' }],
   ]) {
-    const result = await packhash(['stats', 'n', ...args]);
+    const result = await packhash(['stats', 'n', ...args], env);
     expect(result).toEqual({
       code,
       stdout: '',

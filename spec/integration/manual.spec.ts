@@ -19,7 +19,7 @@ const found = (pattern) =>
   pages.flatMap((page) => [...read(page).matchAll(pattern)].map(([, text], i) => [page, i + 1, text]));
 
 const node = (...args) =>
-  promisify(execFile)(process.execPath, args, { cwd: ROOT, env: { ...process.env, REDIS_URL: servers.target.url } });
+  promisify(execFile)(process.execPath, args, { cwd: ROOT, env: { REDIS_URL: servers.target.url } });
 
 const CLIENT = `import { Redis } from 'ioredis'; import 'ioredis-packhash'; const redis = new Redis(process.env.REDIS_URL);`;
 
