@@ -3,7 +3,7 @@ import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 export default tseslint.config(
-  { ignores: ['dist', 'build', '.servers', 'lib/transport/scripts.generated.ts'] },
+  { ignores: ['dist', 'build', '.servers', 'lib/ioredis/scripts.generated.ts'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {

@@ -1,7 +1,7 @@
 import type { ClientContext } from 'ioredis';
 import * as ioredis from 'ioredis';
-import { createMixin } from './client/mixin';
-import type { PackCommands } from './client/types';
+import { createMixin } from './api/mixin';
+import type { PackCommands } from './api/types';
 import { packRoute } from './routes/intercept';
 import { describe, PackError } from './errors';
 import { TOOLS } from './tools/calls';

@@ -4,7 +4,7 @@ import { basename } from 'node:path';
 import luaFormat from 'lua-format';
 import { expandInlines } from './inline.mjs';
 
-const OUTPUT = new URL('../lib/transport/scripts.generated.ts', import.meta.url);
+const OUTPUT = new URL('../lib/ioredis/scripts.generated.ts', import.meta.url);
 
 const read = (path) => readFileSync(new URL(path, import.meta.url), 'utf8');
 const include = (name) => expandInlines(read(`includes/${name}.lua`), include);

@@ -2,7 +2,7 @@
 import { SingleBar } from 'cli-progress';
 import type { Command } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
-import { sessionOf } from '../client/sessions';
+import { sessionOf } from '../api/sessions';
 import { checkPackOptions } from '../namespace/options';
 import type { Progress } from '../tools/keyspace';
 import { connect, type ConnectionFlags, explainTimeout } from './connection';

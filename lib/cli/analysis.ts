@@ -1,7 +1,7 @@
 /** What `analyze` prints, for a terminal of 80 columns. */
-import { type Obstacle, pays, type RouteAdvice } from '../tools/advice';
-import type { Analysis, KeyGroup } from '../tools/analyze';
-import { sum } from '../tools/estimate';
+import { type Obstacle, pays, type RouteAdvice } from '../tools/analyze/advice';
+import type { Analysis, KeyGroup } from '../tools/analyze/analyze';
+import { sum } from '../tools/analyze/estimate';
 import type { ConnectionFlags } from './connection';
 import { columns, fill, number, paragraph, size, WIDTH } from './text';
 

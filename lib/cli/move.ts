@@ -1,5 +1,5 @@
 /** What `move` says before, during and after its work. */
-import type { MovePhase, MoveResult } from '../tools/move';
+import type { MovePhase, MoveResult } from '../tools/transfer/move';
 import { nonZero, table } from './report';
 import { number, paragraph, printable, size } from './text';
 

@@ -1,11 +1,11 @@
 /** What each command prints without --json. */
 import { someOf } from '../errors';
 import type { PackLayout } from '../namespace/layout';
-import type { CompressResult } from '../tools/compress';
-import type { CopyResult } from '../tools/export';
-import type { ImportResult } from '../tools/import';
-import type { RepairResult } from '../tools/repair';
-import type { PackStats } from '../tools/stats';
+import type { CompressResult } from '../tools/maintain/compress';
+import type { CopyResult } from '../tools/transfer/export';
+import type { ImportResult } from '../tools/transfer/import';
+import type { RepairResult } from '../tools/maintain/repair';
+import type { PackStats } from '../tools/maintain/stats';
 import { columns, number, paragraph, printable, size, WIDTH } from './text';
 
 type Row = [label: string, value: string | number];

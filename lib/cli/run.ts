@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Command, CommanderError } from 'commander';
 import { hasCode } from '../errors';
 import '../install';
-import { isFull } from '../transport/failures';
+import { isFull } from '../send/failures';
 import { complain, withoutPassword } from './output';
 import { addCommands } from './program';
 import { MAKE_ROOM } from './report';

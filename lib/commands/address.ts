@@ -1,13 +1,13 @@
 /** Turns a step into the arguments of an operation, by a namespace's layout. */
 import { type Data, escape, MAX_VALUE_BYTES, sha1, toBuffer } from '../format/data';
 import { hashKey } from '../format/fnv1a';
-import { MODELLED } from '../format/model/model';
+import { MODELLED } from '../compress/model/model';
 import { scratchName } from '../format/names';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
-import { entryTooLong } from '../transport/failures';
-import type { Operation, Target } from '../transport/operation';
-import { listOf } from '../transport/young';
+import { entryTooLong } from '../send/failures';
+import type { Operation, Target } from '../send/operation';
+import { listOf } from '../young';
 import type { Condition, Step } from './request';
 
 /** No key has this field, so an operation with it finds only the ordinary key. */

@@ -2,8 +2,8 @@
 import { isMap } from 'node:util/types';
 import { replyError } from '../errors';
 import { LATEST_DEADLINE, toData } from '../format/data';
-import { Effect } from '../transport/operation';
-import { listOf } from '../transport/young';
+import { Effect } from '../send/operation';
+import { listOf } from '../young';
 
 export const INT64_MIN = -(2n ** 63n);
 const INT64_MAX = 2n ** 63n - 1n;

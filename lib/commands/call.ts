@@ -1,17 +1,17 @@
 import { hasCode, ignore, replyError } from '../errors';
 import { type Data, isTagged, toBuffer, toValue } from '../format/data';
-import { modelIdOf } from '../format/model/model';
+import { modelIdOf } from '../compress/model/model';
 import type { Layout } from '../namespace/layout';
 import type { Waiter } from '../namespace/line';
 import type { Namespace } from '../namespace/namespace';
 import type { Wishes } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
-import type { Mode } from '../transport/batch';
-import type { Reply } from '../transport/connection';
-import { deadlineTooLate, translate } from '../transport/failures';
-import { Effect, Operation, type Owner } from '../transport/operation';
-import { info } from '../transport/server';
-import { listOf } from '../transport/young';
+import type { Mode } from '../send/batch';
+import type { Reply } from '../send/connection';
+import { deadlineTooLate, translate } from '../send/failures';
+import { Effect, Operation, type Owner } from '../send/operation';
+import { info } from '../server/facts';
+import { listOf } from '../young';
 import { address, checkLengths } from './address';
 import { Condition, one, type Reader, type Request, Step } from './request';
 

@@ -1,8 +1,8 @@
 import type { Data } from '../format/data';
 import type { Namespace } from '../namespace/namespace';
-import type { Reply } from '../transport/connection';
-import type { Effect } from '../transport/operation';
-import { listOf } from '../transport/young';
+import type { Reply } from '../send/connection';
+import type { Effect } from '../send/operation';
+import { listOf } from '../young';
 import type { Lifetime } from './arguments';
 
 /** The operations of lua/includes/decide.lua, which lists their arguments. */

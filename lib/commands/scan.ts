@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { replyError } from '../errors';
-import { decodeField } from '../format/codec';
+import { decodeField } from '../compress/codec';
 import { type Data, toBuffer, toKey, toValue } from '../format/data';
 import { compileGlob } from '../format/glob';
 import type { Layout } from '../namespace/layout';
@@ -8,7 +8,7 @@ import type { Namespace } from '../namespace/namespace';
 import type { Wishes } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { type Place, stride, WALK_BUDGET } from '../namespace/walk';
-import type { Reply } from '../transport/connection';
+import type { Reply } from '../send/connection';
 import { integer, spread, syntaxError, text, word, wrongArity } from './arguments';
 import { decodeLate } from './call';
 import type { Manner } from './namespaces';

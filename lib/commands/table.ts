@@ -1,8 +1,8 @@
 /** Every command on keys. Its client, pipeline, Buffer, callback and routed forms are all made from its row here. */
 import { replyError } from '../errors';
 import { type Data, toData, toKey } from '../format/data';
-import { Effect } from '../transport/operation';
-import { listOf } from '../transport/young';
+import { Effect } from '../send/operation';
+import { listOf } from '../young';
 import {
   alternating,
   FOREVER,

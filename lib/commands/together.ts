@@ -1,4 +1,4 @@
-import { Effect } from '../transport/operation';
+import { Effect } from '../send/operation';
 import { type Conversion, Request } from './request';
 import { type Command, COMMANDS } from './table';
 

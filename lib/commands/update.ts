@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, PackError } from '../errors';
 import { type Data, toBuffer, toKey, toValue } from '../format/data';
 import { checkOptions, type Rule, wholeNumber } from '../namespace/options';
-import { Effect } from '../transport/operation';
+import { Effect } from '../send/operation';
 import { FOREVER, KEEP, lifetime } from './arguments';
 import { decodeLate, perform } from './call';
 import type { ClientCall } from './namespaces';

@@ -1,8 +1,8 @@
 /** The steps of SET and MSET in all their forms. */
 import { PackError, replyError } from '../errors';
 import { type Data, toData, toKey } from '../format/data';
-import { BATCH_OPERATIONS } from '../transport/batch';
-import { listOf } from '../transport/young';
+import { BATCH_OPERATIONS } from '../send/batch';
+import { listOf } from '../young';
 import { FOREVER, integer, type Lifetime, wrongArity } from './arguments';
 import { value as oldValue } from './replies';
 import { ALWAYS, Condition, type Conversion, one, Request, Step } from './request';

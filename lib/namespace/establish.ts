@@ -3,7 +3,7 @@ import { describe, PackError } from '../errors';
 import { FORMAT_2_HEADER, type Manifest, parseManifest, serializeManifest } from '../format/manifest';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { SLOTS } from '../format/slots';
-import type { ServerFacts } from '../transport/server';
+import type { ServerFacts } from '../server/facts';
 import { holdsData } from './findings';
 import { sizeBuckets } from './options';
 import { dictionariesOf, joinDictionaries, type Wishes } from './reconcile';

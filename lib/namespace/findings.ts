@@ -1,12 +1,12 @@
 /** Reads what is stored at a namespace's names. Writes nothing. */
-import { decodeField } from '../format/codec';
+import { decodeField } from '../compress/codec';
 import { compact, expand } from '../format/compact';
 import { toKey } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import { escapeGlob } from '../format/glob';
 import { MAX_BUCKETS } from '../format/sizing';
-import type { Reply, Server } from '../transport/connection';
-import { fanOut, ranges } from '../transport/fan-out';
+import type { Reply, Server } from '../send/connection';
+import { fanOut, ranges } from '../send/fan-out';
 import type { Site } from './site';
 
 /** The search for a namespace's names stops after this many SCAN calls per server, each with this COUNT. */

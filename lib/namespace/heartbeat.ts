@@ -1,6 +1,6 @@
 import { ignore } from '../errors';
-import type { Connection } from '../transport/connection';
-import type { ServerFacts } from '../transport/server';
+import type { Connection } from '../send/connection';
+import type { ServerFacts } from '../server/facts';
 
 /** How often a namespace that is in use looks at its manifest. */
 export const RECHECK_INTERVAL = 2000;

@@ -1,14 +1,14 @@
-import { Codec } from '../format/codec';
+import { Codec } from '../compress/codec';
 import { type Data, toBuffer } from '../format/data';
 import { compileGlob } from '../format/glob';
 import { formatOf, type Manifest, type RouteState, serializeManifest } from '../format/manifest';
-import type { Model } from '../format/model/model';
+import type { Model } from '../compress/model/model';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { slotOf } from '../format/slots';
-import type { Limits } from '../transport/limits';
-import type { Target } from '../transport/operation';
-import type { ServerFacts } from '../transport/server';
-import type { Models } from './models';
+import type { Limits } from '../server/limits';
+import type { Target } from '../send/operation';
+import type { ServerFacts } from '../server/facts';
+import type { Models } from '../compress/models';
 import type { PackOptions } from './options';
 import type { Site } from './site';
 

@@ -1,16 +1,16 @@
 import { hasCode, ignore, PackError } from '../errors';
 import { hashKey } from '../format/fnv1a';
 import { type Manifest, parseManifest } from '../format/manifest';
-import { isReadOnly } from '../transport/failures';
-import { DEFAULT_RESHARD_TIMEOUT } from '../transport/retry';
-import type { ServerFacts } from '../transport/server';
+import { isReadOnly } from '../send/failures';
+import { DEFAULT_RESHARD_TIMEOUT } from '../send/retry';
+import type { ServerFacts } from '../server/facts';
 import { addRoute, establish, proposeAgain, proposeNew } from './establish';
 import { holdsData } from './findings';
 import { type Heartbeat, RECHECK_INTERVAL } from './heartbeat';
 import { Layout } from './layout';
-import { Learner } from './learner';
+import { Learner } from '../compress/learner';
 import { Line } from './line';
-import { Models } from './models';
+import { Models } from '../compress/models';
 import { complete, reconcile, type Wishes } from './reconcile';
 import type { Reading, Site } from './site';
 

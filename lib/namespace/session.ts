@@ -1,6 +1,6 @@
-import type { Connection } from '../transport/connection';
-import { Queue } from '../transport/queue';
-import { ServerFacts } from '../transport/server';
+import type { Connection } from '../send/connection';
+import { Queue } from '../send/queue';
+import { ServerFacts } from '../server/facts';
 import { Heartbeat } from './heartbeat';
 import type { Layout } from './layout';
 import { Namespace } from './namespace';

@@ -1,8 +1,8 @@
 import { type Data, sha1 } from '../format/data';
 import { Names } from '../format/names';
-import type { Connection, Payload, Reply, ScriptName } from '../transport/connection';
-import { CLUSTER_CONCURRENCY } from '../transport/fan-out';
-import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../transport/retry';
+import type { Connection, Payload, Reply, ScriptName } from '../send/connection';
+import { CLUSTER_CONCURRENCY } from '../send/fan-out';
+import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../send/retry';
 
 const BUCKETS_PER_SCRIPT = 1024;
 

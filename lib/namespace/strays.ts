@@ -1,5 +1,5 @@
 /** Finds the application's own data at a namespace's names, as after a stray `SET users:17`. */
-import { ranges } from '../transport/fan-out';
+import { ranges } from '../send/fan-out';
 import { examine, look, namesInUse } from './findings';
 import type { Layout } from './layout';
 

@@ -1,5 +1,5 @@
-import type { Reply } from '../transport/connection';
-import { fanOut, ranges } from '../transport/fan-out';
+import type { Reply } from '../send/connection';
+import { fanOut, ranges } from '../send/fan-out';
 import type { Site } from './site';
 
 /** How many entries one script looks at, give or take a leaf. */

@@ -1,6 +1,6 @@
 /** Handles commands that need a real string key. They are recorded in the state `plain`, and refused in the others. */
-import type { RawCommand } from '../client/internals';
-import { encode } from '../client/wire';
+import type { RawCommand } from '../ioredis/internals';
+import { encode } from '../ioredis/wire';
 import { describe, ignore, PackError } from '../errors';
 import type { Data } from '../format/data';
 import type { Namespace } from '../namespace/namespace';

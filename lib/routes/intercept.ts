@@ -1,11 +1,11 @@
 /** Wraps one client's methods, so that commands on routed keys become pack calls. Other clients are not touched. */
 import { isDeepStrictEqual } from 'node:util';
-import type { Methods, RawClient, RawCommand, RawPipeline } from '../client/internals';
-import { type Method, promised, settle } from '../client/methods';
-import { packed } from '../client/pipeline';
-import type { CallMaker } from '../client/pipeline-step';
-import { isMock, sessionOf } from '../client/sessions';
-import type { PackCommands } from '../client/types';
+import type { Methods, RawClient, RawCommand, RawPipeline } from '../ioredis/internals';
+import { type Method, promised, settle } from '../api/methods';
+import { packed } from '../api/pipeline';
+import type { CallMaker } from '../api/pipeline-step';
+import { isMock, sessionOf } from '../api/sessions';
+import type { PackCommands } from '../api/types';
 import type { Caller, Form } from '../commands/call';
 import { wrongArity } from '../commands/arguments';
 import { ignore } from '../errors';

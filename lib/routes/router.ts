@@ -1,7 +1,7 @@
 /** Turns ordinary commands on routed keys into pack calls. */
-import type { RawClient } from '../client/internals';
-import type { CallMaker } from '../client/pipeline-step';
-import type { ClientSession } from '../client/sessions';
+import type { RawClient } from '../ioredis/internals';
+import type { CallMaker } from '../api/pipeline-step';
+import type { ClientSession } from '../api/sessions';
 import { alternating } from '../commands/arguments';
 import { Call, type Caller, type Form } from '../commands/call';
 import type { Request } from '../commands/request';

@@ -1,5 +1,5 @@
 /** SCAN and KEYS on a client with routes. They give packed keys under their plain names, and hide the namespaces' own. */
-import type { RawClient } from '../client/internals';
+import type { RawClient } from '../ioredis/internals';
 import { replyError } from '../errors';
 import { scanKeys } from '../commands/scan';
 import { type Data, toBuffer } from '../format/data';

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { Redis } from 'ioredis';
-import type { PackCommands } from '../client/types';
-import { withOptions } from '../client/view';
+import type { PackCommands } from '../api/types';
+import { withOptions } from '../api/view';
 import { describe, PackError } from '../errors';
 import { LATEST_DEADLINE } from '../format/data';
 import { type PackClient, withPack } from '../install';

@@ -1,5 +1,5 @@
-import type { PackKey, PackValue } from '../client/types';
-import { type PackView, withOptions } from '../client/view';
+import type { PackKey, PackValue } from '../api/types';
+import { type PackView, withOptions } from '../api/view';
 import { describe, PackError } from '../errors';
 import { fnv1a } from '../format/fnv1a';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';

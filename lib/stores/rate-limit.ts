@@ -1,4 +1,4 @@
-import { type PackView, withOptions } from '../client/view';
+import { type PackView, withOptions } from '../api/view';
 import { describe, PackError } from '../errors';
 import { type PackClient, withPack } from '../install';
 import { type PackOptions, splitOptions, STRING } from '../namespace/options';

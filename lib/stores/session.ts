@@ -1,6 +1,6 @@
 import { callbackify } from 'node:util';
 import { type SessionData, Store } from 'express-session';
-import { type PackView, withOptions } from '../client/view';
+import { type PackView, withOptions } from '../api/view';
 import { type PackClient, withPack } from '../install';
 import { BOOLEAN, type PackOptions, splitOptions, STRING, wholeNumber } from '../namespace/options';
 

@@ -1,12 +1,12 @@
 import type { ClientCall } from '../commands/namespaces';
-import { analyze } from './analyze';
-import { compress } from './compress';
-import { copy, exportKeys } from './export';
-import { importKeys } from './import';
-import { move } from './move';
-import { repair } from './repair';
-import { stats } from './stats';
-import { trainFromServer } from './train';
+import { analyze } from './analyze/analyze';
+import { compress } from './maintain/compress';
+import { copy, exportKeys } from './transfer/export';
+import { importKeys } from './transfer/import';
+import { move } from './transfer/move';
+import { repair } from './maintain/repair';
+import { stats } from './maintain/stats';
+import { trainFromServer } from './maintain/train';
 
 export const TOOLS: Record<string, ClientCall> = {
   analyze,

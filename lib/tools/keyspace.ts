@@ -1,10 +1,10 @@
 import { MAX_VALUE_BYTES } from '../format/data';
 import { escapeGlob } from '../format/glob';
-import { BATCH_OPERATIONS } from '../transport/batch';
-import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../transport/fan-out';
-import type { Connection, Payload, Reply, ScriptName } from '../transport/connection';
-import { runScript } from '../transport/retry';
-import { info } from '../transport/server';
+import { BATCH_OPERATIONS } from '../send/batch';
+import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../send/fan-out';
+import type { Connection, Payload, Reply, ScriptName } from '../send/connection';
+import { runScript } from '../send/retry';
+import { info } from '../server/facts';
 
 const SCAN_COUNT = '1000';
 

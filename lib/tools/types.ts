@@ -1,15 +1,15 @@
 import type { Callback, ClientContext } from 'ioredis';
-import type { OnClient, PackClientCall } from '../client/types';
+import type { OnClient, PackClientCall } from '../api/types';
 import type { PackLayout } from '../namespace/layout';
 import type { RouteOptions } from '../routes/route';
-import type { AnalyzeOptions, KeyGroup } from './analyze';
-import type { CompressOptions, CompressResult } from './compress';
-import type { CopyOptions, CopyResult, ExportOptions } from './export';
-import type { ImportOptions, ImportResult } from './import';
-import type { MoveOptions, MoveResult } from './move';
-import type { RepairResult } from './repair';
-import type { PackStats } from './stats';
-import type { TrainFromOptions } from './train';
+import type { AnalyzeOptions, KeyGroup } from './analyze/analyze';
+import type { CompressOptions, CompressResult } from './maintain/compress';
+import type { CopyOptions, CopyResult, ExportOptions } from './transfer/export';
+import type { ImportOptions, ImportResult } from './transfer/import';
+import type { MoveOptions, MoveResult } from './transfer/move';
+import type { RepairResult } from './maintain/repair';
+import type { PackStats } from './maintain/stats';
+import type { TrainFromOptions } from './maintain/train';
 
 /**
  * The methods that inspect, move and repair data. They work on a client, and not in a pipeline.

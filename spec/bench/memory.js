@@ -1,7 +1,7 @@
 // Bytes per entry, and the targets for memory.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { trainDictionary } = require('../../dist');
-const { Codec, decodeField } = require('../../dist/format/codec');
+const { Codec, decodeField } = require('../../dist/compress/codec');
 const { Dictionary } = require('../../dist/format/dictionary');
 const records = require('../support/records');
 const datasets = require('./datasets');

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import { sessionOf } from '../../lib/client/sessions';
+import { sessionOf } from '../../lib/api/sessions';
 import { compileGlob } from '../../lib/format/glob';
-import { analyzeDatabase } from '../../lib/tools/analyze';
+import { analyzeDatabase } from '../../lib/tools/analyze/analyze';
 import { infoNumber, limits, range, sleep, SOAK, TOPOLOGIES, until, useDeployment } from '../support/harness';
 import { fullCities, sessions } from '../support/records';
 

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { withPack } from '../../lib';
-import { SCRIPTS } from '../../lib/transport/scripts.generated';
+import { SCRIPTS } from '../../lib/ioredis/scripts.generated';
 import { expectHolds, failure, pairs, range, sleep, TOPOLOGIES, useDeployment } from '../support/harness';
 import { ROOT } from '../support/setup';
 

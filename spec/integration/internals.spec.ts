@@ -2,7 +2,7 @@
 import { Cluster, Command, Redis } from 'ioredis';
 import Valkey from 'iovalkey';
 import { withPack } from '../../lib';
-import { callbacksOf } from '../../lib/client/internals';
+import { callbacksOf } from '../../lib/ioredis/internals';
 import { failure, useDeployment } from '../support/harness';
 import { HOST } from '../support/servers';
 

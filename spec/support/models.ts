@@ -1,5 +1,5 @@
-import { learn } from '../../lib/format/model/learn';
-import { Model } from '../../lib/format/model/model';
+import { learn } from '../../lib/compress/model/learn';
+import { Model } from '../../lib/compress/model/model';
 
 export function modelOf(samples) {
   const steps = learn(

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { trainDictionary } from '../../lib';
-import { Codec, decodeField } from '../../lib/format/codec';
+import { Codec, decodeField } from '../../lib/compress/codec';
 import { toBuffer, toKey } from '../../lib/format/data';
 import { Dictionary } from '../../lib/format/dictionary';
 import { compileGlob } from '../../lib/format/glob';

@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { MAX_VALUE_BYTES } from '../../lib/format/data';
 import { Dictionary } from '../../lib/format/dictionary';
-import { learn, MAX_SAMPLE_BYTES, MAX_TOTAL_BYTES } from '../../lib/format/model/learn';
-import { Model, modelIdOf } from '../../lib/format/model/model';
-import { DIGITS, END, ESCAPE, isDigit, MAX_MODEL_BYTES, toWord } from '../../lib/format/model/words';
-import { DEFAULT_DICTIONARY_BYTES, train } from '../../lib/format/train';
+import { learn, MAX_SAMPLE_BYTES, MAX_TOTAL_BYTES } from '../../lib/compress/model/learn';
+import { Model, modelIdOf } from '../../lib/compress/model/model';
+import { DIGITS, END, ESCAPE, isDigit, MAX_MODEL_BYTES, toWord } from '../../lib/compress/model/words';
+import { DEFAULT_DICTIONARY_BYTES, train } from '../../lib/compress/train-dictionary';
 import { range, SOAK } from '../support/harness';
 import { dataSets, sessions } from '../support/records';
 

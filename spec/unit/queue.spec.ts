@@ -1,6 +1,6 @@
 // The queue alone. The test plays its sender, so that it decides when each script is answered, and how.
-import { Effect, Operation } from '../../lib/transport/operation';
-import { Queue } from '../../lib/transport/queue';
+import { Effect, Operation } from '../../lib/send/operation';
+import { Queue } from '../../lib/send/queue';
 import { range } from '../support/harness';
 
 const tick = () => new Promise((resolve) => setImmediate(resolve));

@@ -1,0 +1,121 @@
+import { PackError } from '../errors';
+import { compact, expand } from '../format/compact';
+import { type Data, ESCAPE, escape, isTagged, MAX_VALUE_BYTES } from '../format/data';
+import { deflate, DEFLATED, inflate } from './deflate';
+import { COMPRESSED, type Dictionary, dictionaryIdOf, MIN_COMPRESSED_BYTES } from '../format/dictionary';
+import { MIN_MODELLED_BYTES, type Model, modelIdOf, MODELLED } from './model/model';
+
+/** Whatever INCRBYFLOAT may read. The server has to see such a value as it is. */
+const NUMBER = /^[+-]?(?:[\d.]+(?:e[+-]?\d+)?|0x[\da-f.]+(?:p[+-]?\d+)?)$/i;
+
+/** Under `compress`, values longer than this are also tried with DEFLATE, which finds repeats that no model knows. */
+const DEFLATE_ABOVE = 1024;
+
+/** A model is slow on data unlike its own, and gains little over DEFLATE on long values. */
+export const MOST_MODELLED_BYTES = 8192;
+
+function isNumber(value: Data): boolean {
+  const first = typeof value === 'string' ? value.charCodeAt(0) : (value[0] ?? 0);
+  return first <= 0x39 && NUMBER.test(value.toString('latin1'));
+}
+
+function unknownTag(what: string, bytes: Buffer): PackError {
+  return new PackError(
+    'DAMAGED_VALUE',
+    `A stored ${what} starts with the byte 0x${bytes.toString('hex', 0, 1)}, and is nothing that this version writes. ` +
+      'It is damaged, or another program wrote it',
+  );
+}
+
+/** The key that a stored field stands for. */
+export function decodeField(field: Buffer): Buffer {
+  if (!isTagged(field)) return field;
+  if (field[0] === ESCAPE) return field.subarray(1);
+  const key = expand(field);
+  if (key === undefined) throw unknownTag('key', field);
+  return Buffer.from(key);
+}
+
+/** Turns keys into fields and values into stored bytes, and back. Deadlines are the scripts' business. */
+export class Codec {
+  constructor(
+    private readonly compactKeys: boolean,
+    /** The first compresses; all of them read. */
+    private readonly dictionaries: readonly Dictionary[],
+    /** The models that it reads, by id. */
+    private readonly models: ReadonlyMap<string, Model> = new Map(),
+    /** The `compress` option. */
+    private readonly isFormat2 = false,
+  ) {}
+
+  /** Whether one value can have several stored forms. */
+  get compresses(): boolean {
+    return this.isFormat2 || this.dictionaries.length > 0;
+  }
+
+  /** Takes a key from `toKey`. */
+  encodeKey(key: Data): Data {
+    return (this.compactKeys && typeof key === 'string' ? compact(key) : undefined) ?? escape(key);
+  }
+
+  encodeValue(value: Data, model?: Model): Data {
+    return this.compress(value, model) ?? escape(value);
+  }
+
+  /** The shortest compressed form, if that is shorter than the value. A model takes the place of a dictionary. */
+  compress(value: Data, model?: Model): Buffer | undefined {
+    if (!this.compresses || isNumber(value)) return undefined;
+    const size = Buffer.byteLength(escape(value));
+    let best: Buffer | undefined;
+    if (model && size <= MOST_MODELLED_BYTES) best = model.encode(value, size - 1);
+    else if (size > MIN_COMPRESSED_BYTES) best = this.dictionaries[0]?.compress(value);
+    // A model that has saved three quarters knows the data, and DEFLATE would not beat it.
+    if (this.isFormat2 && size > DEFLATE_ABOVE && size <= MAX_VALUE_BYTES && (best?.length ?? size) > size / 4) {
+      const deflated = deflate(value);
+      if (deflated.length < (best?.length ?? size)) best = deflated;
+    }
+    return best && best.length < size ? best : undefined;
+  }
+
+  /** The stored forms that a value is likely to have. */
+  formsOf(value: Data): Data[] {
+    const size = Buffer.byteLength(value);
+    const models = size <= MOST_MODELLED_BYTES ? [...this.models.values()] : [];
+    // A form is sent even if it is longer than the value. It shows that any other code from that model differs.
+    const forms = [escape(value), this.compress(value), ...models.map((model) => model.encode(value, 4 * size + 16))];
+    return forms.filter((form) => form !== undefined);
+  }
+
+  /** With `mostBytes`, it may throw on a longer value, to save inflating it. */
+  decodeValue(stored: Buffer, mostBytes?: number): Buffer {
+    if (!isTagged(stored)) return stored;
+    const [tag] = stored;
+    if (tag === ESCAPE) return stored.subarray(1);
+    if (tag === MODELLED && stored.length >= MIN_MODELLED_BYTES) return this.modelFor(stored).decode(stored);
+    if (tag === COMPRESSED && stored.length >= MIN_COMPRESSED_BYTES) return this.dictionaryFor(stored).restore(stored);
+    if (tag === DEFLATED) return inflate(stored, mostBytes);
+    throw unknownTag('value', stored);
+  }
+
+  private modelFor(stored: Buffer): Model {
+    const id = modelIdOf(stored);
+    const model = this.models.get(id);
+    if (model) return model;
+    throw new PackError(
+      'UNKNOWN_MODEL',
+      `The value was compressed with model ${id}, whose key is not on the server. ` +
+        'A running client that has written to the namespace and holds the model will restore it. Otherwise restore that key from a backup',
+    );
+  }
+
+  private dictionaryFor(stored: Buffer): Dictionary {
+    const id = dictionaryIdOf(stored);
+    const dictionary = this.dictionaries.find((known) => known.id === id);
+    if (dictionary) return dictionary;
+    throw new PackError(
+      'UNKNOWN_DICTIONARY',
+      `The value was compressed with dictionary ${id}, which the namespace does not have. ` +
+        'Add it to the `dictionaries` option of packDefine',
+    );
+  }
+}

@@ -1,0 +1,49 @@
+import { createHash } from 'node:crypto';
+import { PackError } from '../../errors';
+import { MAX_VALUE_BYTES } from '../../format/data';
+import { decode, encode } from './coder';
+import { load, type Tables } from './tables';
+
+/** The tag of a value that a model has coded. */
+export const MODELLED = 0xfb;
+
+/** The tag and the id of the model. The code that follows may be empty. */
+export const MIN_MODELLED_BYTES = 4;
+
+export function modelIdOf(stored: Buffer): string {
+  return stored.toString('hex', 1, MIN_MODELLED_BYTES);
+}
+
+/** Codes values by what tends to follow their last few bytes. docs/format-models.md gives the format. */
+export class Model {
+  readonly id: string;
+  private readonly header: Buffer;
+  private readonly tables: Tables;
+
+  /** Throws DAMAGED_VALUE unless `bytes` is a valid model. */
+  constructor(readonly bytes: Buffer) {
+    this.tables = load(bytes);
+    this.header = Buffer.of(
+      MODELLED,
+      ...createHash('sha1')
+        .update(bytes)
+        .digest()
+        .subarray(0, MIN_MODELLED_BYTES - 1),
+    );
+    this.id = modelIdOf(this.header);
+  }
+
+  /** The whole stored value, or undefined if it is longer than `most` bytes or `value` is over the value limit. */
+  encode(value: string | Buffer, most: number): Buffer | undefined {
+    const bytes = typeof value === 'string' ? Buffer.from(value) : value;
+    return bytes.length > MAX_VALUE_BYTES ? undefined : encode(this.tables, this.header, bytes, most);
+  }
+
+  /** Throws DAMAGED_VALUE on a code that it cannot read. A code has no checksum, so damage may give another value. */
+  decode(stored: Buffer): Buffer {
+    if (stored.length < MIN_MODELLED_BYTES || stored.readInt32BE(0) !== this.header.readInt32BE(0)) {
+      throw new PackError('DAMAGED_VALUE', `A compressed value does not start with the tag and id of model ${this.id}`);
+    }
+    return decode(this.tables, stored, MIN_MODELLED_BYTES);
+  }
+}

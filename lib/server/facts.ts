@@ -1,0 +1,140 @@
+import { PackError } from '../errors';
+import { type Names, scratchName } from '../format/names';
+import type { Connection, Reply } from '../send/connection';
+import { ignoreRefusal } from '../send/failures';
+import { askLimits, ASSUMED, type Limits, noListpacks, probeLimits } from './limits';
+import { Once } from '../once';
+import { runScript } from '../send/retry';
+import { SCRIPTS } from '../ioredis/scripts.generated';
+
+/** If there are shards behind the endpoint, this many names are all but sure to reach two of them. */
+const NAMES_TO_COMPARE = 32;
+
+/** What the server at the other end of one client allows. Each fact is found once, not once per namespace. */
+export class ServerFacts {
+  /** The limits that were last found. Undefined if CONFIG does not tell, and no write has needed the probe. */
+  limits: Limits | undefined;
+  /** For the present connection: whether CONFIG has been asked, and whether `limits` has been found. */
+  private hasAsked = false;
+  private isFresh = false;
+  private asking = new Once<void>();
+  private probing = new Once<void>();
+  private readonly abilities = new Once<void>();
+  private readonly untagged = new Once<boolean>();
+  private isOneServer = false;
+
+  constructor(private readonly connection: Connection) {
+    const forget = () => {
+      this.hasAsked = this.isFresh = false;
+      this.asking = new Once();
+      this.probing = new Once();
+    };
+    connection.watch({ lost: forget, found: () => connection.isCluster && forget() });
+  }
+
+  /** Whether a write can go ahead. `given`: the namespace's options state both limits, which spares the probe. */
+  knowsLimits(given: boolean): boolean {
+    return this.isFresh || (given && this.hasAsked);
+  }
+
+  /** Asks CONFIG alone, which writes nothing. */
+  askLimits(db: number): Promise<void> {
+    return this.asking.get(() => this.readConfig(db));
+  }
+
+  async findLimits(db: number, names: Names, given: boolean): Promise<void> {
+    await this.abilities.get(() => this.checkAbilities(db, names.manifest));
+    await this.askLimits(db);
+    if (this.knowsLimits(given)) return;
+    await this.probing.get(async () => {
+      const scratchNames = this.connection.onePerMaster((index) => scratchName(names.bucket(index)));
+      const limits = await probeLimits(this.connection, db, scratchNames);
+      // Kvrocks has no OBJECT ENCODING to show this.
+      if (limits.source === 'assumed' && (await info(this.connection, db, 'server', 'kvrocks_version')).length > 0) {
+        throw noListpacks('it is Kvrocks, which keeps hashes on disk');
+      }
+      this.found(limits);
+    });
+  }
+
+  /** The limits as far as they can be known without the probe's writes. */
+  async limitsWithoutWriting(db: number, names: Names): Promise<Limits | undefined> {
+    await this.askLimits(db);
+    if (this.limits) return this.limits;
+    const payload = { keys: [scratchName(names.bucket(0))], args: [], readOnly: true };
+    return ((await runScript(this.connection, 'probe', db, payload)) as Reply[]).length === 0 ? ASSUMED : undefined;
+  }
+
+  /** Limits can change at any time. Only CONFIG is cheap enough to ask again. */
+  async recheckLimits(db: number): Promise<void> {
+    if (this.limits?.source === 'config') await this.readConfig(db);
+  }
+
+  /**
+   * Whether the namespace's keys may be on different servers, so that a script must keep to one bucket.
+   * Throws if the server cannot run the scripts.
+   */
+  async isSpread(db: number, names: Names): Promise<boolean> {
+    await this.abilities.get(() => this.checkAbilities(db, names.manifest));
+    if (this.connection.isCluster) return names.tag === undefined;
+    if (names.tag !== undefined) return !this.isOneServer && this.reachesShards(db, names);
+    const isSpread = await this.untagged.get(() => this.reachesShards(db, names));
+    this.isOneServer = !isSpread;
+    return isSpread;
+  }
+
+  /** Whether all keys of every namespace are known to be on one server. */
+  get holdsEverything(): boolean {
+    return this.isOneServer;
+  }
+
+  private async readConfig(db: number): Promise<void> {
+    const limits = await askLimits(this.connection, db);
+    this.hasAsked = true;
+    if (limits) this.found(limits);
+  }
+
+  private found(limits: Limits): void {
+    const { entries, bytes, source } = this.limits ?? {};
+    if (entries !== limits.entries || bytes !== limits.bytes || source !== limits.source) this.limits = limits;
+    this.isFresh = true;
+  }
+
+  private identify(db: number, keys: string[]): Promise<Reply[]> {
+    return runScript(this.connection, 'identify', db, { keys, args: [], readOnly: true }) as Promise<Reply[]>;
+  }
+
+  private async checkAbilities(db: number, key: string): Promise<void> {
+    const { connection } = this;
+    const readOnly = await connection.ask(db, key, 'eval_ro', SCRIPTS.identify, '1', key);
+    const hasBoth = readOnly && (await connection.ask(db, key, 'evalsha_ro', connection.shaOf('identify'), '1', key));
+    connection.hasReadOnlyScripts = Boolean(hasBoth);
+    const [, readsClock, one] = (readOnly ?? (await this.identify(db, [key]))) as [Reply, Reply, Buffer];
+    if (one.toString() !== '1') {
+      throw new PackError(
+        'UNSUPPORTED_SERVER',
+        "The server's Lua is not Redis's Lua 5.1 with its struct library, and would compute other key names",
+      );
+    }
+    if (Number(readsClock) === 1) return;
+    const [seconds, micros] = ((await connection.ask(db, key, 'time')) ?? []) as Buffer[];
+    connection.clockOffset = seconds ? Math.round(Number(seconds) * 1000 + Number(micros) / 1000 - Date.now()) : 0;
+  }
+
+  /** Some sharded servers refuse a script on keys of two shards. A proxy just sends it to the first key's. */
+  private async reachesShards(db: number, names: Names): Promise<boolean> {
+    const keys = [names.manifest, ...Array.from({ length: NAMES_TO_COMPARE }, (_, i) => names.bucket(i * i * 37))];
+    const together = this.identify(db, keys).catch(ignoreRefusal);
+    const replies = await Promise.all([together, ...keys.map((key) => this.identify(db, [key]))]);
+    return new Set(replies.map((reply) => (reply?.[0] as Buffer | undefined)?.toString())).size > 1;
+  }
+}
+
+/** What the INFO of each master gives for a field. Empty where INFO is refused. */
+export async function info(connection: Connection, db: number, section: string, field: string): Promise<string[]> {
+  const replies = await Promise.allSettled(connection.askMasters(db).map((server) => server('info', section)));
+  const lines = replies.flatMap((reply) =>
+    reply.status === 'fulfilled' && reply.value ? (reply.value as Buffer).toString().split('\r\n') : [],
+  );
+  return lines.filter((line) => line.startsWith(`${field}:`)).map((line) => line.slice(field.length + 1));
+}

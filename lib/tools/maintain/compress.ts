@@ -1,0 +1,155 @@
+/** Learns a model from a sample across all the data, and rewrites stored values with it. */
+import { KEEP } from '../../commands/arguments';
+import { perform } from '../../commands/call';
+import { Condition, Request } from '../../commands/request';
+import { type Entry, entryPages } from '../../commands/scan';
+import { setStep } from '../../commands/writes';
+import { MOST_MODELLED_BYTES } from '../../compress/codec';
+import { MAX_VALUE_BYTES, toKey } from '../../format/data';
+import { isBookkeeping } from '../../format/manifest';
+import type { Layout } from '../../namespace/layout';
+import { SAMPLES } from '../../compress/learner';
+import type { Namespace } from '../../namespace/namespace';
+import { checkOptions, FUNCTION } from '../../namespace/options';
+import { sample, sampleStored, tryDecoding } from '../../compress/sample';
+import type { Session } from '../../namespace/session';
+import { inSlices } from '../../compress/slices';
+import { bytesOf } from '../../compress/training';
+import { fanOut } from '../../send/fan-out';
+import { Effect } from '../../send/operation';
+import type { Keyspace, Progress } from '../keyspace';
+import { Reservoir } from '../reservoir';
+
+/**
+ * The options of `packCompress`.
+ *
+ * @example
+ * const options: CompressOptions = { onProgress: (done) => console.log(done) };
+ */
+export interface CompressOptions {
+  /**
+   * Called with the number of entries that have been looked at so far.
+   *
+   * @example
+   * await redis.packCompress('users', { onProgress: (done) => console.log(done) });
+   */
+  onProgress?: Progress;
+}
+
+/**
+ * What `packCompress` did.
+ *
+ * @example
+ * const { rewritten, bytesBefore, bytesAfter } = await redis.packCompress('users');
+ */
+export interface CompressResult {
+  /** Whether the namespace got a new model. It gets none if that would save too little. */
+  learned: boolean;
+  /** How many entries were looked at. */
+  entries: number;
+  /** Entries that are now stored in fewer bytes. */
+  rewritten: number;
+  /** The stored bytes of all values before the rewrite. */
+  bytesBefore: number;
+  /** The stored bytes of all values afterwards. */
+  bytesAfter: number;
+}
+
+/**
+ * How well a namespace's values are compressed, measured on a sample of them.
+ *
+ * @example
+ * const { compression } = await redis.packStats('sessions');
+ * console.log(compression?.ratio);
+ */
+export interface Compression {
+  /** How many times smaller the values are stored than they were given. */
+  ratio: number;
+  /** What that would be if all were written with the newest model. */
+  ratioIfRewritten: number;
+  /** The bytes of all models. */
+  modelBytes: number;
+}
+
+const STATS_SAMPLES = 512;
+
+function* weigh({ codec, model }: Layout, picked: readonly Buffer[]) {
+  const bytes = { raw: 0, now: 0, rewritten: 0 };
+  for (const stored of picked) {
+    const value = tryDecoding(codec, stored, MAX_VALUE_BYTES);
+    if (!value) continue;
+    bytes.raw += value.length;
+    bytes.now += stored.length;
+    bytes.rewritten += Math.min(stored.length, codec.encodeValue(value, model).length);
+    yield;
+  }
+  return bytes;
+}
+
+export async function compressionOf(namespace: Namespace, layout: Layout): Promise<Compression> {
+  const { values } = await sampleStored(layout, STATS_SAMPLES, MAX_VALUE_BYTES);
+  const { raw, now, rewritten } = await inSlices(weigh(layout, values));
+  const times = (stored: number) => (stored > 0 ? Number((raw / stored).toFixed(2)) : 1);
+  const modelBytes = bytesOf([...namespace.models.held.values()].map(({ bytes }) => bytes));
+  return { ratio: times(now), ratioIfRewritten: times(rewritten), modelBytes };
+}
+
+/** Gives a compressed namespace a model of the plain keys that are about to go into it. */
+export async function learnFromPlain(
+  namespace: Namespace,
+  keyspace: Keyspace,
+  pattern: string,
+  takes: (name: Buffer) => boolean,
+): Promise<void> {
+  if (!namespace.layout?.manifest.compress) return;
+  const names = new Reservoir<Buffer>(SAMPLES);
+  for await (const page of keyspace.scan(pattern, 'string')) {
+    for (const name of page) if (takes(name)) names.offer(() => Buffer.from(name));
+  }
+  const values: Buffer[] = [];
+  await keyspace.read(names.items, '', (keys) => {
+    for (const { name, value } of keys) {
+      if (value && value.length <= MOST_MODELLED_BYTES && !isBookkeeping(name, value)) values.push(Buffer.from(value));
+    }
+  });
+  await namespace.learner.learnFrom(values, names.seen);
+}
+
+/** Each value is replaced only if its stored bytes are still the same, and keeps its deadline. */
+async function rewrite(session: Session, namespace: Namespace, page: Entry[], result: CompressResult): Promise<void> {
+  const layout = await namespace.whenOpen(true);
+  if (layout.model && !layout.modelToWrite()) await namespace.models.keep(layout.model.id, true);
+  const shorter = page
+    .map((entry) => ({
+      ...entry,
+      saved: entry.stored.length - layout.codec.encodeValue(entry.value, layout.modelToWrite()).length,
+    }))
+    .filter(({ saved }) => saved > 0);
+  const steps = shorter.map(({ key, value, stored }) =>
+    setStep(toKey(key), value, new Condition('STORED', stored), KEEP),
+  );
+  const replies =
+    steps.length > 0 ? await perform(session, namespace, new Request(Effect.store, (all) => all, steps)) : [];
+  const done = shorter.filter((_, i) => replies[i] !== null);
+  const before = bytesOf(page.map(({ stored }) => stored));
+  result.entries += page.length;
+  result.rewritten += done.length;
+  result.bytesBefore += before;
+  result.bytesAfter += before - done.reduce((sum, { saved }) => sum + saved, 0);
+}
+
+export async function compress(session: Session, name: unknown, [given]: unknown[]): Promise<CompressResult> {
+  const { onProgress } = checkOptions<CompressOptions>(given, { onProgress: FUNCTION });
+  const namespace = session.namespace(name);
+  await namespace.line.inTurn(() => namespace.define({ compress: true }));
+  return namespace.learner.alone(async () => {
+    const { values, entries } = await sample(await session.open(namespace, true), 2 * SAMPLES);
+    const learned = await namespace.learner.learnFrom(values, entries);
+    const result = { learned, entries: 0, rewritten: 0, bytesBefore: 0, bytesAfter: 0 };
+    await fanOut(entryPages(session, namespace), 2, async (page) => {
+      await rewrite(session, namespace, page, result);
+      onProgress?.(result.entries);
+    });
+    return result;
+  });
+}

@@ -1,0 +1,115 @@
+import { holdsData } from '../../namespace/findings';
+import type { Layout, PackLayout } from '../../namespace/layout';
+import type { Session } from '../../namespace/session';
+import { ALL_FIELDS, Strays } from '../../namespace/strays';
+import { walk } from '../../namespace/walk';
+import { info } from '../../server/facts';
+import { type Compression, compressionOf } from './compress';
+import { type PackWarning, warningsFor } from './warnings';
+
+/**
+ * A namespace's layout, entries and memory, as `packStats` measures them.
+ *
+ * @example
+ * const { entries, bytes } = await redis.packStats('users');
+ */
+export interface PackStats extends PackLayout {
+  /** Live entries. */
+  entries: number;
+  /** Entries that have expired and still take memory. */
+  expiredEntries: number;
+  /** Buckets that keep their entries in leaves. */
+  grownBuckets: number;
+  /** Grown buckets that hold nothing but their header. */
+  emptyBuckets: number;
+  /** The hashes that hold the grown buckets' entries. */
+  leaves: number;
+  /** Live entries that are stored outside a listpack, usually because they are too long. */
+  overflowEntries: number;
+  /** Buckets and leaves that are hash tables. Null where OBJECT is denied. */
+  promoted: number | null;
+  /** The sum of MEMORY USAGE over buckets, leaves and overflows, and the bytes of the models. Null where MEMORY is denied. */
+  bytes: number | null;
+  /** How many leaves, and buckets that have not grown, hold from `from` to `to` entries. */
+  fill: { from: number; to: number; hashes: number }[];
+  /** Only with `compress`. */
+  compression?: Compression;
+  /** What needs attention, each with its remedy. */
+  warnings: PackWarning[];
+}
+
+type Row = [kind: Buffer, ...numbers: (number | string)[]];
+
+/** A denied figure comes as -1, and leaves the sum unknown. */
+const add = (sum: number | null, part: number) => (sum === null || part < 0 ? null : sum + part);
+
+export async function measure(layout: Layout, strays?: ReadonlySet<number>): Promise<PackStats> {
+  const stats: PackStats = {
+    ...layout.describe(),
+    entries: 0,
+    expiredEntries: 0,
+    grownBuckets: 0,
+    emptyBuckets: 0,
+    leaves: 0,
+    overflowEntries: 0,
+    promoted: 0,
+    bytes: 0,
+    fill: [],
+    warnings: [],
+  };
+  const byPowerOfTwo: number[] = [];
+  await walk(
+    layout,
+    'stats',
+    (rows) => {
+      for (const [name, ...numbers] of rows as Row[]) {
+        const [live = 0, held = 0, promoted = 0, bytes = 0] = numbers.map(Number);
+        const kind = name.toString();
+        stats.entries += live;
+        stats.expiredEntries += held - live;
+        stats.bytes = add(stats.bytes, bytes);
+        if (kind === 'empty header') stats.emptyBuckets++;
+        if (kind.endsWith('header')) stats.grownBuckets++;
+        else if (kind === 'overflow') stats.overflowEntries += live;
+        else {
+          if (kind === 'leaf') stats.leaves++;
+          stats.promoted = add(stats.promoted, promoted);
+          const power = Math.floor(Math.log2(held));
+          byPowerOfTwo[power] = (byPowerOfTwo[power] ?? 0) + 1;
+        }
+      }
+    },
+    strays,
+  );
+  for (const { id } of layout.manifest.models) stats.bytes = add(stats.bytes, layout.bytesOfModel(id));
+  stats.fill = byPowerOfTwo.flatMap((hashes, power) => ({ from: 2 ** power, to: 2 ** (power + 1) - 1, hashes }));
+  return stats;
+}
+
+/** A warning if there is neither a manifest nor data. */
+export async function absence({ site, manifest }: Layout): Promise<PackWarning | undefined> {
+  if ((await site.manifest()).text !== undefined || (await holdsData(site, manifest.buckets))) return undefined;
+  return {
+    code: 'NO_NAMESPACE',
+    message: 'There is no namespace of this name',
+    remedy: 'Check the name, the database and the key prefix',
+  };
+}
+
+export async function stats(session: Session, name: unknown): Promise<PackStats> {
+  const namespace = session.namespace(name);
+  const opened = await session.open(namespace, false);
+  const layout = (await namespace.refreshed()) ?? opened;
+  const strays = await new Strays(layout).find(ALL_FIELDS);
+  const measured = await measure(layout, strays.foreign);
+  measured.entries -= strays.fieldsAmong;
+  const absent = await absence(layout);
+  if (absent) return { ...measured, warnings: [absent] };
+
+  if (layout.manifest.compress) measured.compression = await compressionOf(namespace, layout);
+  const limits = await session.server.limitsWithoutWriting(layout.db, layout.site.names);
+  const policies = await info(session.connection, layout.db, 'memory', 'maxmemory_policy');
+  const assumesLimits = limits?.source === 'assumed' && !namespace.givesLimits;
+  const facts = { policies, strays: strays.names, assumesLimits };
+  return { ...measured, warnings: [...warningsFor(measured, facts)] };
+}

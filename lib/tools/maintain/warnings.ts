@@ -1,0 +1,127 @@
+/** What `stats` advises, given what it has measured. */
+import { someOf } from '../../errors';
+import { MOST_MODELS } from '../../compress/learner';
+import type { PackStats } from './stats';
+
+/**
+ * A problem that `packStats` has found, and what to do about it.
+ *
+ * @example
+ * for (const { message, remedy } of (await redis.packStats('users')).warnings) console.warn(message, remedy);
+ */
+export interface PackWarning {
+  code:
+    | 'NO_NAMESPACE'
+    | 'PROMOTED'
+    | 'MOSTLY_OVERFLOW'
+    | 'EXPIRED'
+    | 'SPARSE'
+    | 'EVICTION_POLICY'
+    | 'STRAY_KEYS'
+    | 'EMPTY_HEADERS'
+    | 'LIMITS_ASSUMED'
+    | 'REWRITE_WOULD_PAY'
+    | 'MODELS_FULL'
+    | 'ROUTE_MIXED';
+  message: string;
+  remedy: string;
+}
+
+interface Circumstances {
+  /** The `maxmemory-policy` of each master. */
+  readonly policies: readonly string[];
+  readonly strays: readonly string[];
+  readonly assumesLimits: boolean;
+}
+
+const SWEEP = 'Run packhash sweep, or call packSweep';
+
+function overflowRemedy({ compress, compactKeys }: PackStats): string {
+  const raise = 'hash-max-listpack-value and copy them to a new namespace';
+  if (compress) return `Raise ${raise}`;
+  return `Run packhash compress, or call packCompress. Or raise ${raise}${compactKeys ? '' : ', with compactKeys if the keys are long ids'}`;
+}
+
+export function* warningsFor(
+  stats: PackStats,
+  { policies, strays, assumesLimits }: Circumstances,
+): Generator<PackWarning> {
+  const { entries, promoted, overflowEntries, expiredEntries, buckets, grownBuckets, compression } = stats;
+  if (strays.length > 0) {
+    yield {
+      code: 'STRAY_KEYS',
+      message: `Names of this namespace hold other data: ${someOf(strays)}`,
+      remedy: 'Rename or delete those keys, and find the code that writes them',
+    };
+  }
+  if (promoted) {
+    yield {
+      code: 'PROMOTED',
+      message: `${promoted} buckets or leaves are hash tables, which take more memory than listpacks`,
+      remedy: 'Run packhash repair, or call packRepair',
+    };
+  }
+  const rewritePays = compression !== undefined && compression.ratioIfRewritten > compression.ratio * 1.15;
+  if (rewritePays) {
+    yield {
+      code: 'REWRITE_WOULD_PAY',
+      message: `The values are ${compression.ratio} times smaller than raw, and would be ${compression.ratioIfRewritten} times smaller with the newest model`,
+      remedy: 'Run packhash compress, or call packCompress',
+    };
+  } else if (overflowEntries > entries / 2) {
+    yield {
+      code: 'MOSTLY_OVERFLOW',
+      message: `${overflowEntries} of ${entries} entries are too long for a listpack, and save little`,
+      remedy: overflowRemedy(stats),
+    };
+  }
+  if ((stats.models?.length ?? 0) >= MOST_MODELS) {
+    yield {
+      code: 'MODELS_FULL',
+      message: `The namespace has ${MOST_MODELS} models, and learns no more`,
+      remedy: 'If its values have changed since, copy it to a new namespace with compress',
+    };
+  }
+  if (expiredEntries > entries / 2) {
+    yield { code: 'EXPIRED', message: `${expiredEntries} expired entries still take memory`, remedy: SWEEP };
+  }
+  if (stats.emptyBuckets > grownBuckets / 2) {
+    yield {
+      code: 'EMPTY_HEADERS',
+      message: `${stats.emptyBuckets} buckets are empty and still have a header, which never expires`,
+      remedy: `${SWEEP}. If the namespace is no longer needed, drop it`,
+    };
+  }
+  if (buckets > 1024 && entries > 0 && entries < 2 * buckets) {
+    yield {
+      code: 'SPARSE',
+      message: `${entries} entries in ${buckets} buckets share too little overhead to save memory`,
+      remedy: stats.route
+        ? 'If no more are coming, move them back'
+        : 'If no more are coming, copy them to a namespace with a smaller expectedKeys',
+    };
+  }
+  if (stats.route?.state === 'mixed') {
+    yield {
+      code: 'ROUTE_MIXED',
+      message: 'The route is between its two states, so new keys are not packed',
+      remedy: 'Unless a move is running, run packhash move, or packhash move --back',
+    };
+  }
+  if (assumesLimits) {
+    yield {
+      code: 'LIMITS_ASSUMED',
+      message:
+        'The server refuses CONFIG and OBJECT, so its listpack limits are assumed to be 128 entries and 64 bytes',
+      remedy: 'If you know the limits, give the options maxListpackEntries and maxListpackValue',
+    };
+  }
+  const risky = policies.find((policy) => policy.startsWith('allkeys-') && policy !== 'allkeys-lru');
+  if (risky) {
+    yield {
+      code: 'EVICTION_POLICY',
+      message: `Under maxmemory-policy ${risky}, Redis evicts whole leaves, and often those with entries in use`,
+      remedy: 'Use noeviction for data that must stay, and allkeys-lru for a cache',
+    };
+  }
+}

@@ -1,0 +1,182 @@
+import { perform } from '../../commands/call';
+import { until } from '../../commands/arguments';
+import { ALWAYS, Condition, Request } from '../../commands/request';
+import { setStep } from '../../commands/writes';
+import { type Entry, entryPages } from '../../commands/scan';
+import { describe, PackError } from '../../errors';
+import { type Data, toKey } from '../../format/data';
+import { hashTag } from '../../format/names';
+import type { Layout } from '../../namespace/layout';
+import type { Namespace } from '../../namespace/namespace';
+import { BOOLEAN, checkOptions, FUNCTION, type PackOptions, splitOptions, STRING } from '../../namespace/options';
+import { SAMPLES } from '../../compress/learner';
+import { sample } from '../../compress/sample';
+import type { Session } from '../../namespace/session';
+import { Effect } from '../../send/operation';
+import { fanOut } from '../../send/fan-out';
+import type { Reply } from '../../send/connection';
+import { requirePrefix } from './import';
+import { Keyspace, type Progress } from '../keyspace';
+
+interface Outgoing {
+  /**
+   * Replaces what is at the destination already. By default that stays, and is counted.
+   *
+   * @example
+   * await redis.packCopy('users', 'users-v2', { overwrite: true });
+   */
+  overwrite?: boolean;
+  /**
+   * Called with the number of entries that have been looked at so far.
+   *
+   * @example
+   * await redis.packCopy('users', 'users-v2', { onProgress: (done) => console.log(done) });
+   */
+  onProgress?: Progress;
+}
+
+/**
+ * The options of `packExport`.
+ *
+ * @example
+ * const options: ExportOptions = { prefix: 'user:', overwrite: true };
+ */
+export interface ExportOptions extends Outgoing {
+  /**
+   * What to put before each key.
+   *
+   * @example
+   * await redis.packExport('users', { prefix: 'user:' }); // the key 42 becomes user:42
+   */
+  prefix: string;
+}
+
+/**
+ * The options of `packCopy`. Those of `packDefine` among them apply to the destination.
+ *
+ * @example
+ * const options: CopyOptions = { compress: true };
+ */
+export type CopyOptions = Outgoing & PackOptions;
+
+/**
+ * How many entries `packCopy` or `packExport` wrote, and how many it found at the destination already.
+ *
+ * @example
+ * const { written, different } = await redis.packCopy('users', 'users-v2');
+ */
+export interface CopyResult {
+  /** Written to the destination. */
+  written: number;
+  /** At the destination already, with the same value. */
+  present: number;
+  /** At the destination already, with another value, which stays. */
+  different: number;
+}
+
+type Tally = (outcome: keyof CopyResult) => void;
+
+const OUTGOING_RULES = { overwrite: BOOLEAN, onProgress: FUNCTION };
+
+/** In the order of the numbers in lua/plain_write.lua. */
+const OUTCOMES = ['different', 'written', 'present'] as const;
+
+async function sendAll(
+  session: Session,
+  from: Namespace,
+  { onProgress }: Outgoing,
+  write: (page: Entry[], tally: Tally) => Promise<void>,
+): Promise<CopyResult> {
+  const result = { written: 0, present: 0, different: 0 };
+  await fanOut(entryPages(session, from), 2, async (page) => {
+    await write(page, (outcome) => result[outcome]++);
+    onProgress?.(result.written + result.present + result.different);
+  });
+  return result;
+}
+
+/** The namespaces whose names the export could write: the one that it reads, and one that is named like the prefix. */
+async function endangered(session: Session, from: Namespace, prefix: string): Promise<Layout[]> {
+  const layouts = [await session.open(from, false)];
+  const name = prefix.slice(0, -1);
+  if (/^[^{}]+:$|\{[^}]+\}.*:$/s.test(prefix) && name !== from.site.name) {
+    const other = session.namespace(name, from.site.db);
+    if ((await other.site.manifest()).text) layouts.push(await session.open(other, false));
+  }
+  return layouts.filter(({ site }) => site.names.overlaps(session.connection.prefix + prefix));
+}
+
+async function refuseCollisions(session: Session, from: Namespace, prefix: string): Promise<void> {
+  for (const { site, manifest } of await endangered(session, from, prefix)) {
+    for await (const page of entryPages(session, from)) {
+      const keys = page.map(({ key }) => session.connection.prefix + prefix + key.toString());
+      const taken = keys.find((key) => site.names.owns(key, manifest.buckets));
+      if (taken === undefined) continue;
+      throw new PackError(
+        'NAMESPACE_TAKEN',
+        `The export would write the key ${taken}, which is one of the names of the namespace ${describe(site.name)}. ` +
+          'Choose another prefix; or copy that namespace to another name, drop it, and export the copy',
+      );
+    }
+  }
+}
+
+/** The application writes a route's keys meanwhile, so a copy under their own names could bring back a deleted key. */
+async function refuseOwnRoute(session: Session, from: Namespace, prefix: string): Promise<void> {
+  const { route } = (await session.open(from, false)).manifest;
+  const { prefix: keyPrefix, isCluster } = session.connection;
+  if (route?.prefix !== keyPrefix + prefix) return;
+  // No client can use a route that was taken from one server to a Cluster, and an export gets its keys out.
+  if (isCluster && !route.bySlot && hashTag(keyPrefix) === undefined) return;
+  throw new PackError(
+    'UNSUPPORTED_CALL',
+    `The keys ${describe(`${route.prefix}*`)} are routed to ${describe(from.site.name)}, so an export would store each of them twice. ` +
+      'Use packhash move --back to make them ordinary keys',
+  );
+}
+
+export async function exportKeys(session: Session, name: unknown, [given]: unknown[]): Promise<CopyResult> {
+  const options = checkOptions<ExportOptions>(given, { prefix: STRING, ...OUTGOING_RULES });
+  const prefix = requirePrefix(options);
+  const namespace = session.namespace(name);
+  const keyspace = new Keyspace(session.connection);
+  await refuseOwnRoute(session, namespace, prefix);
+  await refuseCollisions(session, namespace, prefix);
+
+  const start = Buffer.from(session.connection.prefix + prefix);
+  return sendAll(session, namespace, options, (page, tally) =>
+    keyspace.inGroups(page, async (group) => {
+      const keys = group.map(({ key }) => Buffer.concat([start, key]));
+      const args: Data[] = [options.overwrite ? 'overwrite' : ''];
+      for (const { value, deadline } of group) args.push(value, String(deadline));
+      for (const reply of (await keyspace.run('plain_write', { keys, args })) as Reply[]) {
+        tally(OUTCOMES[Number(reply)] ?? 'different');
+      }
+    }),
+  );
+}
+
+export async function copy(session: Session, name: unknown, [target, given]: unknown[]): Promise<CopyResult> {
+  const [own, options] = splitOptions<Outgoing>(given, OUTGOING_RULES);
+  const [from, to] = [session.namespace(name), session.namespace(target)];
+  if (from === to)
+    throw new PackError('INVALID_NAMESPACE', `Cannot copy ${describe(name)} onto itself. Name a new namespace`);
+  await session.open(from, false);
+  const { manifest } = await to.line.inTurn(() => to.define(options));
+  if (manifest.compress) {
+    const { values, entries } = await sample(await session.open(from, false), SAMPLES);
+    await to.learner.learnFrom(values, entries);
+  }
+
+  const condition = own.overwrite ? ALWAYS : new Condition('NX');
+  return sendAll(session, from, own, async (page, tally) => {
+    const steps = page.map(({ key, value, deadline }) =>
+      setStep(toKey(key), value, condition, until(deadline), !own.overwrite),
+    );
+    const before = await perform(session, to, new Request(Effect.either, (replies) => replies, steps));
+    page.forEach(({ value }, i) => {
+      const old = before[i];
+      tally(!Buffer.isBuffer(old) ? 'written' : old.equals(value) ? 'present' : 'different');
+    });
+  });
+}

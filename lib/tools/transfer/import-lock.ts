@@ -1,0 +1,54 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, ignore, PackError } from '../../errors';
+import type { Site } from '../../namespace/site';
+
+/** An import that was killed holds up the next for this many milliseconds at most. */
+const LEASE = 3000;
+
+const [HELD_BY_ANOTHER, HELD] = [0, 2];
+
+/**
+ * Lets only one import at a time fill a namespace on a Cluster. An import there removes a new entry
+ * if its source key has gone. If a second import had deleted that source, the value would be lost.
+ */
+export class ImportLock {
+  private readonly token = randomUUID();
+  private timer: NodeJS.Timeout | undefined;
+  private lapsed = false;
+
+  constructor(private readonly site: Site) {}
+
+  async take(): Promise<void> {
+    const until = performance.now() + LEASE * 1.5;
+    while ((await this.hold(LEASE)) === HELD_BY_ANOTHER) {
+      if (performance.now() > until) throw this.busy();
+      await sleep(50);
+    }
+    this.timer = setInterval(() => void this.renew().catch(ignore), LEASE / 4).unref();
+  }
+
+  /** Throws unless the lock has been held without a gap. */
+  async renew(): Promise<void> {
+    if ((await this.hold(LEASE)) !== HELD) this.lapsed = true;
+    if (this.lapsed) throw this.busy();
+  }
+
+  async release(): Promise<void> {
+    clearInterval(this.timer);
+    await this.hold(0);
+  }
+
+  private async hold(milliseconds: number): Promise<number> {
+    return Number(
+      await this.site.run('lock', { keys: [this.site.names.importLock], args: [this.token, String(milliseconds)] }),
+    );
+  }
+
+  private busy(): PackError {
+    return new PackError(
+      'IMPORT_RUNNING',
+      `Another import into ${describe(this.site.name)} ${this.lapsed ? 'may have started' : 'is running'}. Run this one again afterwards`,
+    );
+  }
+}

@@ -1,0 +1,144 @@
+/** Moves groups of ordinary keys into a namespace. Only the mode `take over` overwrites a packed value. */
+import { until } from '../../commands/arguments';
+import { decodeLate, perform } from '../../commands/call';
+import { Condition, Request, Step } from '../../commands/request';
+import { setStep } from '../../commands/writes';
+import { hasCode } from '../../errors';
+import { type Data, LATEST_DEADLINE, sha1 } from '../../format/data';
+import { hashKey } from '../../format/fnv1a';
+import type { Layout } from '../../namespace/layout';
+import type { Namespace } from '../../namespace/namespace';
+import type { Session } from '../../namespace/session';
+import type { Reply } from '../../send/connection';
+import { ranges } from '../../send/fan-out';
+import { Effect } from '../../send/operation';
+import type { ImportLock } from './import-lock';
+import type { Keyspace } from '../keyspace';
+
+export interface Source {
+  readonly name: Buffer;
+  readonly key: Data;
+  readonly value: Buffer;
+  readonly deadline: number;
+}
+
+export interface Destination {
+  readonly session: Session;
+  readonly namespace: Namespace;
+  readonly layout: Layout;
+  readonly keyspace: Keyspace;
+  readonly deleteSources: boolean;
+  /** Taken on a Cluster only. */
+  readonly lock: ImportLock;
+}
+
+/** In the order of the numbers in lua/carry_in.lua. */
+const OUTCOMES = ['changed', 'imported', 'present', 'tooLarge', 'different'] as const;
+type Outcome = (typeof OUTCOMES)[number];
+
+type Transfer = (to: Destination, sources: readonly Source[]) => Promise<Outcome[]>;
+
+/** An application that writes a value both as an ordinary key and packed gives the two slightly different deadlines. */
+const DEADLINE_TOLERANCE = 2000;
+
+/** Each key may grow a bucket, so one script takes few. */
+export const KEYS_PER_SCRIPT = 64;
+
+function send({ session, namespace }: Destination, effect: Effect, steps: Step[]): Promise<readonly Reply[]> {
+  return perform(session, namespace, new Request(effect, (replies) => replies, steps));
+}
+
+/** Whether an entry that holds `found` has the value and the deadline of its source. */
+async function isAlike(to: Destination, { key, value, deadline }: Source, found: Buffer): Promise<boolean> {
+  if (!found.equals(value)) return false;
+  const time = Number((await send(to, Effect.read, [new Step('pexpiretime', key)]))[0]);
+  return deadline === 0 ? time === -1 : time > 0 && Math.abs(time - deadline) <= DEADLINE_TOLERANCE;
+}
+
+/** Runs lua/carry_in.lua on keys that one script can reach. `stored` gives the bytes to store, in place of a new coding. */
+export async function carryIn(
+  namespace: Namespace,
+  mode: 'copy' | 'move' | 'take over',
+  sources: readonly Source[],
+  stored?: Buffer,
+): Promise<Reply[]> {
+  for (let isRetry = false; ; isRetry = true) {
+    const layout = await namespace.whenOpen(true);
+    const model = layout.modelToWrite();
+    const keys: Data[] = sources.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
+    const args: Data[] = ['bulk', mode];
+    layout.introduce(args, keys, true);
+    for (const { name, key, value } of sources) {
+      const bytes = stored ?? layout.codec.encodeValue(value, model);
+      args.push(layout.codec.encodeKey(key), bytes, name, bytes === value ? '' : sha1(value));
+      if (!layout.manifest.grow) keys.push(name);
+    }
+    try {
+      return (await layout.site.run('carry_in', { keys, args })) as Reply[];
+    } catch (error) {
+      if (isRetry || !hasCode(error, 'LAYOUT_CONFLICT')) throw error;
+      await namespace.open(true);
+    }
+  }
+}
+
+export const outcomeOf = (reply: Reply | undefined): Outcome =>
+  Buffer.isBuffer(reply) ? 'different' : (OUTCOMES[Number(reply)] ?? 'changed');
+
+/** On one server, a script checks the source, stores the entry and deletes the source in one step. */
+export const atomically: Transfer = async ({ session, namespace, deleteSources }, sources) => {
+  const mode = deleteSources ? 'move' : 'copy';
+  const groups = [...ranges(sources.length, KEYS_PER_SCRIPT)].map(([from, to]) => sources.slice(from, to));
+  const replies = (await Promise.all(groups.map((group) => carryIn(namespace, mode, group)))).flat();
+  const outcomes: Outcome[] = [];
+  for (const [i, source] of sources.entries()) {
+    let reply = replies[i];
+    // The same value may be stored as other bytes, under another dictionary or model.
+    if (Buffer.isBuffer(reply) && (await decodeLate(session, namespace, source.key, reply))?.equals(source.value)) {
+      [reply] = await carryIn(namespace, mode, [source], reply);
+    }
+    outcomes.push(outcomeOf(reply));
+  }
+  return outcomes;
+};
+
+/**
+ * On a Cluster the source key is in another slot. So this stores the entry, and then checks that the source has
+ * not changed. If it has, the entry is removed again, or the import could undo a delete by the application.
+ */
+export const storeThenConfirm: Transfer = (to, sources) =>
+  Promise.all(
+    sources.map(async (source): Promise<Outcome> => {
+      const { name, key, value, deadline } = source;
+      if (deadline > LATEST_DEADLINE) return 'tooLarge';
+      const life = until(deadline);
+      const [before] = await send(to, Effect.either, [setStep(key, value, new Condition('NX'), life, true)]);
+      if (before && !(await isAlike(to, source, before as Buffer))) return 'different';
+
+      const confirm = async (then: 'delete' | '') =>
+        Number(await to.keyspace.run('plain_confirm', { keys: [name], args: [value, String(deadline), then] })) === 1;
+      // Deleting is a second step, so that a resend after a lost connection cannot look like a change.
+      if (!before && !(await confirm(''))) {
+        await to.lock.renew();
+        await send(to, Effect.remove, [new Step('delex', key, undefined, undefined, new Condition('IFEQ', value))]);
+        return 'changed';
+      }
+      if (to.deleteSources && !(await confirm('delete'))) return 'changed';
+      return before ? 'present' : 'imported';
+    }),
+  );
+
+/** What an import would do, with nothing written. */
+export const pretend: Transfer = async (to, sources) => {
+  const replies = await send(
+    to,
+    Effect.read,
+    sources.map(({ key }) => new Step('get', key)),
+  );
+  return Promise.all(
+    sources.map(async (source, i) => {
+      const stored = replies[i] as Buffer | null;
+      return !stored ? 'imported' : (await isAlike(to, source, stored)) ? 'present' : 'different';
+    }),
+  );
+};
