@@ -8,6 +8,7 @@ import type { Models } from './models';
 import { sample } from './sample';
 import { inSlices } from './slices';
 import { bytesOf, storedBytes, train } from './training';
+import { timing } from '../timing';
 
 /** No model is ever dropped, because some client may still write with it. So learning stops at this many. */
 export const MOST_MODELS = 32;
@@ -31,9 +32,6 @@ const DRIFT = 1.1;
 const WINDOW = 2048;
 const MOST_KEPT_BYTES = 512 * 1024;
 const LONGEST_REST = 512;
-
-/** How long a new model waits to reach the replicas, where no script can check that it is stored. */
-const REPLICATION_MS = 1000;
 
 interface Taught {
   readonly layout: Layout | undefined;
@@ -85,7 +83,7 @@ export class Learner {
     if (!fresh || !isFirst(fresh.manifest)) return fresh !== undefined;
     const stored = await models.store(model);
     if (stored === 'taken') return false;
-    if (layout.site.isSpread) await sleep(REPLICATION_MS, undefined, { ref: false });
+    if (layout.site.isSpread) await sleep(timing.replication, undefined, { ref: false });
     let isListed = false;
     try {
       const note = { id: model.id, entries, ratio };

@@ -3,9 +3,7 @@ import { toBuffer } from '../format/data';
 import type { ModelNote } from '../format/manifest';
 import { Model } from './model/model';
 import type { Site } from '../namespace/site';
-
-/** Where a script cannot check that a model is stored, a client uses it only this long after it last saw it there. */
-const TRUSTED_MS = 5000;
+import { timing } from '../timing';
 
 /** The models of one namespace that this client holds. While the namespace is in use, they are kept on the server. */
 export class Models {
@@ -16,7 +14,7 @@ export class Models {
   constructor(private readonly site: Site) {}
 
   wasJustSeen({ id }: Model): boolean {
-    return performance.now() - (this.seenAt.get(id) ?? -Infinity) < TRUSTED_MS;
+    return performance.now() - (this.seenAt.get(id) ?? -Infinity) < timing.modelTrusted;
   }
 
   /** Fetches the listed models that it lacks and touches the others. With `restores`, it stores again any that has gone. */

@@ -1,9 +1,7 @@
 import { ignore } from '../errors';
 import type { Connection } from '../send/connection';
 import type { ServerFacts } from '../server/facts';
-
-/** How often a namespace that is in use looks at its manifest. */
-export const RECHECK_INTERVAL = 2000;
+import { timing } from '../timing';
 
 interface Watched {
   /** Set by a call, and cleared by the next beat. */
@@ -24,7 +22,7 @@ export class Heartbeat {
   /** Schedules one check. An idle client therefore sends nothing, and the timer does not keep the process alive. */
   add(namespace: Watched): void {
     namespace.isInUse = true;
-    if (this.watched.push(namespace) === 1) setTimeout(this.beat, RECHECK_INTERVAL).unref();
+    if (this.watched.push(namespace) === 1) setTimeout(this.beat, timing.recheckInterval).unref();
   }
 
   private readonly beat = () => {

@@ -11,6 +11,7 @@ import type { ServerFacts } from '../server/facts';
 import type { Models } from '../compress/models';
 import type { PackOptions } from './options';
 import type { Site } from './site';
+import { timing } from '../timing';
 
 /**
  * How a namespace is stored. Every client of the namespace follows this layout.
@@ -36,9 +37,6 @@ export interface PackLayout {
   /** Only under a route. */
   route?: { pattern: string; except: string[]; state: RouteState };
 }
-
-/** A client acts on a route's state for this long after it has read it. A move waits longer than that. */
-export const ROUTE_TRUSTED_MS = 4000;
 
 /** Every script reads the manifest, unless dictionaries have made it longer than this. */
 const MOST_CHECKED_BYTES = 16 * 1024;
@@ -112,9 +110,9 @@ export class Layout implements Target {
     this.manifestArgs = this.isChecked ? ['manifest', site.names.manifest, start, ifMissing] : [];
   }
 
-  /** Whether the route's state was read recently enough to act on. See ROUTE_TRUSTED_MS. */
+  /** Whether the route's state was read recently enough to act on. See timing.routeTrusted. */
   get isTrusted(): boolean {
-    return performance.now() - this.readAt.here < ROUTE_TRUSTED_MS * 0.75;
+    return performance.now() - this.readAt.here < timing.routeTrusted * 0.75;
   }
 
   /** The model to write with now, or none if the server may have lost it, which would make the value unreadable. */
@@ -156,7 +154,7 @@ export class Layout implements Target {
     // With grow: false, a script touches no key that it has not declared.
     if (!grow && this.isChecked && !site.connection.isCluster) declared.push(site.names.manifest);
     if (stores && model && !site.isSpread) args.push('model', site.names.model(model.id));
-    if (route) args.push('route', route.state, String(this.readAt.server + ROUTE_TRUSTED_MS));
+    if (route) args.push('route', route.state, String(this.readAt.server + timing.routeTrusted));
   }
 
   /** Whether the other layout puts every key in the same place. */

@@ -6,13 +6,14 @@ import { DEFAULT_RESHARD_TIMEOUT } from '../send/retry';
 import type { ServerFacts } from '../server/facts';
 import { addRoute, establish, proposeAgain, proposeNew } from './establish';
 import { holdsData } from './findings';
-import { type Heartbeat, RECHECK_INTERVAL } from './heartbeat';
+import type { Heartbeat } from './heartbeat';
 import { Layout } from './layout';
 import { Learner } from '../compress/learner';
 import { Line } from './line';
 import { Models } from '../compress/models';
 import { complete, reconcile, type Wishes } from './reconcile';
 import type { Reading, Site } from './site';
+import { timing } from '../timing';
 
 /** A full cache evicts the least used keys, so the manifest and a model are read once in this many calls. */
 const CALLS_PER_TOUCH = 100;
@@ -162,7 +163,7 @@ export class Namespace {
 
   private resume(layout: Layout): void {
     this.heartbeat.add(this);
-    const wasIdle = performance.now() - layout.readAt.here > RECHECK_INTERVAL;
+    const wasIdle = performance.now() - layout.readAt.here > timing.recheckInterval;
     if (wasIdle) this.recheckAll().catch(ignore);
   }
 

@@ -5,7 +5,7 @@ import { IORedisInstrumentation } from '@opentelemetry/instrumentation-ioredis';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { Redis } from 'ioredis';
 import { PackHash } from '../../lib';
-import { RECHECK_INTERVAL } from '../../lib/namespace/heartbeat';
+import { timing } from '../../lib/timing';
 import { failure, infoNumber, pairs, range, sleep, until, useDeployment } from '../support/harness';
 
 const servers = useDeployment();
@@ -142,7 +142,7 @@ test('the heartbeat asks for the limits once, and stays out of an open MULTI', a
   await Promise.all(range(50).map((i) => redis.packSet(`n${i}`, 'a', 1)));
   const before = await callsOf('config');
   await until(async () => (await callsOf('config')) > before);
-  await sleep(RECHECK_INTERVAL / 2);
+  await sleep(timing.recheckInterval / 2);
   expect([(await callsOf('config')) - before, await inTransaction.call('exec')]).toEqual([1, ['OK']]);
 });
 

@@ -1,5 +1,5 @@
 import { fnv1a } from '../../lib';
-import { RECHECK_INTERVAL } from '../../lib/namespace/heartbeat';
+import { timing } from '../../lib/timing';
 import {
   expectHolds,
   failure,
@@ -142,7 +142,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await other.packDefine('n', { buckets: 3, compactKeys: true });
     await redis.packSet('n', 'a', 1);
     await other.packDrop('n');
-    await sleep(RECHECK_INTERVAL + 1500);
+    await sleep(timing.recheckInterval + 1500);
     expect(await servers.keys()).toEqual([]);
     await redis.packSet('n', 'a', 1);
     expect(await other.packDefine('n')).toMatchObject({ buckets: 3, compactKeys: true });

@@ -2,9 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, ignore, PackError } from '../../errors';
 import type { Site } from '../../namespace/site';
-
-/** An import that was killed holds up the next for this many milliseconds at most. */
-const LEASE = 3000;
+import { timing } from '../../timing';
 
 const [HELD_BY_ANOTHER, HELD] = [0, 2];
 
@@ -20,17 +18,17 @@ export class ImportLock {
   constructor(private readonly site: Site) {}
 
   async take(): Promise<void> {
-    const until = performance.now() + LEASE * 1.5;
-    while ((await this.hold(LEASE)) === HELD_BY_ANOTHER) {
+    const until = performance.now() + timing.importLease * 1.5;
+    while ((await this.hold(timing.importLease)) === HELD_BY_ANOTHER) {
       if (performance.now() > until) throw this.busy();
       await sleep(50);
     }
-    this.timer = setInterval(() => void this.renew().catch(ignore), LEASE / 4).unref();
+    this.timer = setInterval(() => void this.renew().catch(ignore), timing.importLease / 4).unref();
   }
 
   /** Throws unless the lock has been held without a gap. */
   async renew(): Promise<void> {
-    if ((await this.hold(LEASE)) !== HELD) this.lapsed = true;
+    if ((await this.hold(timing.importLease)) !== HELD) this.lapsed = true;
     if (this.lapsed) throw this.busy();
   }
 

@@ -2,13 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, PackError } from '../../errors';
 import type { RouteState, StoredRoute } from '../../format/manifest';
-import { type Layout, ROUTE_TRUSTED_MS } from '../../namespace/layout';
+import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
 import { walk } from '../../namespace/walk';
 import { Carrier } from './carrier';
 import type { Progress } from '../keyspace';
+import { timing } from '../../timing';
 
 /**
  * What `packMove` is doing: waiting for clients to notice the move, learning a model, or moving keys.
@@ -84,9 +85,6 @@ export interface MoveResult {
   memoryAfter: number | null;
 }
 
-/** After this long, no client acts on a state that it read earlier. */
-const EVERYONE_KNOWS_MS = ROUTE_TRUSTED_MS + 500;
-
 function routeOf({ site, manifest }: Layout): StoredRoute {
   if (manifest.route) return manifest.route;
   throw new PackError(
@@ -139,7 +137,7 @@ async function forward(
   if (start.state !== 'packed') {
     const route = await change(namespace, start, 'mixed');
     onPhase?.('waiting');
-    await sleep(EVERYONE_KNOWS_MS);
+    await sleep(timing.everyoneKnows);
     // A client that had not yet seen the move begin may have recorded a blocking command during the wait.
     const blockers = force ? [] : await blockersOf(await namespace.whenOpen(true));
     if (blockers.length > 0 && start.state === 'plain') await change(namespace, route, 'plain');
@@ -148,7 +146,7 @@ async function forward(
   }
   onPhase?.('learning');
   // Where a script cannot read the state, clients go on creating ordinary keys until they have read it.
-  await Promise.all([carrier.learn(), namespace.layout?.isChecked ? undefined : sleep(EVERYONE_KNOWS_MS)]);
+  await Promise.all([carrier.learn(), namespace.layout?.isChecked ? undefined : sleep(timing.everyoneKnows)]);
   onPhase?.('moving');
   await carrier.carryIn();
 }
@@ -163,7 +161,7 @@ async function back(
   if (start.state === 'plain') return carrier.carryOut();
   const route = await change(namespace, start, 'mixed');
   onPhase?.('waiting');
-  await sleep(EVERYONE_KNOWS_MS);
+  await sleep(timing.everyoneKnows);
   onPhase?.('moving');
   await carrier.carryOut();
   await walk(await namespace.whenOpen(false), 'sweep');
