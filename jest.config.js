@@ -1,7 +1,21 @@
+/** The spec files that each value of SUITE runs. */
+const SUITES = {
+  // These need only Node and one server.
+  main: ['**/(unit|integration|cluster)/*.spec.ts'],
+  // These need other programs, or the git history.
+  interop: ['**/interop/*.spec.ts'],
+  // Installing the package needs the registry.
+  package: ['**/package/*.spec.ts'],
+  // The files that are left out give the same results on every server and with both ioredis majors.
+  matrix: ['**/(integration|cluster|interop)/*.spec.ts', '!**/(examples|keyv6|tls).spec.ts'],
+};
+
+const { SUITE = 'main' } = process.env;
+if (!SUITES[SUITE]) throw new Error(`Unknown SUITE ${SUITE}. Choose from: ${Object.keys(SUITES).join(', ')}`);
+
 module.exports = {
   roots: ['<rootDir>/spec'],
-  // The package's installation and its types are the same on every server, and installing needs the registry.
-  testMatch: [process.env.PACKAGE ? '**/package/*.spec.ts' : '**/(unit|integration|cluster)/*.spec.ts'],
+  testMatch: SUITES[SUITE],
   testEnvironment: '<rootDir>/spec/support/environment.js',
   transform: { '\\.ts$': ['ts-jest', { tsconfig: 'spec/tsconfig.json' }] },
   moduleNameMapper: process.env.IOREDIS === '5' ? { '^ioredis$': 'ioredis5' } : {},

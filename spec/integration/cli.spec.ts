@@ -1,4 +1,4 @@
-import { execFile, execFileSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -21,7 +21,7 @@ import {
   useThrowaways,
 } from '../support/harness';
 import { sessions } from '../support/records';
-import { HOST, startServer } from '../support/servers';
+import { HOST } from '../support/servers';
 
 const MAIN = join(__dirname, '../../dist/cli/main.js');
 const folder = mkdtempSync(join(tmpdir(), 'packhash-cli-'));
@@ -526,28 +526,7 @@ test.each([
   });
 });
 
-test('connects over TLS, and names the host in the handshake', async () => {
-  const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(folder, name));
-  const subject = ['-subj', '/CN=test', '-addext', `subjectAltName=IP:${HOST}`];
-  execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', cert, ...subject], {
-    stdio: 'ignore',
-  });
-  const server = await startServer((port) => ({
-    port: 0,
-    'tls-port': port,
-    'tls-cert-file': cert,
-    'tls-key-file': key,
-    'tls-ca-cert-file': cert,
-    'tls-auth-clients': 'no',
-  }));
-  try {
-    const args = ['set', 'n', 'a', '1', '--url', `rediss://${HOST}:${server.port}`];
-    expect(await packhash(args, { NODE_EXTRA_CA_CERTS: cert })).toMatchObject({ code: 0, stdout: 'OK\n' });
-    expect(await packhash(args)).toMatchObject({ code: 1, stderr: expect.stringContaining('certificate') });
-  } finally {
-    await server.stop();
-  }
-
+test('names the host in a TLS handshake', async () => {
   const names = [];
   const listener = createServer({ SNICallback: (name, done) => done(new Error(`${names.push(name)}`)) });
   await once(listener.listen(0, HOST), 'listening');

@@ -17,10 +17,7 @@ import {
   useThrowaways,
 } from '../support/harness';
 import { sessions } from '../support/records';
-import { loadReleased } from '../support/released';
 import { HOST } from '../support/servers';
-
-const released = loadReleased();
 
 const [MODELLED, DEFLATED, WITH_DICTIONARY, RAW] = [0xfb, 0xfc, 0xfa, '{'.charCodeAt(0)];
 const DEADLINE = Date.UTC(2100, 0);
@@ -488,41 +485,6 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await servers.configure({ 'maxmemory-policy': 'allkeys-lru' });
       await expect(redis.packGet('n', KEY)).rejects.toMatchObject(failure('DAMAGED_VALUE'));
       expect(await redis.packCount('n')).toBe(SESSIONS.size);
-    });
-  });
-
-  describe('beside the released version', () => {
-    test('it refuses a compressed namespace, with or without the manifest, and reads a copy in format 1', async () => {
-      await restoreCompressed();
-      await redis.packCopy('n', 'back');
-      await expectHolds(servers.connect({}, released), 'back', SESSIONS);
-
-      const take = (options) => {
-        const old = servers.connect({}, released);
-        return Promise.all([options && old.packDefine('n', options), old.packGetdel('n', KEY)]);
-      };
-      await expect(take(undefined)).rejects.toMatchObject({ code: 'UNSUPPORTED_FORMAT' });
-      redis.disconnect();
-      const later = servers.connect();
-      await later.del('n:packhash');
-      await expect(take({ buckets: 4 })).rejects.toMatchObject({ name: 'PackError' });
-      await later.packDefine('n', { buckets: 4 });
-      await expectHolds(later, 'n', SESSIONS);
-    });
-
-    test('a running one cannot take a coded value, and its format 1 manifest is raised again', async () => {
-      const old = servers.connect({}, released);
-      await fill(old);
-      const format1 = await redis.get('n:packhash');
-      await redis.packCompress('n');
-      const models = await listed(redis);
-
-      // This is what it writes when it finds the manifest evicted.
-      await redis.set('n:packhash', format1);
-      await expect(old.packGetdel('n', KEY)).rejects.toMatchObject({ code: 'UNSUPPORTED_FORMAT' });
-      await expectHolds(servers.connect(), 'n', SESSIONS);
-      await until(async () => (await redis.packSet('n', KEY, VALUE)) && (await listed(redis)).length > 0);
-      expect(await listed(redis)).toEqual(models);
     });
   });
 });

@@ -1,6 +1,6 @@
 // The restrictions of hosted servers and proxies, each put on a local server.
 import { execFile } from 'node:child_process';
-import { readFileSync, renameSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import {
@@ -10,13 +10,12 @@ import {
   limits,
   pairs,
   range,
-  scanAll,
-  sleep,
   TOPOLOGIES,
   until,
   useDeployment,
   useThrowaways,
 } from '../support/harness';
+import { testBehindProxy, useEverything } from '../support/hosted';
 import { HANG_UP, isScript, prelude, refuseInScripts, useProxies } from '../support/proxies';
 import { startServer } from '../support/servers';
 import { ROOT } from '../support/setup';
@@ -26,32 +25,6 @@ const proxies = useProxies();
 
 const without = (...commands) => ({ args: commands.flatMap((command) => ['--rename-command', command, '']) });
 const warningsOf = async (redis, name) => (await redis.packStats(name)).warnings.map(({ code }) => code);
-const closesOf = (redis) => {
-  const closes = [];
-  redis.on('close', () => closes.push(1));
-  return closes;
-};
-
-/** Single, merged, bulk, pipelined and whole-namespace calls. Each write is read back in another way. */
-async function useEverything(redis, name) {
-  const entries = pairs(100, (i) => `${i}`.repeat(i % 40));
-  const keys = [...entries.keys()];
-  expect(await redis.packSet(name, 'k0', 'old')).toBe('OK');
-  await Promise.all(keys.map((key) => redis.packSet(name, key, 'merged', 'EX', 100)));
-  expect(await redis.packMget(name, keys)).toEqual(keys.map(() => 'merged'));
-  await redis.packMset(name, entries);
-  expect(await Promise.all(keys.map((key) => redis.packGet(name, key)))).toEqual([...entries.values()]);
-  const piped = await redis.pipeline(keys.map((key) => ['packGet', name, key])).exec();
-  expect(piped).toEqual([...entries.values()].map((value) => [null, value]));
-  expect(await redis.multi().packIncr(name, 'n').packExpire(name, 'n', 100).exec()).toEqual([
-    [null, 1],
-    [null, 1],
-  ]);
-  expect(await redis.packDel(name, 'n', ...keys.slice(75))).toBe(26);
-  expect((await scanAll((cursor) => redis.packScan(name, cursor))).sort()).toEqual(keys.slice(0, 75).sort());
-  expect([await redis.packCount(name), await redis.packSweep(name)]).toEqual([75, 0]);
-  expect(await redis.packStats(name)).toMatchObject({ entries: 75 });
-}
 
 describe('without CONFIG', () => {
   /** How many bytes `work` sends to a replica. */
@@ -244,68 +217,13 @@ describe('shards behind one endpoint that refuses a script on two slots', () => 
   });
 });
 
-describe.each([
-  ['a proxy that answers what it does not know with an error', () => proxies.small(envoy, 3)],
-  ['twemproxy', () => proxies.twemproxy()],
-  ['twemproxy with hash tags', () => proxies.twemproxy({ hashTags: true })],
-])('behind %s', (_proxy, startProxy) => {
-  test.each(['n', '{n}'])('no read of %s is stale', async (name) => {
-    const proxy = await startProxy();
-    const redis = proxy.connect();
-    const closes = closesOf(redis);
-    await redis.packDefine(name, { buckets: 50 });
-    await useEverything(redis, name);
-    expect(await proxy.connect().packGet(name, 'k2')).toBe('22');
-    const sizes = () => Promise.all(proxy.shards.map(({ admin }) => admin.dbsize()));
-    if (name === 'n') expect(Math.min(...(await sizes()))).toBeGreaterThan(5);
-    await redis.packDrop(name);
-    expect([await sizes(), closes]).toEqual([[0, 0, 0], []]);
-  });
-
-  test('a pipeline may mix native commands with steps over several shards', async () => {
-    const redis = (await startProxy()).connect();
-    await redis.packDefine('n', { buckets: 50 });
-    const pipeline = redis.pipeline().incr('a').packMset('n', pairs(20)).incr('a').packGet('n', 'k7');
-    expect((await pipeline.exec()).map(([error, reply]) => error ?? reply)).toEqual([1, 'OK', 2, 'v7']);
-    await expectHolds(redis, 'n', pairs(20));
-  });
-
-  test('the tools that need SCAN fail by its name', async () => {
-    const redis = (await startProxy()).connect();
-    await redis.packDefine('users', { buckets: 4 });
-    await redis.set('user:1', 'a');
-    await expect(redis.packImport('users', { prefix: 'user:' })).rejects.toThrow(/scan/i);
-    expect(await redis.get('user:1')).toBe('a');
-  });
+describe('behind a proxy that answers what it does not know with an error', () => {
+  testBehindProxy(() => proxies.small(envoy, 3));
 });
 
 function envoy(name) {
   return /^(config|scan|info|time)$/.test(name) ? new Error(`ERR unsupported command ${name}`) : undefined;
 }
-
-test.each([1, 3])("twemproxy with %i shards applies none of the application's commands twice", async (shards) => {
-  const redis = (await proxies.twemproxy({ shards })).connect();
-  const closes = closesOf(redis);
-  let [sent, isOpen] = [0, false];
-  const count = async () => {
-    for (; !isOpen; sent++) await redis.incr('counter');
-  };
-  const counting = Promise.all(range(16).map(count));
-  await redis.packSet('n', 'a', 1, 'EX', 100).finally(() => (isOpen = true));
-  await counting;
-  expect([Number(await redis.get('counter')), closes]).toEqual([sent, []]);
-});
-
-test('a first call while twemproxy is down does not make it hang up once it is back', async () => {
-  const redis = (await proxies.twemproxy()).connect({ lazyConnect: true, maxRetriesPerRequest: null });
-  const { path } = redis.options;
-  renameSync(path, `${path}.away`);
-  const written = redis.packSet('n', 'a', 1);
-  await sleep(100);
-  renameSync(`${path}.away`, path);
-  const closes = await new Promise((resolve) => redis.once('connect', () => resolve(closesOf(redis))));
-  expect([await written, closes]).toEqual(['OK', []]);
-});
 
 describe.each(TOPOLOGIES)('%s', (topology) => {
   const servers = useDeployment(topology);

@@ -7,7 +7,6 @@ import { Command } from 'ioredis';
 import { RateLimiterRedis } from 'rate-limiter-flexible';
 import { failure, range, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
 import { openSlot } from '../support/migration';
-import { loadReleased } from '../support/released';
 
 const PACKED = { start: 'packed' };
 
@@ -213,13 +212,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     );
   });
 
-  test('with its manifest lost, the route is mixed, and the released version refuses what it cannot read', async () => {
+  test('with its manifest lost, the route is mixed', async () => {
     await routed(PACKED).set('s:a', 'x'.repeat(2000));
     servers.disconnect();
     await servers.connect().del('n:packhash');
-    await expect(servers.connect({}, loadReleased()).packSet('n', 'a', 1)).rejects.toMatchObject(
-      failure('UNSUPPORTED_FORMAT'),
-    );
     const redis = routed();
     expect([await redis.strlen('s:a'), await redis.set('s:b', 1), await plainKeys()]).toEqual([2000, 'OK', ['s:b']]);
     expect((await redis.packStats('n')).warnings.map(({ code }) => code)).toContain('ROUTE_MIXED');

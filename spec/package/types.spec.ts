@@ -1,7 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ts from 'typescript';
-import { buildReleased } from '../support/released';
 import { ROOT } from '../support/setup';
 
 const FILE = join(ROOT, 'spec', 'program.ts');
@@ -15,8 +14,8 @@ declare const redis: Redis;
 const registry = ts.createDocumentRegistry();
 let versions = 0;
 
-/** An editor with one file open, in which `ioredis-packhash` is the source under `root`. */
-function openEditor(major = 6, root = ROOT, moreOptions: ts.CompilerOptions = {}) {
+/** An editor with one file open, in which `ioredis-packhash` is the source in lib/. */
+function openEditor(major = 6) {
   let text = '';
   let version = ++versions;
   const options = {
@@ -26,10 +25,9 @@ function openEditor(major = 6, root = ROOT, moreOptions: ts.CompilerOptions = {}
     types: ['node'],
     paths: {
       ioredis: [join(ROOT, 'node_modules', IOREDIS[major], 'built/index.d.ts')],
-      'ioredis-packhash': [join(root, 'lib/index.ts')],
-      'ioredis-packhash/keyv': [join(root, 'lib/stores/keyv.ts')],
+      'ioredis-packhash': [join(ROOT, 'lib/index.ts')],
+      'ioredis-packhash/keyv': [join(ROOT, 'lib/stores/keyv.ts')],
     },
-    ...moreOptions,
   };
   const service = ts.createLanguageService(
     {
@@ -165,165 +163,6 @@ describe.each([5, 6])('with ioredis %i', (major) => {
     editor.type(readFileSync(join(ROOT, 'spec/package/typed.ts'), 'utf8'));
     expect(editor.errors()).toEqual([]);
   });
-});
-
-describe('calls that compile against the released version', () => {
-  const orders = (...parts) =>
-    parts.length < 2
-      ? parts
-      : parts.flatMap((part, i) => orders(...parts.toSpliced(i, 1)).map((rest) => `${part}, ${rest}`));
-  const LIFETIMES = [`'EX', 5`, `'px', text`, `'Exat', 5`, `'PXAT', 5`, `'KEEPTTL'`];
-  const SET_OPTIONS = [
-    ...LIFETIMES,
-    ...[`'NX'`, `'xx'`, `'GET'`, `unit, 5`, `...maybeTime`, `...maybeTime, 'NX'`],
-    ...orders(`'XX'`, `'get'`),
-    ...[`'EX', 5`, `'KEEPTTL'`].flatMap((lifetime) => [
-      ...orders(lifetime, `'NX'`),
-      ...orders(lifetime, `'GET'`),
-      ...orders(lifetime, `'NX'`, `'GET'`),
-    ]),
-  ];
-  const KEY = [`'a'`, `1`, `bytes`, `key`, `anything`, `...(['a'] as const)`];
-
-  /** The arguments after the namespace, for each family of methods. */
-  const FORMS = {
-    'Set SetBuffer': [
-      `'a', 'v'`,
-      `key, key`,
-      `1, bytes`,
-      `anything, anything`,
-      `...pairAndMaybeTime`,
-      `...pairAndMaybeTime, 'NX'`,
-      `...pairAndMaybeTime, 'GET'`,
-      ...SET_OPTIONS.map((options) => `'a', 1, ${options}`),
-    ],
-    'Get GetBuffer Getdel GetdelBuffer Incr Decr Persist Ttl Pttl': KEY,
-    'Getex GetexBuffer': [`key`, `'a', 'EX', 5`, `'a', unit, text`, `'a', 'persist'`, `...keyAndMaybeTime`],
-    'Del Exists Mget MgetBuffer': [``, `key`, `'a', 1, bytes`, `['a', 1]`, `texts`, `...texts`, `'a', ...texts`],
-    Mset: [``, `'a', 1`, `'a', 1, bytes, text`, `['a', 1]`, `texts`, `...texts`, `{ a: 1 }`, `map`, `record`],
-    'Incrby Decrby Incrbyfloat': [`key, 1`, `'a', text`],
-    'Expire Pexpire Expireat Pexpireat': [
-      `key, 5`,
-      `'a', text, 'nx'`,
-      `'a', 5, 'XX', 'GT'`,
-      `...timeAndMaybeCondition`,
-    ],
-  };
-  const CLIENT_FORMS = {
-    Define: [``, `undefined`, `{}`, `{ expectedKeys: 5, grow: false }`, `options`, `...maybeOptions`],
-    'Scan ScanBuffer': [
-      `0`,
-      `bytes, 'match', bytes`,
-      `text, 'COUNT', text`,
-      `...cursorAndMaybeCount`,
-      ...orders(`'MATCH', '*'`, `'COUNT', 5`).map((options) => `0, ${options}`),
-    ],
-    'Count Sweep Clear Drop Stats Repair': [``],
-    Import: [`{ prefix: 'a:', delete: true, dryRun: true, buckets: 5, onProgress: (done) => done.toFixed() }`],
-    Export: [`{ prefix: 'a:', overwrite: true }`],
-    Copy: [`'m'`, `'m', { overwrite: true, compactKeys: true }`, `...targetAndMaybeOptions`],
-  };
-  const CLIENT_CALLS = [
-    `packEntries('n')`,
-    `packEntriesBuffer('n')`,
-    `packAnalyze()`,
-    `packAnalyze({ match: '*', samples: 5 })`,
-    `packTrain()`,
-    `packTrain({ match: '*', namespace: 'n', samples: 5, size: 5 })`,
-  ];
-  const CALLBACKS = [``, `(error, reply) => reply`, `maybeCallback`, `undefined`];
-
-  const VARIABLES = `declare const text: string, bytes: Buffer, key: packhash.PackKey, anything: any, unit: 'EX' | 'PX';
-declare const texts: readonly string[], map: ReadonlyMap<string, number>, record: Record<string, unknown>;
-declare const options: packhash.PackOptions | undefined, maybeCallback: Callback | undefined;
-declare const maybeTime: [] | ['EX', number], maybeOptions: [] | [packhash.PackOptions];
-declare const keyAndMaybeTime: [string] | [string, 'EX', number];
-declare const pairAndMaybeTime: readonly [string, string] | readonly [string, string, 'EX', number];
-declare const timeAndMaybeCondition: [string, number] | [string, number, 'GT'];
-declare const cursorAndMaybeCount: [string] | [string, 'COUNT', number];
-declare const targetAndMaybeOptions: [string] | [string, packhash.CopyOptions];
-declare const cluster: Cluster, either: Redis | Cluster, commands: packhash.PackCommands & packhash.PackTools;
-const pipeline = redis.pipeline(), transaction = either.multi();
-`;
-
-  const callsOf = (forms) =>
-    Object.entries<string[]>(forms).flatMap(([names, lists]) =>
-      names
-        .split(' ')
-        .flatMap((name) =>
-          lists.flatMap((list) =>
-            CALLBACKS.map((callback) => `pack${name}(${[`'n'`, list, callback].filter(Boolean).join(', ')})`),
-          ),
-        ),
-    );
-  const on = (receivers, calls) => receivers.flatMap((receiver) => calls.map((call) => `${receiver}.${call};`));
-  const CALLS = [
-    ...on(['redis', 'either', 'pipeline'], callsOf(FORMS)),
-    ...on(['redis', 'either'], [...callsOf(CLIENT_FORMS), ...CLIENT_CALLS]),
-    ...on(['cluster', 'commands', 'transaction'], callsOf({ Set: [`'a', 1, 'NX'`], Mget: [`texts`] })),
-  ];
-
-  /** Each call that compiles, with its type and the type of its callback. */
-  function accepted(editor) {
-    editor.type(HEADER + VARIABLES + CALLS.join('\n'));
-    const refused = new Set(editor.errors().map(({ line }) => line));
-    const checker = editor.checker();
-    const typeOf = (node) => checker.typeToString(checker.getTypeAtLocation(node));
-    return packCalls(editor.source())
-      .filter((call) => !refused.has(call.parent.getText()))
-      .map((call) =>
-        [call.getText(), typeOf(call), ...call.arguments.filter(ts.isArrowFunction).map(typeOf)].join(' : '),
-      );
-  }
-
-  test.each([
-    [5, {}],
-    [6, {}],
-    [6, { exactOptionalPropertyTypes: true }],
-  ])('have the same types now, with ioredis %i and %j', (major, options) => {
-    const editor = openEditor(major, buildReleased(), options);
-    const released = accepted(editor);
-    // The released version refuses a few, such as an untyped callback after a spread.
-    expect(released.length).toBeGreaterThan(0.95 * CALLS.length);
-    expect(suggestedMethods(editor).filter((name) => !released.some((call) => call.includes(`.${name}(`)))).toEqual([]);
-
-    const current = new Set(accepted(openEditor(major, ROOT, options)));
-    expect(released.filter((call) => !current.has(call))).toEqual([]);
-  });
-
-  test('show a sentence and an example, whichever overload they resolve to', () => {
-    const editor = openEditor();
-    editor.type(HEADER + VARIABLES + CALLS.filter((call) => call.startsWith('either.')).join('\n'));
-    const overloads = new Map(
-      packCalls(editor.source()).map((call) => [editor.checker().getResolvedSignature(call), call]),
-    );
-    const bare = [...overloads.values()].filter((call) => {
-      const { sentence, example } = editor.hover(call.expression.name.getStart());
-      return !sentence || !example;
-    });
-    expect(bare.map((call) => call.getText())).toEqual([]);
-  });
-});
-
-test('a method fits where the released one did, has its ReturnType, and can be overridden as a property', () => {
-  const editor = openEditor();
-  editor.type(`${HEADER}
-import type { PackCommands as Released } from ${JSON.stringify(join(buildReleased(), 'lib/client/types'))};
-type Returns<Commands extends Released> = {
-  [Name in keyof Released]: Commands[Name] extends (...args: any) => infer Reply ? Reply : never;
-};
-const commands: Released = redis;
-declare const replies: [Returns<Redis>, Returns<Released>];
-const swapped: [Returns<Released>, Returns<Redis>] = replies;
-const fake: Pick<Redis, 'packGet' | 'packSet' | 'packDel'> = {
-  packGet: async () => null,
-  packSet: async () => 'OK' as const,
-  packDel: async () => 1,
-};
-class Cached extends Redis {
-  override packGet = async (namespace: string, key: packhash.PackKey) => namespace + String(key);
-}`);
-  expect(editor.errors()).toEqual([]);
 });
 
 test('every option of a pack method has a sentence and an example that compiles', () => {

@@ -1,6 +1,8 @@
 import { Cluster, Redis } from 'ioredis';
 import '../../lib';
+import { timing } from '../../lib/timing';
 import { HOST, startCluster, startServer } from './servers';
+import { shorten } from './short-waits';
 
 export { setTimeout as sleep } from 'node:timers/promises';
 export { seeded } from './random';
@@ -92,7 +94,7 @@ export class Deployment {
   async hashes() {
     const found = [];
     for (const admin of this.admins) {
-      const keys = await admin.keys('*');
+      const keys = await admin.keysBuffer('*');
       const ask = (key) => [
         admin.type(key),
         admin.object('ENCODING', key),
@@ -101,7 +103,7 @@ export class Deployment {
       ];
       const answers = await Promise.all(keys.map((key) => Promise.all(ask(key))));
       answers.forEach(
-        ([type, encoding, size, ttl], i) => type === 'hash' && found.push({ key: keys[i], encoding, size, ttl }),
+        ([type, encoding, size, ttl], i) => type === 'hash' && found.push({ key: `${keys[i]}`, encoding, size, ttl }),
       );
     }
     return found;
@@ -157,6 +159,16 @@ export function useThrowaways() {
     return deployment.start(config, options);
   };
 }
+
+/** Shortens the waits of moves and rechecks for the tests of this block. Every client of a namespace has to share them. */
+export function useShortWaits() {
+  let restore;
+  beforeAll(() => void (restore = shorten(timing)));
+  afterAll(() => void restore());
+}
+
+/** The arguments that give a child process of Node the same short waits. */
+export const SHORT_WAITS = ['--require', require.resolve('./short-waits-preload')];
 
 export async function expectHolds(client, namespace, entries) {
   expect(await client.packMget(namespace, [...entries.keys()])).toEqual([...entries.values()]);

@@ -1,4 +1,4 @@
-// Runs the suite on each server and each ioredis major, or on the pairs given, such as redis-6.2:5.
+// Runs the specs that depend on the server or on ioredis: on every pair of them, or on those given, such as redis-6.2:5.
 const { spawnSync } = require('node:child_process');
 const { VERSIONS, serverOf } = require('./binaries');
 const { ROOT, setup } = require('./setup');
@@ -14,7 +14,7 @@ const results = pairs.map((pair) => {
   const { status } = spawnSync('npx', ['jest'], {
     cwd: ROOT,
     stdio: 'inherit',
-    env: { ...process.env, SERVER, IOREDIS },
+    env: { ...process.env, SERVER, IOREDIS, SUITE: 'matrix' },
   });
   return { server: SERVER, ioredis: IOREDIS, passed: status === 0 };
 });

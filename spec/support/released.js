@@ -1,50 +1,51 @@
 /* global jest */
-// Builds the released version from git history, and loads it beside the current one.
+// Builds a released version from git history, and loads it beside the current one.
 const { execFileSync } = require('node:child_process');
 const { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } = require('node:fs');
 const { dirname, join } = require('node:path');
 const { ROOT } = require('./setup');
 
-const COMMIT = 'f769dd5';
-const FOLDER = join(ROOT, 'build', `released-${COMMIT}`);
+/** The commit of each release, by the highest format that it writes. */
+const RELEASES = { 1: 'f769dd5', 2: '494f64a' };
 
-function sources() {
+function sources(commit) {
   try {
-    return execFileSync('git', ['archive', COMMIT], { cwd: ROOT, maxBuffer: Infinity, stdio: 'pipe' });
+    return execFileSync('git', ['archive', commit], { cwd: ROOT, maxBuffer: Infinity, stdio: 'pipe' });
   } catch (cause) {
     throw new Error(
-      `Could not read the released commit ${COMMIT} from git. In a shallow clone, run: git fetch --unshallow`,
+      `Could not read the released commit ${commit} from git. In a shallow clone, run: git fetch --unshallow`,
       { cause },
     );
   }
 }
 
 /** Builds once, and returns the folder. The build takes its packages, such as lua-format, from our node_modules. */
-function buildReleased() {
-  if (existsSync(FOLDER)) return FOLDER;
-  mkdirSync(dirname(FOLDER), { recursive: true });
-  const draft = mkdtempSync(`${FOLDER}-`);
+function buildReleased(commit) {
+  const folder = join(ROOT, 'build', `released-${commit}`);
+  if (existsSync(folder)) return folder;
+  mkdirSync(dirname(folder), { recursive: true });
+  const draft = mkdtempSync(`${folder}-`);
   try {
-    execFileSync('tar', ['-x'], { cwd: draft, input: sources() });
+    execFileSync('tar', ['-x'], { cwd: draft, input: sources(commit) });
     const node = (...args) => execFileSync(process.execPath, args, { cwd: draft, stdio: ['ignore', 2, 2] });
     node('lua/bundle.mjs');
     node(require.resolve('typescript/bin/tsc'), '--noCheck', '--declaration', 'false');
-    renameSync(draft, FOLDER);
+    renameSync(draft, folder);
   } catch (error) {
     // Another process may have finished the same build first.
-    if (!existsSync(FOLDER)) throw error;
+    if (!existsSync(folder)) throw error;
   } finally {
     rmSync(draft, { recursive: true, force: true });
   }
-  return FOLDER;
+  return folder;
 }
 
 /**
  * For Jest: the released exports, with the `Redis` and `Cluster` that they patched. ioredis is loaded a second time
  * for them, so neither version replaces the other's methods.
  */
-function loadReleased() {
-  const folder = buildReleased();
+function loadReleased(commit) {
+  const folder = buildReleased(commit);
   let released;
   jest.isolateModules(() => {
     const { Cluster, Redis } = require('ioredis');
@@ -53,4 +54,4 @@ function loadReleased() {
   return released;
 }
 
-module.exports = { buildReleased, loadReleased };
+module.exports = { RELEASES, buildReleased, loadReleased };
