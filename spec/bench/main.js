@@ -6,6 +6,7 @@ const compress = require('./compress');
 const datasets = require('./datasets');
 const memory = require('./memory');
 const { migration } = require('./migration');
+const { backlog, hotCounter } = require('./order');
 const { FULL, QUICK, wholeNumber } = require('./plans');
 const { profile } = require('./profile');
 const { format, isPublished, publish, render } = require('./report');
@@ -30,6 +31,8 @@ const figures = (onEach, onFirst = []) =>
 const SECTIONS = {
   speed: speed.targets,
   profile,
+  'hot-counter': figures([hotCounter]),
+  backlog: figures([], [backlog]),
   'memory-targets': figures([memory.targets]),
   compress: figures([compress.memory, compress.drift]),
   coding: figures([], [compress.coding]),

@@ -154,4 +154,16 @@ function cycle({ count, entry }) {
   return () => entries[at++ % size];
 }
 
-module.exports = { bytesPerEntry, cycle, drive, interleave, load, median, ratioOf, timeCalls, withServer };
+module.exports = {
+  bytesPerEntry,
+  cycle,
+  drive,
+  interleave,
+  load,
+  median,
+  ratioOf,
+  spread,
+  timeCalls,
+  untilIdle,
+  withServer,
+};

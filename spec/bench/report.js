@@ -85,6 +85,18 @@ function profile(rows) {
   return table(['Work', 'Server', 'Server CPU per call, µs', 'Commands: µs per call (runs per call)'], rows.map(line));
 }
 
+/** A line that has lost more than a tenth of its rate is marked. */
+function against(rows) {
+  const line = ({ name, rate, spread, cpu, clientCpu, calls }) => [
+    name,
+    `${rate < 0.9 ? `**${rate.toFixed(2)}, slower**` : rate.toFixed(2)} ±${(spread * 100).toFixed(0)}%`,
+    cpu.toFixed(2),
+    clientCpu.toFixed(2),
+    Math.round(calls).toLocaleString('en'),
+  ];
+  return table(['Against the commit', 'Rate', 'Server CPU', 'Client CPU', 'Calls a second'], rows.map(line));
+}
+
 function speedOverview(rows) {
   const rate = ({ rate, spread }) => `${(rate / 1000).toFixed(0)} ±${(spread * 100).toFixed(0)}%`;
   const latency = ({ p50, p99 }) => `${p50.toFixed(0)} / ${p99.toFixed(0)}`;
@@ -146,7 +158,7 @@ function shownSpeed({ costs }) {
 
 const withoutTargets = (rows) => targets(rows.map(({ name, server, value }) => ({ name, server, value })));
 
-const RENDERERS = { cache, codecs, memory, profile, speed, 'speed-overview': speedOverview };
+const RENDERERS = { against, cache, codecs, memory, profile, speed, 'speed-overview': speedOverview };
 
 /** The Markdown of each section. One that has no renderer of its own is a list of figures with targets. */
 function render(results, renderers = RENDERERS, list = targets) {

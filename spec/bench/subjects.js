@@ -1,5 +1,6 @@
 // The ways of storing a data set that are compared. Each opens a store, which has the calls that are timed.
-const { computeBuckets, fnv1a } = require('../../dist');
+// against.js sets BENCH_DIST, to measure another build.
+const { computeBuckets, fnv1a } = require(process.env.BENCH_DIST ?? '../../dist');
 
 /** A rate limiter's window in milliseconds. It outlasts a run. */
 const WINDOW = 3_600_000;
@@ -16,6 +17,7 @@ const plain = {
     return {
       get: (key) => redis.get(named(key)),
       set: ttl ? (key, value) => redis.set(named(key), value, 'EX', ttl) : (key, value) => redis.set(named(key), value),
+      incr: (key) => redis.incr(named(key)),
       mget: (keys) => redis.mget(keys.map(named)),
       mset: (flat) => redis.mset(flat.map((item, i) => (i % 2 ? item : named(item)))),
       pipelinedGets: (keys) => run(keys.reduce((pipeline, key) => pipeline.get(named(key)), redis.pipeline())),
@@ -53,6 +55,7 @@ const fixed = {
 const packedWith = (name, optionsFor) => ({
   name,
   isPacked: true,
+  usesPlugin: true,
   async open(redis, dataset, namespace = 'users') {
     const { ttl } = dataset;
     await redis.packDefine(namespace, optionsFor(dataset));
@@ -61,6 +64,7 @@ const packedWith = (name, optionsFor) => ({
       set: ttl
         ? (key, value) => redis.packSet(namespace, key, value, 'EX', ttl)
         : (key, value) => redis.packSet(namespace, key, value),
+      incr: (key) => redis.packIncr(namespace, key),
       mget: (keys) => redis.packMget(namespace, keys),
       mset: (flat) => redis.packMset(namespace, flat),
       pipelinedGets: (keys) => run(keys.reduce((pipeline, key) => pipeline.packGet(namespace, key), redis.pipeline())),
@@ -79,6 +83,7 @@ const dense = packedWith('packed, loadFactor 0.75', ({ count }) => ({ expectedKe
 /** Ordinary commands on a client with a route, which covers the subject's keys or those of another namespace. */
 const routedFor = (name, routeOf) => ({
   name,
+  usesPlugin: true,
   async open(redis, dataset, prefix = 'users') {
     await redis.packRoute(`packed-${prefix}`, routeOf(prefix), { start: 'packed' });
     return plain.open(redis, dataset, prefix);

@@ -1,9 +1,11 @@
 // Measures some scenarios in a few seconds each. It runs dist/, so build first.
 //
-//   [SERVER=redis-8.8] node spec/bench/tune.js <scenario>... [--profile] [--keys <count>] [--rounds <count>]
+//   [SERVER=redis-8.8] node spec/bench/tune.js <scenario>... [--profile | --against <commit>] [--keys <count>] [--rounds <count>]
 //
-// A scenario is an id from scenarios.js, or a part of some ids or names. With none, they are listed.
+// A scenario is an id from scenarios.js, or a part of some ids or names. With none, they are listed, or with
+// --against all are run.
 const { parseArgs } = require('node:util');
+const { against } = require('./against');
 const { FULL, QUICK, wholeNumber } = require('./plans');
 const { profile } = require('./profile');
 const { format, render } = require('./report');
@@ -22,19 +24,31 @@ function matching(filter) {
 async function main() {
   const { values, positionals } = parseArgs({
     allowPositionals: true,
-    options: { profile: { type: 'boolean' }, keys: { type: 'string' }, rounds: { type: 'string' } },
+    options: {
+      profile: { type: 'boolean' },
+      against: { type: 'string' },
+      keys: { type: 'string' },
+      rounds: { type: 'string' },
+    },
   });
-  if (positionals.length === 0) throw new Error(`Name a scenario:\n${LIST}`);
-  const [section, measure] = values.profile ? ['profile', profile] : ['speed', speed.targets];
+  if (values.profile && values.against) throw new Error('Give either --profile or --against');
+  if (positionals.length === 0 && !values.against) throw new Error(`Name a scenario:\n${LIST}`);
+  const [section, measure] = values.against
+    ? ['against', against]
+    : values.profile
+      ? ['profile', profile]
+      : ['speed', speed.targets];
   const rounds = wholeNumber('--rounds', values.rounds, 1, QUICK.thorough.rounds);
   const plan = {
     section,
     servers: [process.env.SERVER || 'default'],
     // A call costs more in a fuller hash, so only the full number of keys gives figures that the targets apply to.
-    keys: wholeNumber('--keys', values.keys, 1000, FULL.keys),
+    // Two builds can be compared on fewer.
+    keys: wholeNumber('--keys', values.keys, 1000, (values.against ? QUICK : FULL).keys),
+    against: values.against,
     brief: { rounds },
     thorough: { ...QUICK.thorough, rounds },
-    scenarios: [...new Set(positionals.flatMap(matching))],
+    scenarios: positionals.length > 0 ? [...new Set(positionals.flatMap(matching))] : SCENARIOS,
     progress: console.error,
   };
   console.log(await format(render({ [section]: await measure(plan) })[section]));
