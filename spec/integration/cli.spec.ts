@@ -1,4 +1,4 @@
-import { execFile } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -9,7 +9,7 @@ import { createServer } from 'node:tls';
 import { runInNewContext } from 'node:vm';
 import { fnv1a } from '../../lib';
 import { count } from '../../lib/cli/flags';
-import { run as runCommandLine } from '../../lib/cli/run';
+import { inThisProcess, MAIN, packhash } from '../support/cli';
 import {
   expectHolds,
   infoNumber,
@@ -18,35 +18,16 @@ import {
   TOPOLOGIES,
   until,
   useDeployment,
+  useShortWaits,
   useThrowaways,
 } from '../support/harness';
 import { sessions } from '../support/records';
 import { HOST } from '../support/servers';
 
-const MAIN = join(__dirname, '../../dist/cli/main.js');
+useShortWaits();
+
 const folder = mkdtempSync(join(tmpdir(), 'packhash-cli-'));
 afterAll(() => rmSync(folder, { recursive: true }));
-
-function packhash(args, env = {}) {
-  let child;
-  const result = new Promise((resolve) => {
-    child = execFile(process.execPath, [MAIN, ...args], { cwd: folder, env }, (error, stdout, stderr) =>
-      resolve({ code: error ? error.code : 0, stdout, stderr }),
-    );
-  });
-  return Object.assign(result, { child });
-}
-
-/** Like `packhash`, without the third of a second that a new process takes. Only one can run at a time. */
-async function inThisProcess(args) {
-  const output = { stdout: '', stderr: '' };
-  const spies = Object.keys(output).map((name) =>
-    jest.spyOn(process[name], 'write').mockImplementation((chunk) => Boolean((output[name] += chunk) || true)),
-  );
-  const code = await runCommandLine(args);
-  for (const spy of spies) spy.mockRestore();
-  return { code, ...output };
-}
 
 const argsFor = (servers, line) => [
   ...line.split(' '),
@@ -255,6 +236,35 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await json('export n --prefix backup:')).toMatchObject({ written: 1 });
   });
 
+  test('an import that is killed can run again', async () => {
+    const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
+    const entries = pairs(servers.isCluster ? 3000 : 15_000);
+    await Promise.all([...entries].map(([key, value]) => redis.set(`u:${key}`, value)));
+    const first = packhash(argsFor(servers, 'import n --prefix u: --delete --buckets 8'));
+    await until(() => redis.exists('n:0'));
+    first.child.kill('SIGKILL');
+    await first;
+    expect((await json('import n --prefix u: --delete')).imported).toBeGreaterThan(0);
+    await expectHolds(redis, 'n', entries);
+    expect(await servers.keys('app:u:*')).toEqual([]);
+  });
+
+  test('says when --cluster is missing or wrong', async () => {
+    const result = await inThisProcess([
+      'stats',
+      'n',
+      '--url',
+      servers.target.url,
+      ...(servers.isCluster ? [] : ['--cluster']),
+    ]);
+    expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('--cluster') });
+  });
+});
+
+describe('wording, which is the same on a Cluster', () => {
+  const servers = useDeployment();
+  const run = (line) => inThisProcess(argsFor(servers, line));
+
   test('says before a drop that the entries are the keys of a route', async () => {
     const redis = servers.connect({ keyPrefix: 'app:' });
     await redis.packRoute('n', 's:*', { start: 'packed' });
@@ -289,30 +299,6 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await runInNewContext(/redis\.packRoute[^;]*;/.exec(stdout)[0], { redis });
     const list = (await run('list')).stdout;
     expect([tooWide(list), list]).toEqual([[], expect.stringContaining(`\n  route app:${prefix}* (plain)\n`)]);
-  });
-
-  test('an import that is killed can run again', async () => {
-    const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
-    const entries = pairs(servers.isCluster ? 3000 : 15_000);
-    await Promise.all([...entries].map(([key, value]) => redis.set(`u:${key}`, value)));
-    const first = packhash(argsFor(servers, 'import n --prefix u: --delete --buckets 8'));
-    await until(() => redis.exists('n:0'));
-    first.child.kill('SIGKILL');
-    await first;
-    expect((await json('import n --prefix u: --delete')).imported).toBeGreaterThan(0);
-    await expectHolds(redis, 'n', entries);
-    expect(await servers.keys('app:u:*')).toEqual([]);
-  });
-
-  test('says when --cluster is missing or wrong', async () => {
-    const result = await inThisProcess([
-      'stats',
-      'n',
-      '--url',
-      servers.target.url,
-      ...(servers.isCluster ? [] : ['--cluster']),
-    ]);
-    expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('--cluster') });
   });
 });
 

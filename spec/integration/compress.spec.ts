@@ -11,13 +11,17 @@ import {
   infoNumber,
   pairs,
   range,
+  SOAK,
   TOPOLOGIES,
   until,
   useDeployment,
+  useShortWaits,
   useThrowaways,
 } from '../support/harness';
 import { sessions } from '../support/records';
 import { HOST } from '../support/servers';
+
+useShortWaits();
 
 const [MODELLED, DEFLATED, WITH_DICTIONARY, RAW] = [0xfb, 0xfc, 0xfa, '{'.charCodeAt(0)];
 const DEADLINE = Date.UTC(2100, 0);
@@ -346,15 +350,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   describe('nothing becomes unreadable', () => {
-    test('of eight processes that learn at once, one wins and the others take its model', async () => {
+    test('of several processes that learn at once, one wins and the others take its model', async () => {
+      const racers = range(SOAK ? 8 : 4);
       await fill(redis);
-      const results = Promise.all(range(8).map((i) => inProcess('race', `${i}`)));
-      await Promise.race([results, until(async () => (await redis.get('waiting')) === '8')]);
-      await redis.rpush('start', ...range(8));
+      const results = Promise.all(racers.map((i) => inProcess('race', `${i}`)));
+      await Promise.race([results, until(async () => (await redis.get('waiting')) === `${racers.length}`)]);
+      await redis.rpush('start', ...racers);
       const held = await results;
       const models = await listed(redis);
-      expect([held, await servers.keys(modelKey('*'))]).toEqual([range(8).map(() => models), [modelKey(models[0])]]);
-      const own = range(8).flatMap((i) => [...entriesOf(sessions(50, { start: Date.UTC(2026, 0, 15) + 1 + i }))]);
+      expect([held, await servers.keys(modelKey('*'))]).toEqual([racers.map(() => models), [modelKey(models[0])]]);
+      const own = racers.flatMap((i) => [...entriesOf(sessions(50, { start: Date.UTC(2026, 0, 15) + 1 + i }))]);
       const all = new Map([...SESSIONS, ...own]);
       expect(await tagsOf(redis, all.keys())).toEqual([MODELLED]);
       await expectHolds(servers.connect(), 'n', all);

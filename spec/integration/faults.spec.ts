@@ -112,6 +112,7 @@ test.each(POLICIES)('eviction under %s gives misses, never an old value', async 
   await servers.onAll('config', 'resetstat');
   const random = seeded(3);
   const model = new Map();
+  const stale = [];
   let hits = 0;
   for (const round of range(SOAK ? 5000 : 700)) {
     if (round === 300) {
@@ -131,11 +132,14 @@ test.each(POLICIES)('eviction under %s gives misses, never an old value', async 
         await redis.packDel('n', key);
       } else {
         const value = await redis.packGet('n', key);
-        if (value !== null) expect([key, value, ++hits]).toEqual([key, expected, hits]);
+        if (value === null) return;
+        hits++;
+        if (value !== expected) stale.push({ key, value, expected });
       }
     });
     await Promise.all(calls);
   }
+  expect(stale).toEqual([]);
   expect(hits).toBeGreaterThan(50);
   expect(await infoNumber(redis, 'stats', 'evicted_keys')).toBeGreaterThan(50);
 });
@@ -152,23 +156,17 @@ test('eight processes open and fill one new namespace at once', async () => {
 });
 
 test('thousands of keys with one FNV hash spread over leaves', async () => {
-  // Two blocks that take the hash to the same state double the number of colliding keys.
+  // After the blocks before them, the two blocks of a pair take the hash to the same state. So each pair doubles the keys.
+  const twins = `3ck52 mk4c9, et26a 7ydxp, esl7v zch5g, 35eb6 e0iwl, h3o0a 694i5, fhr8u gfz4f,
+    vcwbh dkut2, blcqm u65py, 84o9a qfz0p, lr09t 2ufae, 6ke0h ah8jm, 1e0nj caa6u`;
   let keys = [''];
-  for (const round of range(12)) {
-    const seen = new Map();
-    const random = seeded(round);
-    for (;;) {
-      const block = random(36 ** 5)
-        .toString(36)
-        .padStart(5, '0');
-      const hash = fnv1a(keys[0] + block);
-      const twin = seen.get(hash) ?? block;
-      seen.set(hash, block);
-      if (twin === block) continue;
-      keys = keys.flatMap((key) => [key + twin, key + block]);
-      break;
-    }
-  }
+  for (const pair of twins.split(','))
+    keys = keys.flatMap((key) =>
+      pair
+        .trim()
+        .split(' ')
+        .map((block) => key + block),
+    );
   expect([new Set(keys).size, new Set(keys.map((key) => fnv1a(key))).size]).toEqual([4096, 1]);
   const redis = servers.connect();
   const entries = new Map(keys.map((key, i) => [key, `${i}`]));

@@ -3,8 +3,11 @@ import { execFile } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { useDeployment } from '../support/harness';
+import { inThisProcess } from '../support/cli';
+import { useDeployment, useShortWaits } from '../support/harness';
 import { ROOT } from '../support/setup';
+
+useShortWaits();
 
 const servers = useDeployment();
 
@@ -38,7 +41,11 @@ test.each(found(/^```js\n([^]*?)^```/gm))('%s: snippet %i runs', async (_page, _
 
 const commands = found(/^npx packhash (.*?)(?: +#.*)?$/gm);
 const wordsOf = (line) => line.replaceAll("'", '').split(' ');
-const packhash = (line) => node('dist/cli/main.js', ...wordsOf(line));
+async function packhash(line) {
+  const result = await inThisProcess([...wordsOf(line), '--url', servers.target.url]);
+  expect(result).toMatchObject({ code: 0 });
+  return result;
+}
 
 /** These build on each other, so one test runs them in the page's order. */
 const isMigrationStep = ([page, , line]) => page === 'docs/migrating.md' && line.includes('packed:sess');

@@ -1,6 +1,8 @@
 // The commands that only newer servers have. spec/interop/redis-8.spec.ts compares their replies with Redis 8.8's.
 import { BYTES, ENTRIES } from '../support/commands';
-import { failure, limits, pairs, range, TOPOLOGIES, useDeployment } from '../support/harness';
+import { failure, limits, pairs, range, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
+
+const UPDATES = SOAK ? 1000 : 20;
 
 describe.each(TOPOLOGIES)('%s', (topology) => {
   const servers = useDeployment(topology, limits(ENTRIES, BYTES));
@@ -46,10 +48,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test('loses none of the updates of ten clients', async () => {
       const add = async (old) => JSON.stringify({ n: (old ? JSON.parse(old).n : 0) + 1 });
       const work = async (client) => {
-        for (let i = 0; i < 100; i++) await client.packUpdate('n', 'record', add);
+        for (let i = 0; i < UPDATES; i++) await client.packUpdate('n', 'record', add);
       };
       await Promise.all(range(10).map(() => work(servers.connect())));
-      expect(await redis.packGet('n', 'record')).toBe('{"n":1000}');
+      expect(await redis.packGet('n', 'record')).toBe(`{"n":${10 * UPDATES}}`);
     });
 
     test('keeps the TTL unless told otherwise, deletes on null, and changes nothing on undefined', async () => {

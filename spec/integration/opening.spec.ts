@@ -10,11 +10,14 @@ import {
   TOPOLOGIES,
   until,
   useDeployment,
+  useShortWaits,
 } from '../support/harness';
 
 /** Writes as redis-packhash does. */
 const writeFixed = (redis, namespace, buckets, entries) =>
   Promise.all([...entries].map(([key, value]) => redis.hset(`${namespace}:${fnv1a(key) % buckets}`, key, value)));
+
+useShortWaits();
 
 describe.each(TOPOLOGIES)('%s', (topology) => {
   const servers = useDeployment(topology);
@@ -142,7 +145,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await other.packDefine('n', { buckets: 3, compactKeys: true });
     await redis.packSet('n', 'a', 1);
     await other.packDrop('n');
-    await sleep(timing.recheckInterval + 1500);
+    await sleep(timing.recheckInterval * 2);
     expect(await servers.keys()).toEqual([]);
     await redis.packSet('n', 'a', 1);
     expect(await other.packDefine('n')).toMatchObject({ buckets: 3, compactKeys: true });

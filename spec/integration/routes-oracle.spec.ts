@@ -1,8 +1,10 @@
 // Unchanged ioredis calls from several routed clients, against a server of plain keys, while the keys move in and out.
 import fc from 'fast-check';
 import { BYTES, commands, ENTRIES, expectSame, settle } from '../support/commands';
-import { Deployment, limits, range, scanAll, seeded, sleep, SOAK, TOPOLOGIES } from '../support/harness';
+import { Deployment, limits, range, scanAll, seeded, sleep, SOAK, TOPOLOGIES, useShortWaits } from '../support/harness';
 import { openSlot } from '../support/migration';
+
+useShortWaits();
 
 const record = (i) => JSON.stringify({ user: i, name: `user number ${i}`, roles: ['reader'], seen: 1.7e12 + i * 977 });
 const RESTING = 600;

@@ -5,8 +5,10 @@ import express from 'express';
 import session from 'express-session';
 import { Command } from 'ioredis';
 import { RateLimiterRedis } from 'rate-limiter-flexible';
-import { failure, range, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
+import { failure, range, TOPOLOGIES, until, useDeployment, useShortWaits, useThrowaways } from '../support/harness';
 import { openSlot } from '../support/migration';
+
+useShortWaits();
 
 const PACKED = { start: 'packed' };
 

@@ -92,9 +92,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await servers.promoted()).toEqual([]);
 
     if (!layout.route) return;
-    const back = layout.route.state !== 'plain';
+    const back = layout.route.state === 'packed';
     await loader.packMove('n', { back, force: true });
-    expect(await loader.packCount('n')).toBe(back ? 0 : now.length);
+    expect(await servers.keys('s:*')).toHaveLength(back ? now.length : 0);
     await expectExactly(app, now);
   });
 });

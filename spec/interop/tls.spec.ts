@@ -1,17 +1,13 @@
 // Needs openssl, and a server that was built with TLS.
-import { execFile, execFileSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
+import { packhash } from '../support/cli';
 import { HOST, startServer } from '../support/servers';
-import { ROOT } from '../support/setup';
 
 const folder = mkdtempSync(join(tmpdir(), 'packhash-tls-'));
 afterAll(() => rmSync(folder, { recursive: true }));
-
-const packhash = (args, env) =>
-  promisify(execFile)(process.execPath, ['dist/cli/main.js', ...args], { cwd: ROOT, env });
 
 test('the command line connects over TLS, and checks the certificate', async () => {
   const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(folder, name));
@@ -29,8 +25,8 @@ test('the command line connects over TLS, and checks the certificate', async () 
   }));
   try {
     const args = ['set', 'n', 'a', '1', '--url', `rediss://${HOST}:${server.port}`];
-    expect(await packhash(args, { NODE_EXTRA_CA_CERTS: cert })).toMatchObject({ stdout: 'OK\n' });
-    await expect(packhash(args, {})).rejects.toMatchObject({ code: 1, stderr: expect.stringContaining('certificate') });
+    expect(await packhash(args, { NODE_EXTRA_CA_CERTS: cert })).toMatchObject({ code: 0, stdout: 'OK\n' });
+    expect(await packhash(args)).toMatchObject({ code: 1, stderr: expect.stringContaining('certificate') });
   } finally {
     await server.stop();
   }

@@ -167,9 +167,6 @@ export function useShortWaits() {
   afterAll(() => void restore());
 }
 
-/** The arguments that give a child process of Node the same short waits. */
-export const SHORT_WAITS = ['--require', require.resolve('./short-waits-preload')];
-
 export async function expectHolds(client, namespace, entries) {
   expect(await client.packMget(namespace, [...entries.keys()])).toEqual([...entries.values()]);
 }

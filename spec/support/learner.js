@@ -2,6 +2,7 @@
 // node learner.js <url> <standalone|cluster> <race|watch> [its number]
 const { Cluster, Redis } = require('ioredis');
 require('../../dist');
+require('./short-waits-preload');
 const { sessions } = require('./records');
 
 const [url, topology, job, number] = process.argv.slice(2);

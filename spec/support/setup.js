@@ -14,9 +14,9 @@ function setup() {
     console.error('Installing the npm packages.');
     npm('ci', '--ignore-scripts', '--include=dev');
   }
-  // Checking the types takes half of the library's build time, and `npm run lint` does that.
+  // Checking the types takes half of the build time, and `npm run lint` does that.
   npm('run', '--silent', 'build', '--', '--noCheck');
-  npm('run', '--silent', 'build:examples');
+  npm('run', '--silent', 'build:examples', '--', '--noCheck');
   require('./binaries').defaultServer();
 }
 

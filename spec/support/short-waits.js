@@ -1,10 +1,13 @@
-// Shortens the waits of lib/timing.ts. They keep their proportions, so they relate to each other as in production.
-const SPEED_UP = 8;
+// Shortens the waits of lib/timing.ts that tests would otherwise sit through. They keep their proportions.
+const WAITS = ['recheckInterval', 'routeTrusted', 'everyoneKnows', 'replication'];
+
+/** Much shorter waits would lapse between two steps of a test on a busy machine. A soak keeps the real ones. */
+const SPEED_UP = process.env.SOAK ? 1 : 4;
 
 /** Returns the function that restores them. */
 function shorten(timing) {
   const real = { ...timing };
-  for (const name of Object.keys(timing)) timing[name] = real[name] / SPEED_UP;
+  for (const name of WAITS) timing[name] = real[name] / SPEED_UP;
   return () => Object.assign(timing, real);
 }
 
