@@ -3,8 +3,9 @@ import { SingleBar } from 'cli-progress';
 import type { Command } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
-import { checkPackOptions } from '../namespace/options';
-import type { Progress } from '../tools/keyspace';
+import type { Layout } from '../namespace/layout';
+import { checkPackOptions, type PackOptions } from '../namespace/options';
+import type { Progress } from '../tools/pager';
 import { connect, type ConnectionFlags, explainTimeout } from './connection';
 import { layoutFrom } from './flags';
 import { complain, print, withoutPassword } from './output';
@@ -75,11 +76,16 @@ export const action = (work: (context: Context) => Promise<Output>) =>
     if (failure) throw new Error(failure);
   };
 
+/** Opens a namespace for reading, which does not create it. */
+export function openLayout(redis: Redis | Cluster, name: string, options?: PackOptions): Promise<Layout> {
+  const session = sessionOf(redis);
+  return session.open(session.namespace(name), false, options);
+}
+
 /** For a command on an existing namespace. The layout flags let it open data that has no manifest yet. */
 export const onNamespace = (work: (context: Context, namespace: string, rest: string[]) => Promise<Output>) =>
   action(async (context) => {
     const [namespace = '', ...rest] = context.args;
-    const session = sessionOf(context.redis);
-    await session.open(session.namespace(namespace), false, checkPackOptions(layoutFrom(context.flags)));
+    await openLayout(context.redis, namespace, checkPackOptions(layoutFrom(context.flags)));
     return await work(context, namespace, rest);
   });

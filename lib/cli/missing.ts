@@ -6,6 +6,7 @@ import { Keyspace } from '../tools/keyspace';
 import { belongsTo, findNamespaces, type Namespaces } from '../tools/namespaces';
 import { absence } from '../tools/maintain/stats';
 import { isRefusal } from '../send/failures';
+import { openLayout } from './action';
 
 /** SCAN gives keys in no order, so the first ones show every common prefix. */
 const MOST_KEYS_SEEN = 20_000;
@@ -61,10 +62,9 @@ function suggest(name: string, namespaces: Namespaces, keyPrefix: string): strin
 
 /** What to tell the user if the namespace has neither a manifest nor data. */
 export async function missingNamespace(redis: Redis | Cluster, name: string): Promise<string | undefined> {
-  const session = sessionOf(redis);
-  if (!(await absence(await session.open(session.namespace(name), false)))) return undefined;
+  if (!(await absence(await openLayout(redis, name)))) return undefined;
   const namespaces = new Map(await namespacesOf(redis).catch(unlessDenied));
-  return `There is no namespace ${describe(name)}. ${suggest(name, namespaces, session.connection.prefix)}`;
+  return `There is no namespace ${describe(name)}. ${suggest(name, namespaces, sessionOf(redis).connection.prefix)}`;
 }
 
 /** Each start of a string key that ends in a separator. */

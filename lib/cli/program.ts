@@ -8,9 +8,9 @@ import { Dictionary } from '../format/dictionary';
 import type { PackLayout } from '../namespace/layout';
 import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { analyzeDatabase } from '../tools/analyze/analyze';
-import { move, type MoveOptions } from '../tools/transfer/move';
+import type { MoveOptions } from '../tools/transfer/move';
 import { measure } from '../tools/maintain/stats';
-import { action, onNamespace } from './action';
+import { action, onNamespace, openLayout } from './action';
 import { analysis } from './analysis';
 import { confirm } from './confirm';
 import { count, layoutFrom, literalPrefix, seconds, withCompressFlag, withLayoutFlags } from './flags';
@@ -28,8 +28,7 @@ async function requireNamespace(redis: Redis | Cluster, name: string): Promise<v
 }
 
 async function routeOf(redis: Redis | Cluster, name: string): Promise<PackLayout['route']> {
-  const session = sessionOf(redis);
-  return (await session.open(session.namespace(name), false)).describe().route;
+  return (await openLayout(redis, name)).describe().route;
 }
 
 function addRouting(program: Command): void {
@@ -72,7 +71,7 @@ function addRouting(program: Command): void {
           hasBegun = true;
         };
         const options = { back, dryRun, rate, force, onProgress, onPhase };
-        const result = await move(sessionOf(redis), namespace, [options]).catch((error: unknown) => {
+        const result = await redis.packMove(namespace, options).catch((error: unknown) => {
           if (!hasCode(error, 'ROUTED_KEY')) throw error;
           throw new Error(`${(error as Error).message}. --dry-run lists them all, and --force moves anyway`, {
             cause: error,
@@ -170,8 +169,7 @@ async function summarize(redis: Redis | Cluster, namespace: string): Promise<rep
 
 /** What `clear` and `drop` would delete, and the keys that they would leave. */
 async function contentsOf(redis: Redis | Cluster, name: string): Promise<{ entries: number; strays: string[] }> {
-  const session = sessionOf(redis);
-  const layout = await session.open(session.namespace(name), false);
+  const layout = await openLayout(redis, name);
   const strays = await new Strays(layout).find(ALL_FIELDS);
   const { entries } = await measure(layout, strays.all);
   return { entries: entries + [...strays.entriesAmong.values()].flat().length, strays: strays.names };

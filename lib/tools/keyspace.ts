@@ -20,9 +20,6 @@ export interface PlainKey {
   readonly memory: number;
 }
 
-/** Called as a long-running tool advances, with the number of keys or entries that it has got through. */
-export type Progress = (done: number) => void;
-
 /** The ordinary keys of one database, on one server or a whole Cluster. */
 export class Keyspace {
   constructor(
@@ -51,6 +48,11 @@ export class Keyspace {
         if (names.length > 0) yield names;
       } while (cursor !== '0');
     }
+  }
+
+  /** The same pages, with only the names that `takes` accepts. */
+  async *scanFor(pattern: string, takes: (name: Buffer) => boolean, type?: string): AsyncGenerator<Buffer[]> {
+    for await (const page of this.scan(pattern, type)) yield page.filter(takes);
   }
 
   /** Hands on the string keys among `names`, about a megabyte at a time. Resolves to how many were of another type. */

@@ -15,7 +15,8 @@ import {
 import { costsOf } from './costs';
 import { estimatePacked, fitsListpack, sum } from './estimate';
 import { type Group, groupKeys, type OtherTypes } from './grouping';
-import { Keyspace, type Progress } from '../keyspace';
+import { Keyspace } from '../keyspace';
+import type { Progress } from '../pager';
 import { type Profile, profileOf } from './profile';
 
 /**

@@ -2,7 +2,8 @@
 import { MAX_VALUE_BYTES } from '../../format/data';
 import { compileGlob, escapeGlob, literalStart } from '../../format/glob';
 import { sds } from './costs';
-import type { Keyspace, Progress } from '../keyspace';
+import type { Keyspace } from '../keyspace';
+import type { Progress } from '../pager';
 import { belongsTo, findNamespaces, type Namespaces } from '../namespaces';
 import { Reservoir } from '../reservoir';
 import { ANY, cutShort, Shape, Vocabulary } from './shapes';

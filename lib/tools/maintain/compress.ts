@@ -1,7 +1,6 @@
 /** Learns a model from a sample across all the data, and rewrites stored values with it. */
 import { KEEP } from '../../commands/arguments';
-import { perform } from '../../commands/call';
-import { Condition, Request } from '../../commands/request';
+import { Condition } from '../../commands/request';
 import { type Entry, entryPages } from '../../commands/scan';
 import { setStep } from '../../commands/writes';
 import { MOST_MODELLED_BYTES } from '../../compress/codec';
@@ -15,9 +14,10 @@ import { sample, sampleStored, tryDecoding } from '../../compress/sample';
 import type { Session } from '../../namespace/session';
 import { inSlices } from '../../compress/slices';
 import { bytesOf } from '../../compress/training';
-import { fanOut } from '../../send/fan-out';
 import { Effect } from '../../send/operation';
-import type { Keyspace, Progress } from '../keyspace';
+import { define, sendSteps } from '../access';
+import type { Keyspace } from '../keyspace';
+import { Pager, type Progress } from '../pager';
 import { Reservoir } from '../reservoir';
 
 /**
@@ -128,8 +128,7 @@ async function rewrite(session: Session, namespace: Namespace, page: Entry[], re
   const steps = shorter.map(({ key, value, stored }) =>
     setStep(toKey(key), value, new Condition('STORED', stored), KEEP),
   );
-  const replies =
-    steps.length > 0 ? await perform(session, namespace, new Request(Effect.store, (all) => all, steps)) : [];
+  const replies = await sendSteps(session, namespace, Effect.store, steps);
   const done = shorter.filter((_, i) => replies[i] !== null);
   const before = bytesOf(page.map(({ stored }) => stored));
   result.entries += page.length;
@@ -139,17 +138,14 @@ async function rewrite(session: Session, namespace: Namespace, page: Entry[], re
 }
 
 export async function compress(session: Session, name: unknown, [given]: unknown[]): Promise<CompressResult> {
-  const { onProgress } = checkOptions<CompressOptions>(given, { onProgress: FUNCTION });
+  const options = checkOptions<CompressOptions>(given, { onProgress: FUNCTION });
   const namespace = session.namespace(name);
-  await namespace.line.inTurn(() => namespace.define({ compress: true }));
+  await define(namespace, { compress: true });
   return namespace.learner.alone(async () => {
     const { values, entries } = await sample(await session.open(namespace, true), 2 * SAMPLES);
     const learned = await namespace.learner.learnFrom(values, entries);
     const result = { learned, entries: 0, rewritten: 0, bytesBefore: 0, bytesAfter: 0 };
-    await fanOut(entryPages(session, namespace), 2, async (page) => {
-      await rewrite(session, namespace, page, result);
-      onProgress?.(result.entries);
-    });
+    await new Pager(options).each(entryPages(session, namespace), (page) => rewrite(session, namespace, page, result));
     return result;
   });
 }

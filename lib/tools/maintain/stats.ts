@@ -4,6 +4,7 @@ import type { Session } from '../../namespace/session';
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
 import { walk } from '../../namespace/walk';
 import { info } from '../../server/facts';
+import { openAfresh } from '../access';
 import { type Compression, compressionOf } from './compress';
 import { type PackWarning, warningsFor } from './warnings';
 
@@ -98,8 +99,7 @@ export async function absence({ site, manifest }: Layout): Promise<PackWarning |
 
 export async function stats(session: Session, name: unknown): Promise<PackStats> {
   const namespace = session.namespace(name);
-  const opened = await session.open(namespace, false);
-  const layout = (await namespace.refreshed()) ?? opened;
+  const layout = await openAfresh(session, namespace);
   const strays = await new Strays(layout).find(ALL_FIELDS);
   const measured = await measure(layout, strays.foreign);
   measured.entries -= strays.fieldsAmong;

@@ -6,7 +6,8 @@ import { isBookkeeping } from '../../format/manifest';
 import { DEFAULT_DICTIONARY_BYTES, SAMPLE_BYTES, train } from '../../compress/train-dictionary';
 import { checkOptions, FUNCTION, STRING, wholeNumber } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
-import { Keyspace, type Progress } from '../keyspace';
+import { Keyspace } from '../keyspace';
+import type { Progress } from '../pager';
 import { Reservoir } from '../reservoir';
 
 /**

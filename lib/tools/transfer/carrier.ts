@@ -1,102 +1,72 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Entry, entryPages } from '../../commands/scan';
 import { describe, PackError } from '../../errors';
-import { type Data, MAX_KEY_BYTES, toKey } from '../../format/data';
+import { type Data, toKey } from '../../format/data';
 import { hashKey } from '../../format/fnv1a';
 import { escapeGlob } from '../../format/glob';
-import { isBookkeeping } from '../../format/manifest';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import { walk } from '../../namespace/walk';
 import type { Reply } from '../../send/connection';
-import { fanOut, ranges } from '../../send/fan-out';
+import { Keyspace } from '../keyspace';
 import { learnFromPlain } from '../maintain/compress';
-import { Keyspace, type PlainKey, type Progress } from '../keyspace';
-import { carryIn, KEYS_PER_SCRIPT, outcomeOf, type Source } from './transfer';
+import type { Pager } from '../pager';
+import { Intake, type Transfer } from './intake';
+import { inScripts, takeOver } from './transfer';
 
-/** A key that keeps changing is read ROUNDS times. A move back goes over the namespace at most PASSES times. */
-const ROUNDS = 5;
+/** A move back goes over the namespace at most this many times. */
 const PASSES = 50;
 
 /** The part of a move that carries keys. Each key goes in one script, and only if it is still as it was read. */
 export class Carrier {
-  readonly counts = { moved: 0, otherTypes: 0, tooLarge: 0, changed: 0 };
-  private readonly keyspace: Keyspace;
-  private readonly prefixBytes: number;
+  readonly keyspace: Keyspace;
+  private readonly intake: Intake;
   private readonly pattern: string;
-  private done = 0;
-  private startedAt: number | undefined;
+  private carriedOut = 0;
 
   constructor(
     private readonly session: Session,
     private readonly namespace: Namespace,
     private readonly layout: Layout,
-    private readonly options: { rate?: number; onProgress?: Progress },
+    private readonly pager: Pager,
   ) {
     const prefix = layout.manifest.route?.prefix ?? '';
     this.keyspace = new Keyspace(session.connection, layout.db);
-    this.prefixBytes = Buffer.byteLength(prefix);
+    this.intake = new Intake(this.keyspace, prefix);
     this.pattern = `${escapeGlob(prefix.slice(session.connection.prefix.length))}*`;
   }
 
-  memory(): Promise<number | null> {
-    return this.keyspace.usedMemory();
+  get counts() {
+    const { imported, present, different, otherTypes, tooLarge, changed } = this.intake.counts;
+    return { moved: imported + present + different + this.carriedOut, otherTypes, tooLarge, changed };
   }
 
   learn(): Promise<void> {
     return learnFromPlain(this.namespace, this.keyspace, this.pattern, this.isRouted);
   }
 
-  async countPlain(): Promise<void> {
-    await this.eachPlainPage(async (names) => {
-      const otherTypes = await this.keyspace.read(
-        names,
-        '',
-        (keys) => void (this.counts.moved += this.toSources(keys).length),
-      );
-      this.counts.otherTypes += otherTypes;
-    });
+  countPlain(): Promise<void> {
+    return this.takePlain((sources) => Promise.resolve(sources.map(() => 'imported')));
   }
 
   countPacked(): Promise<void> {
-    return walk(this.layout, 'count', ([entries]) => (this.counts.moved += Number(entries ?? 0)));
+    return walk(this.layout, 'count', ([entries]) => (this.carriedOut += Number(entries ?? 0)));
   }
 
   carryIn(): Promise<void> {
-    return this.eachPlainPage(async (page) => {
-      let names = page;
-      for (let round = 0; round < ROUNDS && names.length > 0; round++) {
-        const again: Buffer[] = [];
-        const otherTypes = await this.keyspace.read(names, '', (keys) =>
-          this.inScripts(this.toSources(keys), async (sources) => {
-            const outcomes = (await carryIn(this.namespace, 'take over', sources)).map(outcomeOf);
-            for (const [i, { name }] of sources.entries()) {
-              if (outcomes[i] === 'changed') again.push(name);
-              else this.counts[outcomes[i] === 'tooLarge' ? 'tooLarge' : 'moved']++;
-            }
-          }),
-        );
-        this.counts.otherTypes += otherTypes;
-        names = again;
-      }
-      this.counts.changed += names.length;
-    });
+    return this.takePlain((sources) => takeOver(this.namespace, sources));
   }
 
   /** Nothing new is packed in the state `mixed`, so a pass that leaves nothing behind is the last. */
   async carryOut(): Promise<void> {
     for (let pass = 0; pass < PASSES; pass++) {
       let left = 0;
-      await fanOut(entryPages(this.session, this.namespace), 2, (page) =>
-        this.paced(page, (entries) =>
-          this.inScripts(entries.map(this.withName), async (group) => {
-            const gone = (await this.unpack(group)).filter((reply) => Number(reply) === 1).length;
-            this.counts.moved += gone;
-            left += group.length - gone;
-          }),
-        ),
-      );
+      await this.pager.each(entryPages(this.session, this.namespace), async (entries) => {
+        const replies = await inScripts(this.layout.site, entries, (group) => this.unpack(group));
+        const gone = replies.filter((reply) => Number(reply) === 1).length;
+        this.carriedOut += gone;
+        left += entries.length - gone;
+      });
       if (left === 0) return;
     }
     throw new PackError(
@@ -106,56 +76,22 @@ export class Carrier {
   }
 
   private readonly isRouted = (name: Buffer) =>
-    name.length - this.prefixBytes <= MAX_KEY_BYTES && !(this.namespace.layout ?? this.layout).isExcepted(name);
+    this.intake.fits(name) && !(this.namespace.layout ?? this.layout).isExcepted(name);
 
-  private readonly withName = (entry: Entry) => ({
-    ...entry,
-    key: toKey(entry.key),
-    name: this.layout.plainName(entry.key) as Data,
-  });
+  private takePlain(transfer: Transfer): Promise<void> {
+    const pages = this.keyspace.scanFor(this.pattern, this.isRouted);
+    return this.pager.each(pages, (names) => this.intake.take(names, transfer));
+  }
 
-  private async unpack(entries: ReturnType<Carrier['withName']>[]): Promise<Reply[]> {
+  private async unpack(entries: Entry[]): Promise<Reply[]> {
     const { layout } = this;
-    const keys = entries.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
-    const args = [
-      ...layout.settings,
-      ...entries.flatMap(({ key, stored, name, value }) => [layout.codec.encodeKey(key), stored, name, value]),
-    ];
-    return (await layout.site.run('carry_out', { keys, args })) as Reply[];
-  }
-
-  private toSources(keys: PlainKey[]): Source[] {
-    this.counts.tooLarge += keys.filter(({ value }) => !value).length;
-    return keys.flatMap(({ name, value, deadline }) =>
-      value && !isBookkeeping(name, value)
-        ? { name, key: toKey(name.subarray(this.prefixBytes)), value, deadline }
-        : [],
-    );
-  }
-
-  private eachPlainPage(work: (names: Buffer[]) => Promise<void>): Promise<void> {
-    // With two pages under way, the server works on one while this process prepares the other.
-    return fanOut(this.keyspace.scan(this.pattern), 2, (page) => this.paced(page.filter(this.isRouted), work));
-  }
-
-  /** Works through a page no faster than the `rate` allows, in parts of a tenth of a second. */
-  private async paced<T>(page: T[], work: (part: T[]) => Promise<void>): Promise<void> {
-    const { rate = Infinity, onProgress } = this.options;
-    for (const [from, to] of ranges(page.length, Math.ceil(rate / 10))) {
-      this.startedAt ??= performance.now();
-      const wait = this.startedAt + ((this.done += to - from) / rate) * 1000 - performance.now();
-      if (wait > 0) await sleep(wait);
-      await work(page.slice(from, to));
-      onProgress?.(this.done);
+    const keys: Data[] = [];
+    const args: Data[] = [...layout.settings];
+    for (const entry of entries) {
+      const [key, name] = [toKey(entry.key), layout.plainName(entry.key) as Data];
+      keys.push(layout.bucketOf(hashKey(key), name));
+      args.push(layout.codec.encodeKey(key), entry.stored, name, entry.value);
     }
-  }
-
-  /** Works through keys in groups that one script can take. */
-  private inScripts<T>(items: T[], work: (group: T[]) => Promise<void>): Promise<void> {
-    const { site } = this.layout;
-    const groups = [...ranges(items.length, site.isSpread ? 1 : KEYS_PER_SCRIPT)];
-    return fanOut(groups.values(), Math.min(groups.length, Math.max(site.concurrency, 4)), ([from, to]) =>
-      work(items.slice(from, to)),
-    );
+    return (await layout.site.run('carry_out', { keys, args })) as Reply[];
   }
 }

@@ -1,8 +1,7 @@
-import { perform } from '../../commands/call';
 import { until } from '../../commands/arguments';
-import { ALWAYS, Condition, Request } from '../../commands/request';
+import { ALWAYS, Condition } from '../../commands/request';
 import { setStep } from '../../commands/writes';
-import { type Entry, entryPages } from '../../commands/scan';
+import { entryPages } from '../../commands/scan';
 import { describe, PackError } from '../../errors';
 import { type Data, toKey } from '../../format/data';
 import { hashTag } from '../../format/names';
@@ -13,10 +12,11 @@ import { SAMPLES } from '../../compress/learner';
 import { sample } from '../../compress/sample';
 import type { Session } from '../../namespace/session';
 import { Effect } from '../../send/operation';
-import { fanOut } from '../../send/fan-out';
 import type { Reply } from '../../send/connection';
+import { define, sendSteps } from '../access';
+import { Keyspace } from '../keyspace';
+import { Pager, type Progress } from '../pager';
 import { requirePrefix } from './import';
-import { Keyspace, type Progress } from '../keyspace';
 
 interface Outgoing {
   /**
@@ -74,26 +74,10 @@ export interface CopyResult {
   different: number;
 }
 
-type Tally = (outcome: keyof CopyResult) => void;
-
 const OUTGOING_RULES = { overwrite: BOOLEAN, onProgress: FUNCTION };
 
 /** In the order of the numbers in lua/plain_write.lua. */
 const OUTCOMES = ['different', 'written', 'present'] as const;
-
-async function sendAll(
-  session: Session,
-  from: Namespace,
-  { onProgress }: Outgoing,
-  write: (page: Entry[], tally: Tally) => Promise<void>,
-): Promise<CopyResult> {
-  const result = { written: 0, present: 0, different: 0 };
-  await fanOut(entryPages(session, from), 2, async (page) => {
-    await write(page, (outcome) => result[outcome]++);
-    onProgress?.(result.written + result.present + result.different);
-  });
-  return result;
-}
 
 /** The namespaces whose names the export could write: the one that it reads, and one that is named like the prefix. */
 async function endangered(session: Session, from: Namespace, prefix: string): Promise<Layout[]> {
@@ -144,16 +128,18 @@ export async function exportKeys(session: Session, name: unknown, [given]: unkno
   await refuseCollisions(session, namespace, prefix);
 
   const start = Buffer.from(session.connection.prefix + prefix);
-  return sendAll(session, namespace, options, (page, tally) =>
+  const result = { written: 0, present: 0, different: 0 };
+  await new Pager(options).each(entryPages(session, namespace), (page) =>
     keyspace.inGroups(page, async (group) => {
       const keys = group.map(({ key }) => Buffer.concat([start, key]));
       const args: Data[] = [options.overwrite ? 'overwrite' : ''];
       for (const { value, deadline } of group) args.push(value, String(deadline));
       for (const reply of (await keyspace.run('plain_write', { keys, args })) as Reply[]) {
-        tally(OUTCOMES[Number(reply)] ?? 'different');
+        result[OUTCOMES[Number(reply)] ?? 'different']++;
       }
     }),
   );
+  return result;
 }
 
 export async function copy(session: Session, name: unknown, [target, given]: unknown[]): Promise<CopyResult> {
@@ -162,21 +148,25 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
   if (from === to)
     throw new PackError('INVALID_NAMESPACE', `Cannot copy ${describe(name)} onto itself. Name a new namespace`);
   await session.open(from, false);
-  const { manifest } = await to.line.inTurn(() => to.define(options));
+  const { manifest } = await define(to, options);
   if (manifest.compress) {
     const { values, entries } = await sample(await session.open(from, false), SAMPLES);
     await to.learner.learnFrom(values, entries);
   }
 
   const condition = own.overwrite ? ALWAYS : new Condition('NX');
-  return sendAll(session, from, own, async (page, tally) => {
+  const result = { written: 0, present: 0, different: 0 };
+  await new Pager(own).each(entryPages(session, from), async (page) => {
     const steps = page.map(({ key, value, deadline }) =>
       setStep(toKey(key), value, condition, until(deadline), !own.overwrite),
     );
-    const before = await perform(session, to, new Request(Effect.either, (replies) => replies, steps));
-    page.forEach(({ value }, i) => {
+    const before = await sendSteps(session, to, Effect.either, steps);
+    for (const [i, { value }] of page.entries()) {
       const old = before[i];
-      tally(!Buffer.isBuffer(old) ? 'written' : old.equals(value) ? 'present' : 'different');
-    });
+      if (!Buffer.isBuffer(old)) result.written++;
+      else if (old.equals(value)) result.present++;
+      else result.different++;
+    }
   });
+  return result;
 }

@@ -12,29 +12,30 @@ const [HELD_BY_ANOTHER, HELD] = [0, 2];
  */
 export class ImportLock {
   private readonly token = randomUUID();
-  private timer: NodeJS.Timeout | undefined;
   private lapsed = false;
 
   constructor(private readonly site: Site) {}
 
-  async take(): Promise<void> {
+  /** Takes the lock, and holds it until `work` has ended. */
+  async during(work: () => Promise<void>): Promise<void> {
     const until = performance.now() + timing.importLease * 1.5;
     while ((await this.hold(timing.importLease)) === HELD_BY_ANOTHER) {
       if (performance.now() > until) throw this.busy();
       await sleep(50);
     }
-    this.timer = setInterval(() => void this.renew().catch(ignore), timing.importLease / 4).unref();
+    const timer = setInterval(() => void this.renew().catch(ignore), timing.importLease / 4).unref();
+    try {
+      await work();
+    } finally {
+      clearInterval(timer);
+      await this.hold(0);
+    }
   }
 
   /** Throws unless the lock has been held without a gap. */
   async renew(): Promise<void> {
     if ((await this.hold(timing.importLease)) !== HELD) this.lapsed = true;
     if (this.lapsed) throw this.busy();
-  }
-
-  async release(): Promise<void> {
-    clearInterval(this.timer);
-    await this.hold(0);
   }
 
   private async hold(milliseconds: number): Promise<number> {

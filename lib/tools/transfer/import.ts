@@ -1,16 +1,16 @@
 import { describe, PackError } from '../../errors';
-import { MAX_KEY_BYTES, toKey } from '../../format/data';
 import { compileGlob, escapeGlob } from '../../format/glob';
-import { isBookkeeping } from '../../format/manifest';
 import { BOOLEAN, FUNCTION, type PackOptions, splitOptions, STRING } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
 import { survey } from '../../namespace/survey';
-import { fanOut } from '../../send/fan-out';
-import { ImportLock } from './import-lock';
-import { Keyspace, type PlainKey, type Progress } from '../keyspace';
+import { define } from '../access';
+import { Keyspace } from '../keyspace';
 import { learnFromPlain } from '../maintain/compress';
 import { measure } from '../maintain/stats';
-import { atomically, type Destination, pretend, type Source, storeThenConfirm } from './transfer';
+import { Pager, type Progress } from '../pager';
+import { ImportLock } from './import-lock';
+import { Intake } from './intake';
+import { atomically, oneByOne, pretend } from './transfer';
 
 interface OwnOptions {
   /**
@@ -87,9 +87,6 @@ export interface ImportResult {
   bytes: number | null;
 }
 
-/** How often a key that keeps changing is read again. */
-const ROUNDS = 5;
-
 export function requirePrefix({ prefix }: { prefix?: string }): string {
   if (prefix === undefined)
     throw new PackError('INVALID_OPTION', "The option prefix is needed, such as { prefix: 'user:' }");
@@ -98,121 +95,59 @@ export function requirePrefix({ prefix }: { prefix?: string }): string {
 
 async function openFor(session: Session, name: unknown, options: PackOptions, dryRun: boolean) {
   const namespace = dryRun ? session.separate(name) : session.namespace(name);
-  if (!dryRun) await namespace.line.inTurn(() => namespace.define(options));
+  if (!dryRun) await define(namespace, options);
   const layout = await session.open(namespace, false, dryRun ? options : undefined);
   if (!layout.manifest.route) return { namespace, layout };
   throw new PackError('UNSUPPORTED_CALL', `The namespace ${describe(name)} has a route. Use packhash move to fill it`);
 }
 
-class Import {
-  readonly result: ImportResult = {
-    imported: 0,
-    present: 0,
-    different: 0,
-    changed: 0,
-    deleted: 0,
-    otherTypes: 0,
-    own: 0,
-    tooLarge: 0,
-    evicted: 0,
-    bytes: null,
-  };
-  private readonly prefixBytes: number;
-  private readonly overlaps: boolean;
-
-  constructor(
-    private readonly to: Destination,
-    prefix: string,
-    private readonly dryRun: boolean,
-  ) {
-    this.prefixBytes = Buffer.byteLength(prefix);
-    this.overlaps = to.layout.site.names.overlaps(prefix);
-  }
-
-  /** The application may have taken some of the names since the namespace was created. */
-  async refuseCollisions(): Promise<void> {
-    const { site, manifest } = this.to.layout;
-    if (this.overlaps) await survey(site, [manifest.buckets], {});
-  }
-
-  async take(page: Buffer[]): Promise<void> {
-    const { keyspace, layout, session } = this.to;
-    const { isSpread } = layout.site;
-    const isCluster = session.connection.isCluster || isSpread;
-    const transfer = this.dryRun ? pretend : isCluster ? storeThenConfirm : atomically;
-    let names = page.filter(
-      (name) => !this.overlaps || !layout.site.names.owns(name.toString(), layout.manifest.buckets),
-    );
-    this.result.own += page.length - names.length;
-
-    for (let round = 0; round < ROUNDS && names.length > 0; round++) {
-      const again: Buffer[] = [];
-      const otherTypes = await keyspace.read(names, isCluster ? 't' : '', async (keys) => {
-        const sources = keys.flatMap((key) => this.toSource(key) ?? []);
-        const outcomes = sources.length > 0 ? await transfer(this.to, sources) : [];
-        sources.forEach(({ name }, i) => {
-          const outcome = outcomes[i] ?? 'changed';
-          if (outcome === 'changed') again.push(name);
-          else this.result[outcome]++;
-        });
-      });
-      this.result.otherTypes += otherTypes;
-      names = again;
-    }
-    this.result.changed += names.length;
-  }
-
-  private toSource({ name, value, deadline }: PlainKey): Source | undefined {
-    if (!value || name.length - this.prefixBytes > MAX_KEY_BYTES) this.result.tooLarge++;
-    else if (isBookkeeping(name, value)) this.result.own++;
-    else return { name, key: toKey(name.subarray(this.prefixBytes)), value, deadline };
-    return undefined;
-  }
+async function evictions(keyspace: Keyspace): Promise<number> {
+  const counts = await keyspace.info('stats', 'evicted_keys');
+  return counts.reduce((sum, count) => sum + Number(count), 0);
 }
+
+const withoutRepeats = (names: Buffer[]) => [...new Map(names.map((name) => [name.toString('latin1'), name])).values()];
 
 export async function importKeys(session: Session, name: unknown, [given]: unknown[]): Promise<ImportResult> {
   const rules = { prefix: STRING, match: STRING, delete: BOOLEAN, dryRun: BOOLEAN, onProgress: FUNCTION };
   const [own, options] = splitOptions<OwnOptions>(given, rules);
-  const prefix = requirePrefix(own);
   const { delete: deleteSources = false, dryRun = false } = own;
-  const matches = compileGlob(Buffer.from(escapeGlob(session.connection.prefix) + (own.match ?? '*')));
-  const { db } = session.connection;
-  const { namespace, layout } = await openFor(session, name, options, dryRun);
-  const keyspace = new Keyspace(session.connection, db, layout.site.isSpread);
-
-  const lock = new ImportLock(layout.site);
-  const run = new Import(
-    { session, namespace, layout, keyspace, deleteSources, lock },
-    session.connection.prefix + prefix,
-    dryRun,
-  );
-  await run.refuseCollisions();
+  const { connection } = session;
+  const { prefix: keyPrefix, db } = connection;
+  const prefix = requirePrefix(own);
   const pattern = `${escapeGlob(prefix)}*`;
+  const matches = compileGlob(Buffer.from(escapeGlob(keyPrefix) + (own.match ?? '*')));
+
+  const { namespace, layout } = await openFor(session, name, options, dryRun);
+  const { site, manifest } = layout;
+  const keyspace = new Keyspace(connection, db, site.isSpread);
+  const overlaps = site.names.overlaps(keyPrefix + prefix);
+  // The application may have taken some of the namespace's names since it was created.
+  if (overlaps) await survey(site, [manifest.buckets], {});
   if (!dryRun) await learnFromPlain(namespace, keyspace, pattern, matches);
 
-  const evictions = async () =>
-    (await keyspace.info('stats', 'evicted_keys')).reduce((sum, count) => sum + Number(count), 0);
-  const evictedBefore = await evictions();
-  const locks = (session.connection.isCluster || layout.site.isSpread) && !dryRun;
-  if (locks) await lock.take();
-  try {
-    let done = 0;
-    // With two pages under way, the server works on one while this process prepares the other.
-    // SCAN may give a key twice, though, and on a Cluster that would race like two imports.
-    await fanOut(keyspace.scan(pattern), locks ? 1 : 2, async (scanned) => {
-      const page = scanned.filter(matches);
-      await run.take(locks ? [...new Map(page.map((key) => [key.toString('latin1'), key])).values()] : page);
-      own.onProgress?.((done += page.length));
-    });
-  } finally {
-    if (locks) await lock.release();
-  }
+  const isSharded = connection.isCluster || site.isSpread;
+  const transfer = dryRun ? pretend : isSharded ? oneByOne : atomically;
+  const to = { session, namespace, keyspace, deleteSources, lock: new ImportLock(site) };
+  const intake = new Intake(keyspace, keyPrefix + prefix, isSharded ? 't' : '');
+  const take = (page: Buffer[]) => {
+    const names = overlaps ? page.filter((one) => !site.names.owns(one.toString(), manifest.buckets)) : page;
+    intake.counts.own += page.length - names.length;
+    return intake.take(names, (sources) => transfer(to, sources));
+  };
 
-  const { result } = run;
+  const evictedBefore = await evictions(keyspace);
+  const pager = new Pager(own);
+  const pages = keyspace.scanFor(pattern, matches);
+  // SCAN may give a key twice, which would race like two imports. So under the lock, pages go one at a time.
+  if (transfer === oneByOne) await to.lock.during(() => pager.each(pages, (page) => take(withoutRepeats(page)), 1));
+  else await pager.each(pages, take);
+
+  const { counts } = intake;
   return {
-    ...result,
-    deleted: deleteSources ? result.imported + result.present : 0,
-    evicted: Math.max(0, (await evictions()) - evictedBefore),
+    ...counts,
+    deleted: deleteSources ? counts.imported + counts.present : 0,
+    evicted: Math.max(0, (await evictions(keyspace)) - evictedBefore),
     bytes: dryRun ? null : (await measure(namespace.layout ?? layout)).bytes,
   };
 }

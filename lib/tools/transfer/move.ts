@@ -7,8 +7,9 @@ import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
 import { walk } from '../../namespace/walk';
+import { openAfresh } from '../access';
+import { Pager, type Progress } from '../pager';
 import { Carrier } from './carrier';
-import type { Progress } from '../keyspace';
 import { timing } from '../../timing';
 
 /**
@@ -179,12 +180,11 @@ export async function move(session: Session, name: unknown, [given]: unknown[]):
   };
   const options = checkOptions<MoveOptions>(given, rules);
   const namespace = session.namespace(name);
-  const opened = await session.open(namespace, false);
-  const layout = (await namespace.refreshed()) ?? opened;
+  const layout = await openAfresh(session, namespace);
   const route = routeOf(layout);
-  const carrier = new Carrier(session, namespace, layout, options);
+  const carrier = new Carrier(session, namespace, layout, new Pager(options));
   const blockers = options.back || route.state === 'packed' ? [] : await blockersOf(layout);
-  const memoryBefore = await carrier.memory();
+  const memoryBefore = await carrier.keyspace.usedMemory();
 
   if (options.dryRun) await (options.back ? carrier.countPacked() : carrier.countPlain());
   else if (options.back) await back(namespace, carrier, route, options);
@@ -199,6 +199,6 @@ export async function move(session: Session, name: unknown, [given]: unknown[]):
     ...carrier.counts,
     blockers,
     memoryBefore,
-    memoryAfter: await carrier.memory(),
+    memoryAfter: await carrier.keyspace.usedMemory(),
   };
 }

@@ -1,31 +1,25 @@
 /** Moves groups of ordinary keys into a namespace. Only the mode `take over` overwrites a packed value. */
 import { until } from '../../commands/arguments';
-import { decodeLate, perform } from '../../commands/call';
-import { Condition, Request, Step } from '../../commands/request';
+import { decodeLate } from '../../commands/call';
+import { Condition, Step } from '../../commands/request';
 import { setStep } from '../../commands/writes';
 import { hasCode } from '../../errors';
 import { type Data, LATEST_DEADLINE, sha1 } from '../../format/data';
 import { hashKey } from '../../format/fnv1a';
-import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
+import type { Site } from '../../namespace/site';
 import type { Reply } from '../../send/connection';
-import { ranges } from '../../send/fan-out';
+import { fanOut, ranges } from '../../send/fan-out';
 import { Effect } from '../../send/operation';
-import type { ImportLock } from './import-lock';
+import { sendSteps } from '../access';
 import type { Keyspace } from '../keyspace';
-
-export interface Source {
-  readonly name: Buffer;
-  readonly key: Data;
-  readonly value: Buffer;
-  readonly deadline: number;
-}
+import type { ImportLock } from './import-lock';
+import type { Outcome, Source } from './intake';
 
 export interface Destination {
   readonly session: Session;
   readonly namespace: Namespace;
-  readonly layout: Layout;
   readonly keyspace: Keyspace;
   readonly deleteSources: boolean;
   /** Taken on a Cluster only. */
@@ -33,19 +27,30 @@ export interface Destination {
 }
 
 /** In the order of the numbers in lua/carry_in.lua. */
-const OUTCOMES = ['changed', 'imported', 'present', 'tooLarge', 'different'] as const;
-type Outcome = (typeof OUTCOMES)[number];
-
-type Transfer = (to: Destination, sources: readonly Source[]) => Promise<Outcome[]>;
+const OUTCOMES: Outcome[] = ['changed', 'imported', 'present', 'tooLarge', 'different'];
 
 /** An application that writes a value both as an ordinary key and packed gives the two slightly different deadlines. */
 const DEADLINE_TOLERANCE = 2000;
 
 /** Each key may grow a bucket, so one script takes few. */
-export const KEYS_PER_SCRIPT = 64;
+const KEYS_PER_SCRIPT = 64;
+
+/** Runs a script on each group of keys that one script can take, and gives all the replies in order. */
+export async function inScripts<T>(
+  site: Site,
+  keys: readonly T[],
+  run: (group: T[]) => Promise<Reply[]>,
+): Promise<Reply[]> {
+  const groups = [...ranges(keys.length, site.isSpread ? 1 : KEYS_PER_SCRIPT)];
+  const replies: Reply[][] = [];
+  await fanOut(groups.entries(), Math.min(groups.length, Math.max(site.concurrency, 4)), async ([i, [from, to]]) => {
+    replies[i] = await run(keys.slice(from, to));
+  });
+  return replies.flat();
+}
 
 function send({ session, namespace }: Destination, effect: Effect, steps: Step[]): Promise<readonly Reply[]> {
-  return perform(session, namespace, new Request(effect, (replies) => replies, steps));
+  return sendSteps(session, namespace, effect, steps);
 }
 
 /** Whether an entry that holds `found` has the value and the deadline of its source. */
@@ -56,7 +61,7 @@ async function isAlike(to: Destination, { key, value, deadline }: Source, found:
 }
 
 /** Runs lua/carry_in.lua on keys that one script can reach. `stored` gives the bytes to store, in place of a new coding. */
-export async function carryIn(
+async function carryIn(
   namespace: Namespace,
   mode: 'copy' | 'move' | 'take over',
   sources: readonly Source[],
@@ -82,14 +87,20 @@ export async function carryIn(
   }
 }
 
-export const outcomeOf = (reply: Reply | undefined): Outcome =>
+const outcomeOf = (reply: Reply | undefined): Outcome =>
   Buffer.isBuffer(reply) ? 'different' : (OUTCOMES[Number(reply)] ?? 'changed');
 
+/** For a route. A script checks the source, stores it over any packed value and deletes it in one step. */
+export async function takeOver(namespace: Namespace, sources: readonly Source[]): Promise<Outcome[]> {
+  const replies = await inScripts(namespace.site, sources, (group) => carryIn(namespace, 'take over', group));
+  return replies.map(outcomeOf);
+}
+
 /** On one server, a script checks the source, stores the entry and deletes the source in one step. */
-export const atomically: Transfer = async ({ session, namespace, deleteSources }, sources) => {
+export async function atomically(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
+  const { session, namespace, deleteSources } = to;
   const mode = deleteSources ? 'move' : 'copy';
-  const groups = [...ranges(sources.length, KEYS_PER_SCRIPT)].map(([from, to]) => sources.slice(from, to));
-  const replies = (await Promise.all(groups.map((group) => carryIn(namespace, mode, group)))).flat();
+  const replies = await inScripts(namespace.site, sources, (group) => carryIn(namespace, mode, group));
   const outcomes: Outcome[] = [];
   for (const [i, source] of sources.entries()) {
     let reply = replies[i];
@@ -100,45 +111,43 @@ export const atomically: Transfer = async ({ session, namespace, deleteSources }
     outcomes.push(outcomeOf(reply));
   }
   return outcomes;
-};
+}
 
 /**
  * On a Cluster the source key is in another slot. So this stores the entry, and then checks that the source has
  * not changed. If it has, the entry is removed again, or the import could undo a delete by the application.
  */
-export const storeThenConfirm: Transfer = (to, sources) =>
-  Promise.all(
-    sources.map(async (source): Promise<Outcome> => {
-      const { name, key, value, deadline } = source;
-      if (deadline > LATEST_DEADLINE) return 'tooLarge';
-      const life = until(deadline);
-      const [before] = await send(to, Effect.either, [setStep(key, value, new Condition('NX'), life, true)]);
-      if (before && !(await isAlike(to, source, before as Buffer))) return 'different';
+async function storeThenConfirm(to: Destination, source: Source): Promise<Outcome> {
+  const { name, key, value, deadline } = source;
+  if (deadline > LATEST_DEADLINE) return 'tooLarge';
+  const life = until(deadline);
+  const [before] = await send(to, Effect.either, [setStep(key, value, new Condition('NX'), life, true)]);
+  if (before && !(await isAlike(to, source, before as Buffer))) return 'different';
 
-      const confirm = async (then: 'delete' | '') =>
-        Number(await to.keyspace.run('plain_confirm', { keys: [name], args: [value, String(deadline), then] })) === 1;
-      // Deleting is a second step, so that a resend after a lost connection cannot look like a change.
-      if (!before && !(await confirm(''))) {
-        await to.lock.renew();
-        await send(to, Effect.remove, [new Step('delex', key, undefined, undefined, new Condition('IFEQ', value))]);
-        return 'changed';
-      }
-      if (to.deleteSources && !(await confirm('delete'))) return 'changed';
-      return before ? 'present' : 'imported';
-    }),
-  );
+  const confirm = async (then: 'delete' | '') =>
+    Number(await to.keyspace.run('plain_confirm', { keys: [name], args: [value, String(deadline), then] })) === 1;
+  // Deleting is a second step, so that a resend after a lost connection cannot look like a change.
+  if (!before && !(await confirm(''))) {
+    await to.lock.renew();
+    await send(to, Effect.remove, [new Step('delex', key, undefined, undefined, new Condition('IFEQ', value))]);
+    return 'changed';
+  }
+  if (to.deleteSources && !(await confirm('delete'))) return 'changed';
+  return before ? 'present' : 'imported';
+}
+
+export function oneByOne(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
+  return Promise.all(sources.map((source) => storeThenConfirm(to, source)));
+}
 
 /** What an import would do, with nothing written. */
-export const pretend: Transfer = async (to, sources) => {
-  const replies = await send(
-    to,
-    Effect.read,
-    sources.map(({ key }) => new Step('get', key)),
-  );
+export async function pretend(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
+  const reads = sources.map(({ key }) => new Step('get', key));
+  const replies = await send(to, Effect.read, reads);
   return Promise.all(
     sources.map(async (source, i) => {
       const stored = replies[i] as Buffer | null;
       return !stored ? 'imported' : (await isAlike(to, source, stored)) ? 'present' : 'different';
     }),
   );
-};
+}
