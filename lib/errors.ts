@@ -19,7 +19,6 @@ export type PackErrorCode =
   | 'BUCKET_FULL'
   | 'ENTRY_TOO_LONG'
   | 'NEEDS_GROW'
-  | 'LIMITS_UNKNOWN'
   | 'SLOT_MOVING'
   | 'IMPORT_RUNNING'
   | 'UNKNOWN_DICTIONARY'

@@ -8,19 +8,9 @@ import { type PackClient, withPack } from '../install';
 import { checkPackOptions, type PackOptions } from '../namespace/options';
 import { KeyvOwner } from './keyv-owner';
 
-/**
- * The options of `KeyvPackhash`: a prefix, and the options of `packDefine`.
- *
- * @example
- * const options: KeyvPackhashOptions = { prefix: 'cache', compress: true };
- */
+/** The options of `KeyvPackhash`: a prefix, and the options of `packDefine`. */
 export interface KeyvPackhashOptions extends PackOptions {
-  /**
-   * The Keyv namespace `n` is kept in the packed namespace `<prefix>:n`. Default `packhash`.
-   *
-   * @example
-   * const store = new KeyvPackhash(redis, { prefix: 'cache' });
-   */
+  /** The Keyv namespace `n` is kept in the packed namespace `<prefix>:n`. Default `packhash`. */
   prefix?: string;
 }
 
@@ -64,12 +54,7 @@ export class KeyvPackhash extends EventEmitter {
   private closed: Promise<void> | undefined;
   private readonly prefix: string;
 
-  /**
-   * Makes a store on an ioredis client. Given a URL instead, it opens its own connection.
-   *
-   * @example
-   * const keyv = new Keyv(new KeyvPackhash(redis, { compress: true }), { namespace: 'pages' });
-   */
+  /** Makes a store on an ioredis client. Given a URL instead, it opens its own connection. */
   constructor(client: PackClient | string, { prefix = 'packhash', ...options }: KeyvPackhashOptions = {}) {
     super();
     this.prefix = prefix;
@@ -83,22 +68,12 @@ export class KeyvPackhash extends EventEmitter {
     this.watchForKeyv();
   }
 
-  /**
-   * Gets a key's value, or undefined if the key does not exist.
-   *
-   * @example
-   * const page = await keyv.get('home');
-   */
+  /** Gets a key's value, or undefined if the key does not exist. */
   async get<Value>(key: string): Promise<Value | undefined> {
     return ((await this.client.packGet(this.name(), this.storedKey(key))) ?? undefined) as Value | undefined;
   }
 
-  /**
-   * Gets the values of several keys in order, with undefined for each missing key.
-   *
-   * @example
-   * const [home, about] = await keyv.getMany(['home', 'about']);
-   */
+  /** Gets the values of several keys in order, with undefined for each missing key. */
   async getMany<Value>(keys: string[]): Promise<(Value | undefined)[]> {
     const stored = keys.map((key) => this.storedKey(key));
     const values = keys.length > 0 ? await this.client.packMget(this.name(), stored) : [];
@@ -108,70 +83,37 @@ export class KeyvPackhash extends EventEmitter {
   /**
    * Sets a key's value, with a TTL in milliseconds if one is given. If the write fails, the key's earlier value is
    * deleted, since it is out of date.
-   *
-   * @example
-   * await keyv.set('home', '<h1>Home</h1>', 60_000);
    */
   async set(key: string, value: string, ttl?: number | string): Promise<void> {
     await this.write(key, value, () => millisecondsOf(ttl));
   }
 
-  /**
-   * Tells whether a key exists.
-   *
-   * @example
-   * const isCached = await keyv.has('home');
-   */
+  /** Tells whether a key exists. */
   async has(key: string): Promise<boolean> {
     return (await this.client.packExists(this.name(), this.storedKey(key))) > 0;
   }
 
-  /**
-   * Tells for each key whether it exists.
-   *
-   * @example
-   * const [hasHome, hasAbout] = await keyv.hasMany(['home', 'about']);
-   */
+  /** Tells for each key whether it exists. */
   hasMany(keys: string[]): Promise<boolean[]> {
     return Promise.all(keys.map((key) => this.has(key)));
   }
 
-  /**
-   * Deletes a key, and tells whether it existed.
-   *
-   * @example
-   * await keyv.delete('home');
-   */
-  delete(key: string): Promise<boolean> {
-    return this.deleteMany([key]);
+  /** Deletes a key, and tells whether it existed. */
+  async delete(key: string): Promise<boolean> {
+    return (await this.client.packDel(this.name(), this.storedKey(key))) > 0;
   }
 
-  /**
-   * Deletes several keys. Under Keyv 5 it tells whether any existed, and under Keyv 6 it answers for each key.
-   *
-   * @example
-   * await keyv.deleteMany(['home', 'about']);
-   */
+  /** Deletes several keys. Under Keyv 5 it tells whether any existed, and under Keyv 6 it answers for each key. */
   async deleteMany(keys: string[]): Promise<boolean> {
     return keys.length > 0 && (await this.client.packDel(this.name(), keys)) > 0;
   }
 
-  /**
-   * Deletes every entry in the Keyv's namespace.
-   *
-   * @example
-   * await keyv.clear();
-   */
+  /** Deletes every entry in the Keyv's namespace. */
   async clear(): Promise<void> {
     await this.client.packClear(this.name());
   }
 
-  /**
-   * Iterates over the keys and values in the Keyv's namespace. A key may be given more than once.
-   *
-   * @example
-   * for await (const [key] of store.iterator()) console.log(key);
-   */
+  /** Iterates over the keys and values in the Keyv's namespace. A key may be given more than once. */
   async *iterator(): AsyncGenerator<[key: string, value: string], void> {
     const start = this.storedKey('');
     for await (const [key, value] of this.client.packEntries(this.name())) {
@@ -179,12 +121,7 @@ export class KeyvPackhash extends EventEmitter {
     }
   }
 
-  /**
-   * Closes the connection if this store opened it. A client that was passed in stays open.
-   *
-   * @example
-   * await keyv.disconnect();
-   */
+  /** Closes the connection if this store opened it. A client that was passed in stays open. */
   async disconnect(): Promise<void> {
     const client = this.ownClient;
     // QUIT fails while the server is down, and the client would then go on reconnecting.
@@ -234,9 +171,8 @@ export class KeyvPackhash extends EventEmitter {
       if (failure) this.emit('error', failure.reason);
       return results.map(({ status }) => status === 'fulfilled');
     };
-    const deleteOne = async (key: string) => (await this.client.packDel(this.name(), this.storedKey(key))) > 0;
-    const deleteMany = (keys: string[]) => Promise.all(keys.map(deleteOne));
-    return { set, setMany, delete: deleteOne, deleteMany };
+    const deleteMany = (keys: string[]) => Promise.all(keys.map((key) => this.delete(key)));
+    return { set, setMany, deleteMany };
   }
 
   /** `lifetime` gives milliseconds, and may refuse the write by throwing. */

@@ -6,19 +6,9 @@ import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { type PackClient, withPack } from '../install';
 import { checkPackOptions, type PackOptions, sizeBuckets } from '../namespace/options';
 
-/**
- * The options of `PackHash`: a namespace, and the options of `packDefine`.
- *
- * @example
- * const options: PackHashOptions = { namespace: 'users', expectedKeys: 1_000_000 };
- */
+/** The options of `PackHash`: a namespace, and the options of `packDefine`. */
 export interface PackHashOptions extends PackOptions {
-  /**
-   * The namespace that holds the entries. Default `ph`.
-   *
-   * @example
-   * const store = new PackHash(redis, { namespace: 'users' });
-   */
+  /** The namespace that holds the entries. Default `ph`. */
   namespace?: string;
 }
 
@@ -30,23 +20,13 @@ export interface PackHashOptions extends PackOptions {
  * await store.set('42', 'Ada');
  */
 export class PackHash {
-  /**
-   * The namespace that holds the entries.
-   *
-   * @example
-   * const entries = await redis.packCount(store.namespace);
-   */
+  /** The namespace that holds the entries. */
   readonly namespace: string;
   private readonly client: PackView;
   private readonly plannedEntries: number;
   private readonly plannedBuckets: number;
 
-  /**
-   * Makes a store on an ioredis `Redis` or `Cluster`.
-   *
-   * @example
-   * const store = new PackHash(redis, { namespace: 'users' });
-   */
+  /** Makes a store on an ioredis `Redis` or `Cluster`. */
   constructor(client: PackClient, { namespace = 'ph', ...given }: PackHashOptions = {}) {
     const options = checkPackOptions(given);
     this.client = withOptions(withPack(client), options);
@@ -56,22 +36,12 @@ export class PackHash {
     this.client.hint(namespace);
   }
 
-  /**
-   * The stored bucket count. Before the first call, the count that the options give.
-   *
-   * @example
-   * console.log(store.buckets);
-   */
+  /** The stored bucket count. Before the first call, the count that the options give. */
   get buckets(): number {
     return this.client.inForce(this.namespace)?.buckets ?? this.plannedBuckets;
   }
 
-  /**
-   * The most entries in a bucket on this server. Before the first write, what the options give, or 512.
-   *
-   * @example
-   * console.log(store.maxListpackEntries);
-   */
+  /** The most entries in a bucket on this server. Before the first write, what the options give, or 512. */
   get maxListpackEntries(): number {
     return this.client.inForce(this.namespace)?.maxListpackEntries ?? this.plannedEntries;
   }
@@ -81,60 +51,32 @@ export class PackHash {
    *
    * Do not `WATCH` it unless the namespace has `grow: false`. Once a bucket has grown, writes go to other keys, and the
    * `WATCH` stops seeing them, with no error. Use `packUpdate` or `packSet … IFEQ` instead.
-   *
-   * @example
-   * const type = await redis.type(store.bucketKeyFor('42'));
    */
   bucketKeyFor(key: PackKey): string {
     return this.client.inForce(this.namespace)?.bucketOf(key) ?? `${this.namespace}:${fnv1a(key) % this.buckets}`;
   }
 
-  /**
-   * Sets a key's value, and removes any TTL that the key had.
-   *
-   * @example
-   * await store.set('42', 'Ada');
-   */
+  /** Sets a key's value, and removes any TTL that the key had. */
   async set(key: PackKey, value: PackValue): Promise<void> {
     await this.client.packSet(this.namespace, key, value);
   }
 
-  /**
-   * Gets a key's value, or null if the key does not exist.
-   *
-   * @example
-   * const name = await store.get('42');
-   */
+  /** Gets a key's value, or null if the key does not exist. */
   get(key: PackKey): Promise<string | null> {
     return this.client.packGet(this.namespace, key);
   }
 
-  /**
-   * Tells whether a key exists.
-   *
-   * @example
-   * const isKnown = await store.has('42');
-   */
+  /** Tells whether a key exists. */
   async has(key: PackKey): Promise<boolean> {
     return (await this.client.packExists(this.namespace, [key])) > 0;
   }
 
-  /**
-   * Deletes a key, and tells whether it existed.
-   *
-   * @example
-   * const existed = await store.del('42');
-   */
+  /** Deletes a key, and tells whether it existed. */
   async del(key: PackKey): Promise<boolean> {
     return (await this.client.packDel(this.namespace, [key])) > 0;
   }
 
-  /**
-   * Sets several keys from `[key, value]` pairs.
-   *
-   * @example
-   * await store.mset([['42', 'Ada'], ['43', 'Grace']]);
-   */
+  /** Sets several keys from `[key, value]` pairs. */
   async mset(entries: Iterable<readonly [PackKey, PackValue]>): Promise<void> {
     const items: PackValue[] = [];
     for (const pair of entries) {
@@ -145,12 +87,7 @@ export class PackHash {
     if (items.length > 0) await this.client.packMset(this.namespace, items);
   }
 
-  /**
-   * Gets several keys, as a `Map` from each key to its value or null.
-   *
-   * @example
-   * const names = await store.mget(['42', '43']);
-   */
+  /** Gets several keys, as a `Map` from each key to its value or null. */
   async mget<Key extends PackKey>(keys: Iterable<Key>): Promise<Map<Key, string | null>> {
     if (typeof keys === 'string')
       throw new PackError('INVALID_ARGUMENT', `Expected a list of keys, not ${describe(keys)}`);

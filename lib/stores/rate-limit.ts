@@ -3,28 +3,13 @@ import { describe, PackError } from '../errors';
 import { type PackClient, withPack } from '../install';
 import { type PackOptions, splitOptions, STRING } from '../namespace/options';
 
-/**
- * The options of `PackRateLimitStore`: a namespace, and the options of `packDefine`.
- *
- * @example
- * const options: PackRateLimitStoreOptions = { namespace: 'api-limit', expectedKeys: 10_000 };
- */
+/** The options of `PackRateLimitStore`: a namespace, and the options of `packDefine`. */
 export interface PackRateLimitStoreOptions extends Omit<PackOptions, 'grow'> {
-  /**
-   * The packed namespace that holds the counts. Give each limiter its own. Default `rate-limit`.
-   *
-   * @example
-   * const store = new PackRateLimitStore(redis, { namespace: 'api-limit' });
-   */
+  /** The packed namespace that holds the counts. Give each limiter its own. Default `rate-limit`. */
   namespace?: string;
 }
 
-/**
- * One client's hits in its current window, and when that window ends.
- *
- * @example
- * const { totalHits, resetTime } = await store.increment('user-42');
- */
+/** One client's hits in its current window, and when that window ends. */
 export interface RateLimitInfo {
   totalHits: number;
   resetTime: Date;
@@ -43,25 +28,14 @@ const infoOf = (hits: unknown, ttl: unknown): RateLimitInfo => ({
  * app.use(rateLimit({ store, windowMs: 60_000, limit: 100 }));
  */
 export class PackRateLimitStore {
-  /**
-   * The packed namespace that holds the counts.
-   *
-   * @example
-   * const clients = await redis.packCount(store.namespace);
-   */
+  /** The packed namespace that holds the counts. */
   readonly namespace: string;
   /** express-rate-limit compares this to notice two limiters that count in one place. */
   readonly prefix: string;
   private readonly client: PackView;
   private windowMs: unknown;
 
-  /**
-   * Makes a store for express-rate-limit on an ioredis `Redis` or `Cluster`.
-   *
-   * @example
-   * const store = new PackRateLimitStore(redis, { namespace: 'api-limit' });
-   * app.use(rateLimit({ store, windowMs: 60_000, limit: 100 }));
-   */
+  /** Makes a store for express-rate-limit on an ioredis `Redis` or `Cluster`. */
   constructor(client: PackClient, options?: PackRateLimitStoreOptions) {
     const [own, packOptions] = splitOptions<{ namespace?: string }>(options, { namespace: STRING });
     this.client = withOptions(withPack(client), packOptions);
@@ -69,22 +43,12 @@ export class PackRateLimitStore {
     this.prefix = `${this.namespace}:`;
   }
 
-  /**
-   * Sets the length of a window. express-rate-limit calls this with its options.
-   *
-   * @example
-   * store.init({ windowMs: 60_000 });
-   */
+  /** Sets the length of a window. express-rate-limit calls this with its options. */
   init({ windowMs }: { windowMs: number }): void {
     this.windowMs = windowMs;
   }
 
-  /**
-   * Counts a hit, in one script. A client's first hit starts its window, and later hits do not extend it.
-   *
-   * @example
-   * const { totalHits } = await store.increment('user-42');
-   */
+  /** Counts a hit, in one script. A client's first hit starts its window, and later hits do not extend it. */
   async increment(key: string): Promise<RateLimitInfo> {
     const window = Math.ceil(Number(this.windowMs));
     if (!(window > 0)) {
@@ -101,12 +65,7 @@ export class PackRateLimitStore {
     return infoOf((counted as unknown[])[0], ttl);
   }
 
-  /**
-   * Gives a client's hits without counting one, or undefined if it has no window.
-   *
-   * @example
-   * const hits = (await store.get('user-42'))?.totalHits ?? 0;
-   */
+  /** Gives a client's hits without counting one, or undefined if it has no window. */
   async get(key: string): Promise<RateLimitInfo | undefined> {
     const [hits, ttl] = await this.client.together(this.namespace, ['get', key], ['pttl', key]);
     return hits === null ? undefined : infoOf(hits, ttl);
@@ -115,30 +74,17 @@ export class PackRateLimitStore {
   /**
    * Takes one hit back. The count never goes below 0, so a window that has just ended does not return as -1 with no
    * TTL.
-   *
-   * @example
-   * await store.decrement('user-42');
    */
   async decrement(key: string): Promise<void> {
     await this.client.packIncrex(this.namespace, key, 'BYINT', -1, 'LBOUND', 0);
   }
 
-  /**
-   * Forgets one client's hits.
-   *
-   * @example
-   * await store.resetKey('user-42');
-   */
+  /** Forgets one client's hits. */
   async resetKey(key: string): Promise<void> {
     await this.client.packDel(this.namespace, key);
   }
 
-  /**
-   * Forgets every client's hits.
-   *
-   * @example
-   * await store.resetAll();
-   */
+  /** Forgets every client's hits. */
   async resetAll(): Promise<void> {
     await this.client.packClear(this.namespace);
   }

@@ -5,35 +5,17 @@ import { type PackClient, withPack } from '../install';
 import { BOOLEAN, type PackOptions, splitOptions, STRING, wholeNumber } from '../namespace/options';
 
 interface OwnOptions {
-  /**
-   * The packed namespace that holds the sessions. Default `express-session`.
-   *
-   * @example
-   * const store = new PackSessionStore(redis, { namespace: 'admin-sessions' });
-   */
+  /** The packed namespace that holds the sessions. Default `express-session`. */
   namespace?: string;
-  /**
-   * How many seconds a session lasts if its cookie has no expiry. Default 86,400, which is one day.
-   *
-   * @example
-   * const store = new PackSessionStore(redis, { ttl: 3600 });
-   */
+  /** How many seconds a session lasts if its cookie has no expiry. Default 86,400, which is one day. */
   ttl?: number;
-  /**
-   * If true, a request that does not change its session does not extend it either. Default false.
-   *
-   * @example
-   * const store = new PackSessionStore(redis, { disableTouch: true });
-   */
+  /** If true, a request that does not change its session does not extend it either. Default false. */
   disableTouch?: boolean;
 }
 
 /**
  * The options of `PackSessionStore`, which include those of `packDefine`. A new namespace has `compress` on, unless you
  * set it to false.
- *
- * @example
- * const options: PackSessionStoreOptions = { namespace: 'sessions', ttl: 3600 };
  */
 export interface PackSessionStoreOptions extends OwnOptions, Omit<PackOptions, 'grow'> {}
 
@@ -48,23 +30,13 @@ type Callback<Result = void> = (error: unknown, result?: Result) => void;
  * app.use(session({ store: new PackSessionStore(redis), secret, resave: false, saveUninitialized: false }));
  */
 export class PackSessionStore extends Store {
-  /**
-   * The packed namespace that holds the sessions.
-   *
-   * @example
-   * const { bytes } = await redis.packStats(store.namespace);
-   */
+  /** The packed namespace that holds the sessions. */
   readonly namespace: string;
   private readonly client: PackView;
   private readonly ttl: number;
   private readonly disableTouch: boolean;
 
-  /**
-   * Makes a store for express-session on an ioredis `Redis` or `Cluster`.
-   *
-   * @example
-   * app.use(session({ store: new PackSessionStore(redis), secret, resave: false, saveUninitialized: false }));
-   */
+  /** Makes a store for express-session on an ioredis `Redis` or `Cluster`. */
   constructor(client: PackClient, options?: PackSessionStoreOptions) {
     super();
     const [own, packOptions] = splitOptions<OwnOptions>(options, RULES);
@@ -74,12 +46,7 @@ export class PackSessionStore extends Store {
     this.disableTouch = own.disableTouch ?? false;
   }
 
-  /**
-   * Gives the session, or null if there is none.
-   *
-   * @example
-   * store.get(req.sessionID, (error, found) => console.log(error ?? found));
-   */
+  /** Gives the session, or null if there is none. */
   get(id: string, callback: Callback<SessionData | null>): void {
     this.answer(callback, async () => {
       const json = await this.client.packGet(this.namespace, id);
@@ -87,12 +54,7 @@ export class PackSessionStore extends Store {
     });
   }
 
-  /**
-   * Stores the session until its cookie expires.
-   *
-   * @example
-   * store.set(req.sessionID, req.session, next);
-   */
+  /** Stores the session until its cookie expires. */
   set(id: string, session: SessionData, callback?: Callback): void {
     this.answer(callback, async () => {
       const lifetime = this.lifetimeOf(session);
@@ -101,36 +63,21 @@ export class PackSessionStore extends Store {
     });
   }
 
-  /**
-   * Moves the session's deadline to its cookie's. A session that is gone stays gone.
-   *
-   * @example
-   * store.touch(req.sessionID, req.session, next);
-   */
+  /** Moves the session's deadline to its cookie's. A session that is gone stays gone. */
   override touch(id: string, session: SessionData, callback?: Callback): void {
     this.answer(callback, async () => {
       if (!this.disableTouch) await this.client.packPexpire(this.namespace, id, this.lifetimeOf(session));
     });
   }
 
-  /**
-   * Deletes the session.
-   *
-   * @example
-   * store.destroy(req.sessionID, next);
-   */
+  /** Deletes the session. */
   destroy(id: string, callback?: Callback): void {
     this.answer(callback, async () => {
       await this.client.packDel(this.namespace, id);
     });
   }
 
-  /**
-   * Gives every session, each with its `id`.
-   *
-   * @example
-   * store.all((error, sessions) => console.log(error ?? sessions?.map(({ id }) => id)));
-   */
+  /** Gives every session, each with its `id`. */
   override all(callback: Callback<(SessionData & { id: string })[]>): void {
     this.answer(callback, async () => {
       // A scan can return a key twice.
@@ -140,22 +87,12 @@ export class PackSessionStore extends Store {
     });
   }
 
-  /**
-   * Gives the number of sessions.
-   *
-   * @example
-   * store.length((error, count) => console.log(error ?? count));
-   */
+  /** Gives the number of sessions. */
   override length(callback: Callback<number>): void {
     this.answer(callback, async () => this.client.packCount(this.namespace));
   }
 
-  /**
-   * Deletes every session.
-   *
-   * @example
-   * store.clear(next);
-   */
+  /** Deletes every session. */
   override clear(callback?: Callback): void {
     this.answer(callback, async () => {
       await this.client.packClear(this.namespace);

@@ -11,18 +11,10 @@ import type { RepairResult } from './maintain/repair';
 import type { PackStats } from './maintain/stats';
 import type { TrainFromOptions } from './maintain/train';
 
-/**
- * The methods that inspect, move and repair data. They work on a client, and not in a pipeline.
- *
- * @example
- * const sizeOf = async (client: PackTools) => (await client.packStats('users')).bytes;
- */
+/** The methods that inspect, move and repair data. They work on a client, and not in a pipeline. */
 export interface PackTools<Context extends ClientContext = { type: 'default' }> {
   /**
    * Groups the server's string keys by their shape, and estimates what packing each group would save. It only reads.
-   *
-   * @example
-   * for (const { prefix, bytes, packedBytes } of await redis.packAnalyze()) console.log(prefix, bytes, packedBytes);
    */
   packAnalyze: OnClient<Context, (options?: AnalyzeOptions) => Promise<KeyGroup[]>>;
 
@@ -51,20 +43,10 @@ export interface PackTools<Context extends ClientContext = { type: 'default' }> 
    */
   packExport: PackClientCall<[options: ExportOptions], CopyResult, Context>;
 
-  /**
-   * Copies a namespace's entries into the namespace `to`, with their TTLs. The options also define that namespace.
-   *
-   * @example
-   * const { written } = await redis.packCopy('users', 'users-v2', { compactKeys: true });
-   */
+  /** Copies a namespace's entries into the namespace `to`, with their TTLs. The options also define that namespace. */
   packCopy: PackClientCall<[to: string] | [to: string, options: CopyOptions], CopyResult, Context>;
 
-  /**
-   * Learns a model from a sample of a namespace's values, and rewrites the stored values with it. Writes can go on.
-   *
-   * @example
-   * const result = await redis.packCompress('users');
-   */
+  /** Learns a model from a sample of a namespace's values, and rewrites the stored values with it. Writes can go on. */
   packCompress: PackClientCall<[options?: CompressOptions | Callback<CompressResult>], CompressResult, Context>;
 
   /**
@@ -79,25 +61,12 @@ export interface PackTools<Context extends ClientContext = { type: 'default' }> 
   /**
    * Packs the keys of a namespace's route while the application runs, or with `back` makes them ordinary keys again.
    * Every process that writes those keys must have the route.
-   *
-   * @example
-   * const { moved } = await redis.packMove('sessions');
    */
   packMove: PackClientCall<[options?: MoveOptions | Callback<MoveResult>], MoveResult, Context>;
 
-  /**
-   * Reports a namespace's layout, entries and memory, with warnings about what wastes memory. It only reads.
-   *
-   * @example
-   * const { entries, bytes, warnings } = await redis.packStats('users');
-   */
+  /** Reports a namespace's layout, entries and memory, with warnings about what wastes memory. It only reads. */
   packStats: PackClientCall<[], PackStats, Context>;
 
-  /**
-   * Turns buckets that have become hash tables back into listpacks, and deletes leaves that no bucket refers to.
-   *
-   * @example
-   * const { repaired } = await redis.packRepair('users');
-   */
+  /** Turns buckets that have become hash tables back into listpacks, and deletes leaves that no bucket refers to. */
   packRepair: PackClientCall<[], RepairResult, Context>;
 }

@@ -42,6 +42,33 @@ export async function use(redis: Redis, cluster: Cluster, seconds: string) {
   return new Keyv(new KeyvPackhash(redis));
 }
 
+interface Names {
+  ada: string;
+  grace?: Buffer;
+}
+
+export async function useListsAndCallbacks(redis: Redis, names: Names, ids: readonly string[]) {
+  resolvesTo<'OK'>()(redis.packMset('n', names));
+  resolvesTo<'OK'>()(redis.packMset('n', {} as Record<string, number>));
+  resolvesTo<'OK'>()(redis.packMset('n', ids));
+  resolvesTo<'OK'>()(redis.packMset('n', 'a', 1, ...ids));
+  resolvesTo<number>()(redis.packExists('n', ...ids));
+  resolvesTo<(Buffer | null)[]>()(redis.packMgetBuffer('n', 'a', 2));
+  resolvesTo<string | null>()(redis.packGetex('n', 'a', 'PERSIST'));
+  resolvesTo<number>()(redis.packPexpireat('n', 'a', 5, 'XX', 'GT'));
+
+  await redis.packMset('n', names, (_error, reply) => reply?.toLowerCase());
+  await redis.packMsetnx('n', 'a', 1, (_error, set) => set?.toFixed());
+  await redis.packMget('n', ids, (_error, values) => values?.[0]?.toUpperCase());
+  await redis.packGetexBuffer('n', 'a', 'EX', 5, (_error, value) => value?.readUInt8());
+  await redis.packExpire('n', 'a', 5, (_error, set) => set?.toFixed());
+  await redis.packExpire('n', 'a', 5, 'NX', (_error, set) => set?.toFixed());
+  await redis.packScan('n', 0, 'COUNT', 5, (_error, page) => page?.[1].join());
+
+  // @ts-expect-error: a value is not an object
+  await redis.packMset('n', { a: {} });
+}
+
 export async function useLocksAndLimits(
   redis: Redis | Cluster,
   amount: string,

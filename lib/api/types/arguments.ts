@@ -1,18 +1,8 @@
 import type { Callback, ClientContext } from 'ioredis';
 
-/**
- * A key. Equal bytes are one key: `42`, `'42'` and `Buffer.from('42')`.
- *
- * @example
- * const nameOf = (id: PackKey) => redis.packGet('users', id);
- */
+/** A key. Equal bytes are one key: `42`, `'42'` and `Buffer.from('42')`. */
 export type PackKey = string | number | Buffer;
-/**
- * A value. To store an object, pass `JSON.stringify(object)`.
- *
- * @example
- * const value: PackValue = JSON.stringify({ name: 'Ada' });
- */
+/** A value. To store an object, pass `JSON.stringify(object)`. */
 export type PackValue = string | number | Buffer;
 
 /** An option's name, as in `NX`, `nx` or `Nx`. */
@@ -24,8 +14,8 @@ export type Time = [unit: Word<TimeUnit>, time: number | string];
 
 /** These arguments, and perhaps a callback. `undefined` is spelled out for users of `exactOptionalPropertyTypes`. */
 export type MayCall<Args extends unknown[], Reply> = [...Args, callback?: Callback<Reply> | undefined];
-/** These arguments and a callback. A list of any length cannot end in an optional element, so it needs this form. */
-export type ThenCall<Args extends unknown[], Reply> = [...Args, callback: Callback<Reply> | undefined];
+/** Any number of these items, and perhaps a callback. A type cannot say that an optional callback ends such a list. */
+export type ListOf<Item, Reply> = (Item | Callback<Reply>)[];
 
 /** On a pipeline, such a method cannot be called. */
 export type OnClient<Context extends ClientContext, Method> = Context extends { type: 'pipeline' } ? never : Method;

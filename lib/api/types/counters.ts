@@ -1,5 +1,5 @@
 import type { Callback, ClientContext, Result } from 'ioredis';
-import type { PackKey, ThenCall, TimeUnit, Word } from './arguments';
+import type { ListOf, PackKey, TimeUnit, Word } from './arguments';
 
 type Byfloat = Word<'BYFLOAT'>;
 type IntegerWord = Word<'BYINT' | 'SATURATE' | 'LBOUND' | 'UBOUND' | TimeUnit | 'PERSIST' | 'ENX'>;
@@ -21,28 +21,13 @@ type IncrexReply<Options extends unknown[]> = Options extends [infer First, ...i
     : Integers | Floats;
 
 export interface CounterCommands<Context extends ClientContext> {
-  /**
-   * Adds 1 to a counter and returns the new value, like `INCR`. A missing key counts as 0.
-   *
-   * @example
-   * const views = await redis.packIncr('views', 'home');
-   */
+  /** Adds 1 to a counter and returns the new value, like `INCR`. A missing key counts as 0. */
   packIncr(namespace: string, key: PackKey, callback?: Callback<number>): Result<number, Context>;
 
-  /**
-   * Subtracts 1 from a counter and returns the new value, like `DECR`. A missing key counts as 0.
-   *
-   * @example
-   * const left = await redis.packDecr('stock', 'sku-17');
-   */
+  /** Subtracts 1 from a counter and returns the new value, like `DECR`. A missing key counts as 0. */
   packDecr(namespace: string, key: PackKey, callback?: Callback<number>): Result<number, Context>;
 
-  /**
-   * Adds a whole number to a counter and returns the new value, like `INCRBY`.
-   *
-   * @example
-   * const score = await redis.packIncrby('scores', 42, 10);
-   */
+  /** Adds a whole number to a counter and returns the new value, like `INCRBY`. */
   packIncrby(
     namespace: string,
     key: PackKey,
@@ -50,12 +35,7 @@ export interface CounterCommands<Context extends ClientContext> {
     callback?: Callback<number>,
   ): Result<number, Context>;
 
-  /**
-   * Subtracts a whole number from a counter and returns the new value, like `DECRBY`.
-   *
-   * @example
-   * const left = await redis.packDecrby('stock', 'sku-17', 3);
-   */
+  /** Subtracts a whole number from a counter and returns the new value, like `DECRBY`. */
   packDecrby(
     namespace: string,
     key: PackKey,
@@ -63,12 +43,7 @@ export interface CounterCommands<Context extends ClientContext> {
     callback?: Callback<number>,
   ): Result<number, Context>;
 
-  /**
-   * Adds a floating-point number to a counter and returns the new value as a string, like `INCRBYFLOAT`.
-   *
-   * @example
-   * const total = Number(await redis.packIncrbyfloat('distances', 42, 1.5));
-   */
+  /** Adds a floating-point number to a counter and returns the new value as a string, like `INCRBYFLOAT`. */
   packIncrbyfloat(
     namespace: string,
     key: PackKey,
@@ -94,15 +69,11 @@ export interface CounterCommands<Context extends ClientContext> {
     key: PackKey,
     ...options: Options
   ): Result<IncrexReply<Options>, Context>;
+  packIncrex(namespace: string, key: PackKey, ...options: ListOf<IntegerOption, Integers>): Result<Integers, Context>;
   packIncrex(
     namespace: string,
     key: PackKey,
-    ...options: ThenCall<IntegerOption[], Integers>
-  ): Result<Integers, Context>;
-  packIncrex(
-    namespace: string,
-    key: PackKey,
-    ...options: ThenCall<IncrexOption[], Integers | Floats>
+    ...options: ListOf<IncrexOption, Integers | Floats>
   ): Result<Integers | Floats, Context>;
   packIncrex(namespace: string, key: PackKey, ...options: IncrexOption[]): Result<Integers | Floats, Context>;
 }

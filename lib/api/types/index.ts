@@ -1,12 +1,7 @@
 /*
- * The public methods, as the editor shows them. Three habits of TypeScript decide the order of a method's overloads:
- *
- * - Hover shows the first overload that fits the call. If that has no comment, it shows the comment of the method's
- *   first overload. So the overloads with named parameters come first, and the very first has the comment.
- * - A union of tuples can be spread only into a rest parameter. So a call such as `packSet(namespace, ...args)` needs
- *   an overload that takes everything after the namespace as `...args`.
- * - If two or three overloads fail, the error lists them all. If more fail, it reports only the last. So an overloaded
- *   method has at least four, and the last has plain parameters, which puts the error on the wrong argument.
+ * The public methods, as the editor shows them. A method has one signature where that is enough, because TypeScript
+ * then puts a short error on the wrong argument. If two or three overloads fail, it lists them all. If four fail, it
+ * reports only the last, which is why `packSet` and `packIncrex` end in an overload that takes any options.
  */
 import type { ClientContext } from 'ioredis';
 import type { BulkCommands } from './bulk';
@@ -21,12 +16,7 @@ export type { OnClient, PackClientCall, PackKey, PackValue } from './arguments';
 export type { PackScanStreamOptions } from './namespaces';
 export type { UpdateOptions } from './update';
 
-/**
- * The methods that the import adds. Each takes a namespace, then the arguments of the plain command.
- *
- * @example
- * const nameOf = (client: PackCommands, id: number) => client.packGet('users', id);
- */
+/** The methods that the import adds. Each takes a namespace, then the arguments of the plain command. */
 export interface PackCommands<Context extends ClientContext = { type: 'default' }>
   extends
     ReadCommands<Context>,

@@ -2,28 +2,13 @@ import type { Readable } from 'node:stream';
 import type { Callback, ClientContext } from 'ioredis';
 import type { PackLayout } from '../../namespace/layout';
 import type { PackOptions } from '../../namespace/options';
-import type { EitherOrder, MayCall, OnClient, PackClientCall, ThenCall, Word } from './arguments';
+import type { EitherOrder, MayCall, OnClient, PackClientCall, Word } from './arguments';
 
-/**
- * The options of `packScanStream`.
- *
- * @example
- * const options: PackScanStreamOptions = { match: '/blog/*', count: 1000 };
- */
+/** The options of `packScanStream`. */
 export interface PackScanStreamOptions {
-  /**
-   * Gives only the keys that match this glob pattern. By default it gives all.
-   *
-   * @example
-   * const stream = redis.packScanStream('pages', { match: '/blog/*' });
-   */
+  /** Gives only the keys that match this glob pattern. By default it gives all. */
   match?: string;
-  /**
-   * About how many keys to look at in each round trip, like `SCAN`'s `COUNT`.
-   *
-   * @example
-   * const stream = redis.packScanStream('pages', { count: 1000 });
-   */
+  /** About how many keys to look at in each round trip, like `SCAN`'s `COUNT`. */
   count?: number;
 }
 
@@ -32,19 +17,7 @@ type Match = [match: Word<'MATCH'>, pattern: string | Buffer];
 type Count = [count: Word<'COUNT'>, keys: number | string];
 type ScanOptions = [] | Match | Count | EitherOrder<Match, Count>;
 
-interface Scan<Page> {
-  /**
-   * Gets one page of a namespace's keys and the next cursor, like `SCAN`. Start at cursor 0, and stop when 0 comes
-   * back. Takes `MATCH` and a pattern, and `COUNT` and a number. A key may be returned more than once.
-   *
-   * @example
-   * const [cursor, keys] = await redis.packScan('pages', 0, 'MATCH', '/blog/*', 'COUNT', 100);
-   */
-  (namespace: string, cursor: Cursor, ...options: ScanOptions): Promise<Page>;
-  (namespace: string, cursor: Cursor, ...options: ThenCall<ScanOptions, Page>): Promise<Page>;
-  (namespace: string, ...args: MayCall<[cursor: Cursor, ...ScanOptions], Page>): Promise<Page>;
-  (namespace: string, cursor: Cursor, ...options: MayCall<ScanOptions, Page>): Promise<Page>;
-}
+type Scan<Page> = (namespace: string, cursor: Cursor, ...options: MayCall<ScanOptions, Page>) => Promise<Page>;
 
 export interface NamespaceCalls<Context extends ClientContext> {
   /**
@@ -57,19 +30,15 @@ export interface NamespaceCalls<Context extends ClientContext> {
   packDefine: PackClientCall<[options?: PackOptions | Callback<PackLayout> | undefined], PackLayout, Context>;
 
   /**
-   * Gets one page of a namespace's keys and the next cursor, like `SCAN`.
+   * Gets one page of a namespace's keys and the next cursor, like `SCAN`. Start at cursor 0, and stop when 0 comes
+   * back. Takes `MATCH` and a pattern, and `COUNT` and a number. A key may be returned more than once.
    *
    * @example
-   * const [cursor, keys] = await redis.packScan('pages', 0);
+   * const [cursor, keys] = await redis.packScan('pages', 0, 'MATCH', '/blog/*', 'COUNT', 100);
    */
   packScan: OnClient<Context, Scan<[cursor: string, keys: string[]]>>;
 
-  /**
-   * Gets one page of a namespace's keys and the next cursor, as Buffers.
-   *
-   * @example
-   * const [cursor, keys] = await redis.packScanBuffer('digests', 0);
-   */
+  /** Gets one page of a namespace's keys and the next cursor, as Buffers. */
   packScanBuffer: OnClient<Context, Scan<[cursor: Buffer, keys: Buffer[]]>>;
 
   /**
@@ -80,12 +49,7 @@ export interface NamespaceCalls<Context extends ClientContext> {
    */
   packScanStream: OnClient<Context, (namespace: string, options?: PackScanStreamOptions) => Readable>;
 
-  /**
-   * Streams a namespace's keys in arrays of Buffers. A key may be given more than once.
-   *
-   * @example
-   * for await (const keys of redis.packScanBufferStream('digests')) console.log(keys);
-   */
+  /** Streams a namespace's keys in arrays of Buffers. A key may be given more than once. */
   packScanBufferStream: OnClient<Context, (namespace: string, options?: PackScanStreamOptions) => Readable>;
 
   /**
@@ -96,43 +60,18 @@ export interface NamespaceCalls<Context extends ClientContext> {
    */
   packEntries: OnClient<Context, (namespace: string) => AsyncGenerator<[key: string, value: string], void>>;
 
-  /**
-   * Iterates over a namespace's keys and values as Buffers. An entry that exists throughout is given at least once.
-   *
-   * @example
-   * for await (const [key, bytes] of redis.packEntriesBuffer('icons')) console.log(key, bytes.length);
-   */
+  /** Iterates over a namespace's keys and values as Buffers. An entry that exists throughout is given at least once. */
   packEntriesBuffer: OnClient<Context, (namespace: string) => AsyncGenerator<[key: Buffer, value: Buffer], void>>;
 
-  /**
-   * Counts a namespace's entries, leaving out those that have expired. It visits every bucket.
-   *
-   * @example
-   * const signedIn = await redis.packCount('sessions');
-   */
+  /** Counts a namespace's entries, leaving out those that have expired. It visits every bucket. */
   packCount: PackClientCall<[], number, Context>;
 
-  /**
-   * Frees the memory of a namespace's expired entries, and resolves to their number.
-   *
-   * @example
-   * const freed = await redis.packSweep('sessions');
-   */
+  /** Frees the memory of a namespace's expired entries, and resolves to their number. */
   packSweep: PackClientCall<[], number, Context>;
 
-  /**
-   * Deletes all of a namespace's entries, and keeps its layout.
-   *
-   * @example
-   * await redis.packClear('pages');
-   */
+  /** Deletes all of a namespace's entries, and keeps its layout. */
   packClear: PackClientCall<[], 'OK', Context>;
 
-  /**
-   * Deletes all of a namespace's entries and its layout, so that it can be defined again with other options.
-   *
-   * @example
-   * await redis.packDrop('pages');
-   */
+  /** Deletes all of a namespace's entries and its layout, so that it can be defined again with other options. */
   packDrop: PackClientCall<[], 'OK', Context>;
 }

@@ -1,26 +1,13 @@
 import type { Callback, ClientContext } from 'ioredis';
 import type { OnClient, PackKey, PackValue } from './arguments';
 
-/**
- * The options of `packUpdate`.
- *
- * @example
- * const options: UpdateOptions = { ttl: 60_000, retries: 10 };
- */
+/** The options of `packUpdate`. */
 export interface UpdateOptions {
-  /**
-   * The TTL to write with the new value, in milliseconds. Null removes the TTL. By default the key keeps its TTL.
-   *
-   * @example
-   * await redis.packUpdate('carts', 42, (old) => old ?? '[]', { ttl: 3_600_000 });
-   */
+  /** The TTL to write with the new value, in milliseconds. Null removes the TTL. By default the key keeps its TTL. */
   ttl?: number | null;
   /**
    * How many times to try again when another writer changes the key first. After that, the call fails with
    * `TOO_MANY_CONFLICTS`. Default 100.
-   *
-   * @example
-   * await redis.packUpdate('names', 42, (old) => old?.trim(), { retries: 5 });
    */
   retries?: number;
 }
@@ -47,11 +34,6 @@ export interface UpdateCalls<Context extends ClientContext> {
    */
   packUpdate: OnClient<Context, Update<string>>;
 
-  /**
-   * Changes a key's value as `packUpdate` does, but passes and returns the value as a Buffer.
-   *
-   * @example
-   * await redis.packUpdateBuffer('readings', 42, (old) => Buffer.concat([old ?? Buffer.alloc(0), Buffer.of(7)]));
-   */
+  /** Changes a key's value as `packUpdate` does, but passes and returns the value as a Buffer. */
   packUpdateBuffer: OnClient<Context, Update<Buffer>>;
 }

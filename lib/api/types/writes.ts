@@ -15,9 +15,7 @@ type SetAndGet<Text> = MayCall<
   | [...Lifetime, ...Get, ...Condition],
   Text | null
 >;
-type SetOptions = SetAlways | SetIf | SetAndGet<string>;
-/** The last overload that a call with too few arguments can reach takes this, so that its error is short. */
-type KeyAndValue = [key: PackKey, value: PackValue, callback: undefined] | [key: PackKey, value: PackValue];
+type SetOptions<Text> = SetAlways | SetIf | SetAndGet<Text>;
 
 export interface WriteCommands<Context extends ClientContext> {
   /**
@@ -49,62 +47,30 @@ export interface WriteCommands<Context extends ClientContext> {
     value: PackValue,
     ...options: SetAndGet<string>
   ): Result<string | null, Context>;
-  packSet(namespace: string, ...args: [key: PackKey, value: PackValue, ...SetAlways]): Result<'OK', Context>;
-  packSet(namespace: string, ...args: [key: PackKey, value: PackValue, ...SetIf]): Result<'OK' | null, Context>;
   packSet(
     namespace: string,
-    ...args: [key: PackKey, value: PackValue, ...SetAndGet<string>]
+    key: PackKey,
+    value: PackValue,
+    ...options: SetOptions<string>
   ): Result<string | null, Context>;
-  packSet(namespace: string, ...args: KeyAndValue): Result<'OK', Context>;
-  packSet(namespace: string, key: PackKey, value: PackValue, ...options: SetOptions): Result<string | null, Context>;
 
-  /**
-   * Sets a key's value, as `packSet` does. With `GET`, it returns the old value as a Buffer.
-   *
-   * @example
-   * const oldBytes = await redis.packSetBuffer('icons', 'home', Buffer.of(1, 2), 'GET');
-   */
+  /** Sets a key's value, as `packSet` does. With `GET`, it returns the old value as a Buffer. */
   packSetBuffer(namespace: string, key: PackKey, value: PackValue, ...options: SetAlways): Result<'OK', Context>;
-  /**
-   * Sets a key's value if a condition holds, as `packSet` does. Returns null if the condition fails.
-   *
-   * @example
-   * const added = await redis.packSetBuffer('icons', 'home', Buffer.of(1, 2), 'NX');
-   */
   packSetBuffer(namespace: string, key: PackKey, value: PackValue, ...options: SetIf): Result<'OK' | null, Context>;
-  /**
-   * Sets a key's value and returns the old one as a Buffer, or null if the key did not exist.
-   *
-   * @example
-   * const oldBytes = await redis.packSetBuffer('icons', 'home', Buffer.of(1, 2), 'GET');
-   */
   packSetBuffer(
     namespace: string,
     key: PackKey,
     value: PackValue,
     ...options: SetAndGet<Buffer>
   ): Result<Buffer | null, Context>;
-  packSetBuffer(namespace: string, ...args: [key: PackKey, value: PackValue, ...SetAlways]): Result<'OK', Context>;
-  packSetBuffer(namespace: string, ...args: [key: PackKey, value: PackValue, ...SetIf]): Result<'OK' | null, Context>;
-  packSetBuffer(
-    namespace: string,
-    ...args: [key: PackKey, value: PackValue, ...SetAndGet<Buffer>]
-  ): Result<Buffer | null, Context>;
-  packSetBuffer(namespace: string, ...args: KeyAndValue): Result<'OK', Context>;
-  // eslint-disable-next-line @typescript-eslint/unified-signatures -- Repeated, as errors come from the last overload.
   packSetBuffer(
     namespace: string,
     key: PackKey,
     value: PackValue,
-    ...options: SetAndGet<Buffer>
-  ): Result<Buffer | null, Context>;
+    ...options: SetOptions<Buffer>
+  ): Result<Buffer | 'OK' | null, Context>;
 
-  /**
-   * Sets a key's value with a TTL in seconds, like `SETEX`.
-   *
-   * @example
-   * await redis.packSetex('sessions', 'f3a9', 1800, '42');
-   */
+  /** Sets a key's value with a TTL in seconds, like `SETEX`. */
   packSetex(
     namespace: string,
     key: PackKey,
@@ -113,12 +79,7 @@ export interface WriteCommands<Context extends ClientContext> {
     callback?: Callback<'OK'>,
   ): Result<'OK', Context>;
 
-  /**
-   * Sets a key's value with a TTL in milliseconds, like `PSETEX`.
-   *
-   * @example
-   * await redis.packPsetex('quotes', 'EUR', 500, 1.08);
-   */
+  /** Sets a key's value with a TTL in milliseconds, like `PSETEX`. */
   packPsetex(
     namespace: string,
     key: PackKey,
@@ -127,20 +88,10 @@ export interface WriteCommands<Context extends ClientContext> {
     callback?: Callback<'OK'>,
   ): Result<'OK', Context>;
 
-  /**
-   * Sets a key's value only if the key does not exist, like `SETNX`. Returns 1 if it was set, and 0 if not.
-   *
-   * @example
-   * const claimed = await redis.packSetnx('usernames', 'ada', 42);
-   */
+  /** Sets a key's value only if the key does not exist, like `SETNX`. Returns 1 if it was set, and 0 if not. */
   packSetnx(namespace: string, key: PackKey, value: PackValue, callback?: Callback<number>): Result<number, Context>;
 
-  /**
-   * Sets a key's value, removes its TTL and returns the old value or null, like `GETSET`.
-   *
-   * @example
-   * const views = await redis.packGetset('views', 'home', 0);
-   */
+  /** Sets a key's value, removes its TTL and returns the old value or null, like `GETSET`. */
   packGetset(
     namespace: string,
     key: PackKey,
@@ -148,12 +99,7 @@ export interface WriteCommands<Context extends ClientContext> {
     callback?: Callback<string | null>,
   ): Result<string | null, Context>;
 
-  /**
-   * Sets a key's value, removes its TTL and returns the old value as a Buffer, or null.
-   *
-   * @example
-   * const oldBytes = await redis.packGetsetBuffer('icons', 'home', Buffer.of(1, 2));
-   */
+  /** Sets a key's value, removes its TTL and returns the old value as a Buffer, or null. */
   packGetsetBuffer(
     namespace: string,
     key: PackKey,
@@ -169,13 +115,6 @@ export interface WriteCommands<Context extends ClientContext> {
    * const released = await redis.packDelex('locks', 'report', 'IFEQ', 'worker-1');
    */
   packDelex(namespace: string, key: PackKey, callback?: Callback<number>): Result<number, Context>;
-  /**
-   * Deletes a key if it holds this value (`IFEQ`) or another one (`IFNE`), like `DELEX`. Returns 1 if the key was
-   * deleted, and 0 if not.
-   *
-   * @example
-   * const released = await redis.packDelex('locks', 'report', 'IFEQ', 'worker-1');
-   */
   packDelex(
     namespace: string,
     key: PackKey,

@@ -19,42 +19,17 @@ import { Keyspace } from '../keyspace';
 import type { Progress } from '../pager';
 import { type Profile, profileOf } from './profile';
 
-/**
- * The options of `packAnalyze`.
- *
- * @example
- * const options: AnalyzeOptions = { match: 'user:*', samples: 5000 };
- */
+/** The options of `packAnalyze`. */
 export interface AnalyzeOptions {
-  /**
-   * Looks only at the keys that match this SCAN pattern. Default `*`.
-   *
-   * @example
-   * const groups = await redis.packAnalyze({ match: 'user:*' });
-   */
+  /** Looks only at the keys that match this SCAN pattern. Default `*`. */
   match?: string;
-  /**
-   * How many keys of each group to read. Default 1,000.
-   *
-   * @example
-   * const groups = await redis.packAnalyze({ samples: 5000 });
-   */
+  /** How many keys of each group to read. Default 1,000. */
   samples?: number;
-  /**
-   * Called with the number of keys that have been looked at so far.
-   *
-   * @example
-   * const groups = await redis.packAnalyze({ onProgress: (done) => console.log(done) });
-   */
+  /** Called with the number of keys that have been looked at so far. */
   onProgress?: Progress;
 }
 
-/**
- * String keys of one shape, and what packing would make of them. Sizes are estimates of `used_memory`.
- *
- * @example
- * for (const { shape, bytes, routedBytes } of await redis.packAnalyze()) console.log(shape, bytes, routedBytes);
- */
+/** String keys of one shape, and what packing would make of them. Sizes are estimates of `used_memory`. */
 export interface KeyGroup {
   /** The keys' fixed text, with `<id>` for each part that varies: `user:<id>:email`. */
   shape: string;

@@ -20,28 +20,13 @@ import type { Keyspace } from '../keyspace';
 import { Pager, type Progress } from '../pager';
 import { Reservoir } from '../reservoir';
 
-/**
- * The options of `packCompress`.
- *
- * @example
- * const options: CompressOptions = { onProgress: (done) => console.log(done) };
- */
+/** The options of `packCompress`. */
 export interface CompressOptions {
-  /**
-   * Called with the number of entries that have been looked at so far.
-   *
-   * @example
-   * await redis.packCompress('users', { onProgress: (done) => console.log(done) });
-   */
+  /** Called with the number of entries that have been looked at so far. */
   onProgress?: Progress;
 }
 
-/**
- * What `packCompress` did.
- *
- * @example
- * const { rewritten, bytesBefore, bytesAfter } = await redis.packCompress('users');
- */
+/** What `packCompress` did. */
 export interface CompressResult {
   /** Whether the namespace got a new model. It gets none if that would save too little. */
   learned: boolean;
@@ -55,13 +40,7 @@ export interface CompressResult {
   bytesAfter: number;
 }
 
-/**
- * How well a namespace's values are compressed, measured on a sample of them.
- *
- * @example
- * const { compression } = await redis.packStats('sessions');
- * console.log(compression?.ratio);
- */
+/** How well a namespace's values are compressed, measured on a sample of them. */
 export interface Compression {
   /** How many times smaller the values are stored than they were given. */
   ratio: number;

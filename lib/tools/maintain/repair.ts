@@ -7,12 +7,7 @@ import { holdsData } from '../../namespace/findings';
 import { CLUSTER_CONCURRENCY, fanOut } from '../../send/fan-out';
 import { Keyspace } from '../keyspace';
 
-/**
- * What `packRepair` did, and what it had to leave.
- *
- * @example
- * const { repaired, orphans } = await redis.packRepair('users');
- */
+/** What `packRepair` did, and what it had to leave. */
 export interface RepairResult {
   /** Buckets and leaves that are listpacks again. */
   repaired: number;

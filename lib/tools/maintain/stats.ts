@@ -8,12 +8,7 @@ import { openAfresh } from '../access';
 import { type Compression, compressionOf } from './compress';
 import { type PackWarning, warningsFor } from './warnings';
 
-/**
- * A namespace's layout, entries and memory, as `packStats` measures them.
- *
- * @example
- * const { entries, bytes } = await redis.packStats('users');
- */
+/** A namespace's layout, entries and memory, as `packStats` measures them. */
 export interface PackStats extends PackLayout {
   /** Live entries. */
   entries: number;

@@ -10,56 +10,21 @@ import { Keyspace } from '../keyspace';
 import type { Progress } from '../pager';
 import { Reservoir } from '../reservoir';
 
-/**
- * The options of `trainDictionary`.
- *
- * @example
- * const options: TrainOptions = { size: 4096 };
- */
+/** The options of `trainDictionary`. */
 export interface TrainOptions {
-  /**
-   * The most bytes in the dictionary, up to 32,768. Default 8,192.
-   *
-   * @example
-   * const dictionary = await redis.packTrain({ size: 4096 });
-   */
+  /** The most bytes in the dictionary, up to 32,768. Default 8,192. */
   size?: number;
 }
 
-/**
- * The options of `packTrain`. Give `match` or `namespace`, but not both.
- *
- * @example
- * const options: TrainFromOptions = { match: 'user:*', samples: 1000 };
- */
+/** The options of `packTrain`. Give `match` or `namespace`, but not both. */
 export interface TrainFromOptions extends TrainOptions {
-  /**
-   * Samples the plain string keys that match this pattern. Default `*`.
-   *
-   * @example
-   * const dictionary = await redis.packTrain({ match: 'user:*' });
-   */
+  /** Samples the plain string keys that match this pattern. Default `*`. */
   match?: string;
-  /**
-   * Samples this namespace instead of plain keys.
-   *
-   * @example
-   * const dictionary = await redis.packTrain({ namespace: 'users' });
-   */
+  /** Samples this namespace instead of plain keys. */
   namespace?: string;
-  /**
-   * How many values to sample. Default 2,000.
-   *
-   * @example
-   * const dictionary = await redis.packTrain({ samples: 10_000 });
-   */
+  /** How many values to sample. Default 2,000. */
   samples?: number;
-  /**
-   * Called with the number of keys that have been looked at so far.
-   *
-   * @example
-   * const dictionary = await redis.packTrain({ onProgress: (done) => console.log(done) });
-   */
+  /** Called with the number of keys that have been looked at so far. */
   onProgress?: Progress;
 }
 

@@ -3,12 +3,7 @@ import { someOf } from '../../errors';
 import { MOST_MODELS } from '../../compress/learner';
 import type { PackStats } from './stats';
 
-/**
- * A problem that `packStats` has found, and what to do about it.
- *
- * @example
- * for (const { message, remedy } of (await redis.packStats('users')).warnings) console.warn(message, remedy);
- */
+/** A problem that `packStats` has found, and what to do about it. */
 export interface PackWarning {
   code:
     | 'NO_NAMESPACE'

@@ -19,52 +19,22 @@ import { Pager, type Progress } from '../pager';
 import { requirePrefix } from './import';
 
 interface Outgoing {
-  /**
-   * Replaces what is at the destination already. By default that stays, and is counted.
-   *
-   * @example
-   * await redis.packCopy('users', 'users-v2', { overwrite: true });
-   */
+  /** Replaces what is at the destination already. By default that stays, and is counted. */
   overwrite?: boolean;
-  /**
-   * Called with the number of entries that have been looked at so far.
-   *
-   * @example
-   * await redis.packCopy('users', 'users-v2', { onProgress: (done) => console.log(done) });
-   */
+  /** Called with the number of entries that have been looked at so far. */
   onProgress?: Progress;
 }
 
-/**
- * The options of `packExport`.
- *
- * @example
- * const options: ExportOptions = { prefix: 'user:', overwrite: true };
- */
+/** The options of `packExport`. */
 export interface ExportOptions extends Outgoing {
-  /**
-   * What to put before each key.
-   *
-   * @example
-   * await redis.packExport('users', { prefix: 'user:' }); // the key 42 becomes user:42
-   */
+  /** What to put before each key. */
   prefix: string;
 }
 
-/**
- * The options of `packCopy`. Those of `packDefine` among them apply to the destination.
- *
- * @example
- * const options: CopyOptions = { compress: true };
- */
+/** The options of `packCopy`. Those of `packDefine` among them apply to the destination. */
 export type CopyOptions = Outgoing & PackOptions;
 
-/**
- * How many entries `packCopy` or `packExport` wrote, and how many it found at the destination already.
- *
- * @example
- * const { written, different } = await redis.packCopy('users', 'users-v2');
- */
+/** How many entries `packCopy` or `packExport` wrote, and how many it found at the destination already. */
 export interface CopyResult {
   /** Written to the destination. */
   written: number;

@@ -13,57 +13,22 @@ import { Intake } from './intake';
 import { atomically, oneByOne, pretend } from './transfer';
 
 interface OwnOptions {
-  /**
-   * What the keys start with, as text and not as a pattern. It is stripped.
-   *
-   * @example
-   * await redis.packImport('users', { prefix: 'user:' }); // user:42 becomes the key 42
-   */
+  /** What the keys start with, as text and not as a pattern. It is stripped. */
   prefix: string;
-  /**
-   * Takes only the keys that also match this SCAN pattern. It is compared with the whole key, prefix included.
-   *
-   * @example
-   * await redis.packImport('users', { prefix: 'user:', match: 'user:*:email' });
-   */
+  /** Takes only the keys that also match this SCAN pattern. It is compared with the whole key, prefix included. */
   match?: string;
-  /**
-   * Deletes each source key whose value is stored and that is still unchanged.
-   *
-   * @example
-   * await redis.packImport('users', { prefix: 'user:', delete: true });
-   */
+  /** Deletes each source key whose value is stored and that is still unchanged. */
   delete?: boolean;
-  /**
-   * Counts what would happen, and writes nothing.
-   *
-   * @example
-   * const { imported } = await redis.packImport('users', { prefix: 'user:', dryRun: true });
-   */
+  /** Counts what would happen, and writes nothing. */
   dryRun?: boolean;
-  /**
-   * Called with the number of keys that have been looked at so far.
-   *
-   * @example
-   * await redis.packImport('users', { prefix: 'user:', onProgress: (done) => console.log(done) });
-   */
+  /** Called with the number of keys that have been looked at so far. */
   onProgress?: Progress;
 }
 
-/**
- * The options of `packImport`. Those of `packDefine` among them apply to the namespace that it fills.
- *
- * @example
- * const options: ImportOptions = { prefix: 'user:', compress: true };
- */
+/** The options of `packImport`. Those of `packDefine` among them apply to the namespace that it fills. */
 export type ImportOptions = OwnOptions & PackOptions;
 
-/**
- * How many keys `packImport` packed, and how many it left for each reason.
- *
- * @example
- * const { imported, tooLarge } = await redis.packImport('users', { prefix: 'user:' });
- */
+/** How many keys `packImport` packed, and how many it left for each reason. */
 export interface ImportResult {
   /** Packed by this run. */
   imported: number;

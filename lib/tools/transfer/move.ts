@@ -12,59 +12,26 @@ import { Pager, type Progress } from '../pager';
 import { Carrier } from './carrier';
 import { timing } from '../../timing';
 
-/**
- * What `packMove` is doing: waiting for clients to notice the move, learning a model, or moving keys.
- *
- * @example
- * await redis.packMove('sessions', { onPhase: (phase: MovePhase) => console.log(phase) });
- */
+/** What `packMove` is doing: waiting for clients to notice the move, learning a model, or moving keys. */
 export type MovePhase = 'waiting' | 'learning' | 'moving';
 
-/**
- * The options of `packMove`.
- *
- * @example
- * const options: MoveOptions = { rate: 5000 };
- */
+/** The options of `packMove`. */
 export interface MoveOptions {
-  /**
-   * Turns the packed keys back into ordinary ones. The route can then be removed.
-   * @example await redis.packMove('sessions', { back: true });
-   */
+  /** Turns the packed keys back into ordinary ones. The route can then be removed. */
   back?: boolean;
-  /**
-   * Counts the keys that would move, and changes nothing.
-   * @example const { moved, blockers } = await redis.packMove('sessions', { dryRun: true });
-   */
+  /** Counts the keys that would move, and changes nothing. */
   dryRun?: boolean;
-  /**
-   * The most keys to move in a second.
-   * @example await redis.packMove('sessions', { rate: 5000 });
-   */
+  /** The most keys to move in a second. */
   rate?: number;
-  /**
-   * Moves even if the application has used commands on these keys that will be refused afterwards.
-   * @example await redis.packMove('sessions', { force: true });
-   */
+  /** Moves even if the application has used commands on these keys that will be refused afterwards. */
   force?: boolean;
-  /**
-   * Called with the number of keys that have been looked at so far.
-   * @example await redis.packMove('sessions', { onProgress: (done) => console.log(done) });
-   */
+  /** Called with the number of keys that have been looked at so far. */
   onProgress?: Progress;
-  /**
-   * Called when it starts to wait for the clients, to learn a model, or to move keys.
-   * @example await redis.packMove('sessions', { onPhase: (phase) => console.log(phase) });
-   */
+  /** Called when it starts to wait for the clients, to learn a model, or to move keys. */
   onPhase?: (phase: MovePhase) => void;
 }
 
-/**
- * What `packMove` did, or in a dry run would do.
- *
- * @example
- * const { moved, memoryBefore, memoryAfter } = await redis.packMove('sessions');
- */
+/** What `packMove` did, or in a dry run would do. */
 export interface MoveResult {
   /** The route's pattern, with the `keyPrefix`. */
   pattern: string;

@@ -17,7 +17,7 @@ import type { Keyspace } from '../keyspace';
 import type { ImportLock } from './import-lock';
 import type { Outcome, Source } from './intake';
 
-export interface Destination {
+interface Destination {
   readonly session: Session;
   readonly namespace: Namespace;
   readonly keyspace: Keyspace;
