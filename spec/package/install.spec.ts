@@ -67,6 +67,9 @@ test.each([
   const location = source === 'a tarball' ? tarball : `git+file://${clone}`;
   await run(app, 'npm', 'install', location, `ioredis@${major}`, 'keyv@5', '@types/node@20');
   expect(existsSync(join(app, 'node_modules/express-session'))).toBe(false);
+  const installed = (name) => readFileSync(join(app, 'node_modules/ioredis-packhash', name), 'utf8');
+  const newestEntry = /^## (.*)/m.exec(installed('CHANGELOG.md'))[1];
+  expect(newestEntry).toBe(JSON.parse(installed('package.json')).version);
 
   for (const [name, program] of Object.entries(PROGRAMS)) {
     writeFileSync(join(app, name), program);
