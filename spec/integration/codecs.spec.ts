@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { trainDictionary } from '../../lib';
 import { Dictionary } from '../../lib/format/dictionary';
 import { expectHolds, failure, pairs, range, scanAll, TOPOLOGIES, until, useDeployment } from '../support/harness';
@@ -46,12 +47,17 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test('a lost dictionary is an error until the application supplies it', async () => {
     await redis.packDefine('n', { dictionaries: [first] });
     await redis.packSet('n', 'a', record(1));
-    await redis.del('n:packhash');
+    // While it is connected, its next check would supply the dictionary.
+    const ended = once(redis, 'end');
+    redis.disconnect();
+    await ended;
     const other = servers.connect();
+    await other.del('n:packhash');
     await other.packDefine('n');
     await expect(other.packGet('n', 'a')).rejects.toMatchObject(
       failure('UNKNOWN_DICTIONARY', new RegExp(new Dictionary(first).id)),
     );
+    await redis.connect();
     await redis.packGet('n', 'a');
     expect(await until(() => other.packGet('n', 'a').catch(() => false))).toBe(record(1));
   });

@@ -6,7 +6,7 @@ import { RELEASES } from '../support/released';
 
 useShortWaits();
 
-const CASES = Object.values(RELEASES).flatMap((commit) =>
+const CASES = Object.keys(RELEASES).flatMap((commit) =>
   readFileSync(join(__dirname, `../fixtures/${commit}.jsonl`), 'utf8')
     .trim()
     .split('\n')

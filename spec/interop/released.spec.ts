@@ -19,7 +19,7 @@ import {
 import { sessions } from '../support/records';
 import { loadReleased, RELEASES } from '../support/released';
 
-const COMMITS = Object.values(RELEASES);
+const COMMITS = Object.keys(RELEASES);
 const VERSIONS = Object.fromEntries(COMMITS.map((commit) => [commit, loadReleased(commit)]));
 
 const record = (i) => JSON.stringify({ kind: 'subscription', status: 'active', region: 'eu-west', seats: i });
@@ -241,7 +241,7 @@ describe.each(TOPOLOGIES)('format 2, %s', (topology) => {
   }
 
   describe('a version that knows only format 1', () => {
-    const connectOld = () => servers.connect({}, VERSIONS[RELEASES[1]]);
+    const connectOld = () => servers.connect({}, VERSIONS.f769dd5);
 
     test('refuses a compressed namespace, with or without the manifest, and reads a copy in format 1', async () => {
       const redis = servers.connect();
@@ -288,10 +288,12 @@ describe.each(TOPOLOGIES)('format 2, %s', (topology) => {
     });
   });
 
-  describe.each([
-    [RELEASES[2], 'the current version'],
-    ['the current version', RELEASES[2]],
-  ])('%s leads, and %s follows', (first, second) => {
+  const orders = COMMITS.filter((commit) => RELEASES[commit] >= 2).flatMap((commit) => [
+    [commit, 'the current version'],
+    ['the current version', commit],
+  ]);
+
+  describe.each(orders)('%s leads, and %s follows', (first, second) => {
     let leader, follower;
     beforeEach(() => {
       [leader, follower] = [first, second].map((version) => servers.connect({}, VERSIONS[version]));

@@ -5,8 +5,8 @@ const { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } = require('node
 const { dirname, join } = require('node:path');
 const { ROOT } = require('./setup');
 
-/** The commit of each release, by the highest format that it writes. */
-const RELEASES = { 1: 'f769dd5', 2: '494f64a' };
+/** The commit of each release, and the highest format that it writes. */
+const RELEASES = { f769dd5: 1, '494f64a': 2 };
 
 function sources(commit) {
   try {
