@@ -37,7 +37,7 @@ interface Taught {
   readonly layout: Layout | undefined;
   readonly models: Models;
   refreshed(): Promise<Layout | undefined>;
-  amend(edit: (manifest: Manifest) => Manifest): Promise<Layout>;
+  amend(edit: (manifest: Manifest) => Manifest): Promise<Manifest>;
 }
 
 const newest = ({ models }: Manifest) => models.at(-1);
@@ -87,7 +87,7 @@ export class Learner {
     let isListed = false;
     try {
       const note = { id: model.id, entries, ratio };
-      const { manifest } = await this.namespace.amend((found) =>
+      const manifest = await this.namespace.amend((found) =>
         isFirst(found) ? { ...found, models: [...found.models.filter(({ id }) => id !== note.id), note] } : found,
       );
       isListed = manifest.models.some(({ id }) => id === model.id);

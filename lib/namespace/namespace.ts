@@ -126,13 +126,15 @@ export class Namespace {
     return this.open(false, wishes);
   }
 
-  /** Changes the stored manifest. If another client changes it first, `edit` is called again. */
-  async amend(edit: (manifest: Manifest) => Manifest): Promise<Layout> {
+  /** Changes the stored manifest, and resolves to the result. If another client changes it first, `edit` is called again. */
+  async amend(edit: (manifest: Manifest) => Manifest): Promise<Manifest> {
     const settled = await establish(this.site, await this.site.manifest(this.text), true, (stored) => {
       if (stored) return edit(complete(stored, this.layout?.manifest, this.options));
       throw new PackError('LAYOUT_CONFLICT', `The manifest ${this.site.names.manifest} has been deleted`);
     });
-    return this.adopt(settled);
+    // If a later reading has begun, `adopt` leaves the older layout in place.
+    await this.adopt(settled);
+    return settled.manifest;
   }
 
   /** Resets the namespace before its manifest is deleted. Resolves once no check can restore that manifest. */

@@ -18,6 +18,7 @@ import {
   useShortWaits,
   useThrowaways,
 } from '../support/harness';
+import { useProxies } from '../support/proxies';
 import { sessions } from '../support/records';
 import { HOST } from '../support/servers';
 
@@ -491,6 +492,29 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await expect(redis.packGet('n', KEY)).rejects.toMatchObject(failure('DAMAGED_VALUE'));
       expect(await redis.packCount('n')).toBe(SESSIONS.size);
     });
+  });
+});
+
+describe('a learner', () => {
+  const proxies = useProxies();
+
+  test('does not delete the model that it has listed, although its client opens the namespace anew just then', async () => {
+    let [isListed, reopened] = [false, undefined];
+    const proxy = await proxies.small((_name, args) => {
+      const text = args.join(' ');
+      if (isListed && text.includes(modelKey(''))) reopened ??= redis.packDefine('n', { compress: true });
+      isListed ||= text.includes('"models":[{');
+    });
+    const [redis, { admin }] = [proxy.connect(), proxy.shards[0]];
+    await admin.config('SET', 'notify-keyspace-events', 'Kg$');
+    const events = [];
+    await admin.on('pmessage', (_pattern, _key, event) => events.push(event)).psubscribe(`*:${modelKey('*')}`);
+
+    await fill(redis);
+    await redis.packCompress('n');
+    expect(await reopened).toMatchObject({ models: [expect.any(String)] });
+    await admin.ping();
+    expect(events).toEqual(['set']);
   });
 });
 

@@ -53,7 +53,7 @@ export interface MoveResult {
   memoryAfter: number | null;
 }
 
-function routeOf({ site, manifest }: Layout): StoredRoute {
+function routeOf({ site, manifest }: Pick<Layout, 'site' | 'manifest'>): StoredRoute {
   if (manifest.route) return manifest.route;
   throw new PackError(
     'UNSUPPORTED_CALL',
@@ -63,7 +63,7 @@ function routeOf({ site, manifest }: Layout): StoredRoute {
 
 /** Changes the route's state, unless another move has changed it since it was `from`. */
 async function change(namespace: Namespace, from: StoredRoute, state: RouteState): Promise<StoredRoute> {
-  const layout = await namespace.amend((manifest) => {
+  const amended = await namespace.amend((manifest) => {
     const { route } = manifest;
     if (route?.state === state) return manifest;
     if (route?.moves === from.moves) return { ...manifest, route: { ...route, state, moves: route.moves + 1 } };
@@ -72,7 +72,7 @@ async function change(namespace: Namespace, from: StoredRoute, state: RouteState
       `Another move of ${describe(namespace.site.name)} has started. Run this one again afterwards`,
     );
   });
-  return routeOf(layout);
+  return routeOf({ site: namespace.site, manifest: amended });
 }
 
 async function blockersOf(layout: Layout): Promise<MoveResult['blockers']> {
