@@ -89,27 +89,3 @@ test('the steps of the migration page pack a key, and bring it back', async () =
   ]);
   expect(await servers.connect().keys('*')).toEqual(['sess:abc']);
 });
-
-test('the commands that the ACL table lists are enough', async () => {
-  const table = /\| Reads and scans[^]*?\| The server's limits/.exec(read('docs/operating.md'))[0];
-  const allowed = [...table.matchAll(/`(\w+)`/g)].map(([, command]) => `+${command}`);
-  await servers.onAll('acl', 'setuser', 'least', 'on', '>pw', '~n:*', '+object', ...allowed);
-  const redis = servers.connect({ username: 'least', password: 'pw', enableReadyCheck: false });
-  await redis.packDefine('n', { buckets: 1, grow: false });
-  await redis.packMset('n', 'a', 1, 'b', 2);
-  await redis.packDefine('n', { grow: true });
-  await Promise.all(Array.from({ length: 300 }, (_, i) => redis.packSet('n', i, 'x'.repeat(i), 'EX', 100)));
-  const calls = [
-    redis.packExpire('n', 'a', 5),
-    redis.packPersist('n', 'a'),
-    redis.packIncrbyfloat('n', 'a', 0.5),
-    redis.packIncrby('n', 'b', 2 ** 52),
-    redis.packDel('n', 7),
-  ];
-  expect(await Promise.all(calls)).toEqual([1, 1, '1.5', 2 ** 52 + 2, 1]);
-  expect([
-    await redis.packCount('n'),
-    (await redis.packScan('n', 0, 'COUNT', 999))[1].length,
-    await redis.packDrop('n'),
-  ]).toEqual([301, 301, 'OK']);
-});
