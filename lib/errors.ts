@@ -1,11 +1,6 @@
 import { ReplyError } from 'ioredis';
 
-/**
- * The kind of a `PackError`. Codes are stable across releases, while messages may change.
- *
- * @example
- * const retryable: PackErrorCode[] = ['SLOT_MOVING', 'TOO_MANY_CONFLICTS'];
- */
+/** The kind of a `PackError`. Codes are stable across releases, while messages may change. */
 export type PackErrorCode =
   | 'INVALID_ARGUMENT'
   | 'INVALID_NAMESPACE'
@@ -25,7 +20,6 @@ export type PackErrorCode =
   | 'DAMAGED_VALUE'
   | 'UNKNOWN_MODEL'
   | 'UNDECIDED'
-  | 'OVERTAKEN'
   | 'TOO_MANY_CONFLICTS'
   | 'ROUTED_KEY'
   | 'UNSUPPORTED_SERVER'
@@ -34,9 +28,6 @@ export type PackErrorCode =
 /**
  * A failure that is particular to packing, with a stable `code`. An error that the plain command would also give is
  * ioredis's `ReplyError` instead.
- *
- * @example
- * const isTooLarge = (error: unknown) => error instanceof PackError && error.code === 'VALUE_TOO_LARGE';
  */
 export class PackError extends Error {
   override readonly name = 'PackError';
@@ -64,6 +55,15 @@ export function hasCode(error: unknown, code: PackErrorCode): error is PackError
 /** The error that the plain command gives for the same arguments. */
 export function replyError(message: string, kind = 'ERR'): Error {
   return new (ReplyError as new (message: string) => Error)(`${kind} ${message}`);
+}
+
+/** Whether the server answered with an error, as against a timeout or a lost connection. */
+export function isRefusal(error: unknown): boolean {
+  return (error as Error).name === 'ReplyError';
+}
+
+export function ignoreRefusal(error: unknown): undefined {
+  if (!isRefusal(error)) throw error;
 }
 
 /** Names a wrong argument in a message, briefly. */

@@ -2,7 +2,7 @@ import type { ClientContext } from 'ioredis';
 import * as ioredis from 'ioredis';
 import { createMixin } from './api/mixin';
 import type { PackCommands } from './api/types';
-import { packRoute } from './routes/intercept';
+import { packRoute } from './routes/pack-route';
 import { describe, PackError } from './errors';
 import { TOOLS } from './tools/calls';
 import type { PackTools } from './tools/types';

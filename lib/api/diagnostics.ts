@@ -1,10 +1,8 @@
 import { channel } from 'node:diagnostics_channel';
+import { COMMAND_ROWS } from '../commands/table';
 
 /**
  * What is published on the channel `ioredis-packhash:call` when a pack call ends. It never holds a key or a value.
- *
- * @example
- * subscribe('ioredis-packhash:call', (event) => console.log((event as PackCallEvent).duration));
  */
 export interface PackCallEvent {
   namespace: string;
@@ -27,7 +25,7 @@ export function trace(namespace: unknown, command: string): Trace | undefined {
   if (!calls.hasSubscribers) return undefined;
   const start = performance.now();
   return (error, result) => {
-    const values = error || !/^m?get/.test(command) ? [] : Array.isArray(result) ? result : [result];
+    const values = error || !COMMAND_ROWS.get(command)?.countsHits ? [] : Array.isArray(result) ? result : [result];
     const misses = values.filter((value) => value === null).length;
     const event: PackCallEvent = {
       namespace: typeof namespace === 'string' ? namespace : '',

@@ -1,27 +1,25 @@
 import { clear, type ClientCall, count, define, drop, sweep } from '../commands/namespaces';
 import { scan } from '../commands/scan';
-import { type Command, COMMANDS } from '../commands/table';
+import { type CommandRow, COMMANDS } from '../commands/table';
 import { TOGETHER } from '../commands/together';
 import { update } from '../commands/update';
 import { toKey } from '../format/data';
 import { hashKey } from '../format/fnv1a';
-import type { Wishes } from '../namespace/reconcile';
-import { popCallback, withCallback } from './callbacks';
-import { ENTRIES, forwardEntries, type Methods, type RawClient, type RawPipeline } from '../ioredis/internals';
+import type { OpenOptions } from '../namespace/reconcile';
+import { isMock, type Method, type Methods } from '../ioredis/internals';
+import { overrideClient, overridePipeline } from '../ioredis/overrides';
 import {
   CLIENT,
   clientCallMethod,
   commandMethod,
   entriesMethod,
-  type Method,
   type Receiver,
   refusingMethod,
   stepMethod,
   streamMethod,
-  WISHES,
+  OPTIONS,
 } from './methods';
-import { existingSession, isMock, sessionOf } from './sessions';
-import { watchCommands } from '../ioredis/traffic';
+import { existingSession, sessionOf } from './sessions';
 import { MAKE_VIEW, type PackView } from './view';
 
 const CLIENT_CALLS: Record<string, ClientCall> = { define, scan, count, sweep, clear, drop, update };
@@ -46,38 +44,16 @@ function methods<T>(
 }
 
 const commandMethods = (make: typeof commandMethod) =>
-  methods<Command>(COMMANDS, (_, { givesValues }) => givesValues, make);
+  methods<CommandRow>(COMMANDS, (_, { givesValues }) => givesValues, make);
 
-/** Wraps the native methods that have to take pack calls into account. */
-function overrides(prototype: object): Methods {
-  const { quit, multi, sendCommand } = prototype as Record<'quit' | 'multi' | 'sendCommand', Method>;
-  return {
-    sendCommand: watchCommands(sendCommand) as Method,
-    quit(...args) {
-      const session = existingSession(this);
-      if (!session) return quit.apply(this, args);
-      const callback = popCallback(args);
-      return withCallback(
-        session.whenIdle(() => quit.call(this) as Promise<unknown>),
-        callback,
-      );
-    },
-    multi(...args) {
-      // ioredis adds a batch before it makes the pipeline a transaction. Pack steps need the opposite order.
-      const isBatch = Array.isArray(args[0]) && (args[1] as { pipeline?: boolean } | undefined)?.pipeline !== false;
-      return isBatch ? (multi.call(this) as RawPipeline).addBatch(args[0] as unknown[]) : multi.apply(this, args);
-    },
-  };
-}
-
-type View = Required<Receiver> & { [CLIENT]: RawClient };
+type View = Required<Receiver>;
 
 const VIEW_METHODS = {
   together: commandMethod('multi', TOGETHER, false),
-  hint(this: View, name: string) {
+  offerDefaults(this: View, name: string) {
     if (isMock(this[CLIENT])) return;
     const namespace = sessionOf(this[CLIENT]).namespace(name);
-    namespace.hints = { ...namespace.hints, ...this[WISHES] };
+    namespace.defaults = { ...namespace.defaults, ...this[OPTIONS] };
   },
   inForce(this: View, name: string): ReturnType<PackView['inForce']> {
     const session = existingSession(this[CLIENT]);
@@ -110,21 +86,20 @@ export function createMixin(moreCalls: Record<string, ClientCall>, extras: Metho
   const pipelineMethods = {
     ...commandMethods(stepMethod),
     ...Object.fromEntries(Object.keys(clientOnly).map((name) => [name, refusingMethod(name)])),
-    [ENTRIES]: forwardEntries,
   };
-  function makeView(this: object, wishes: Wishes): unknown {
-    return Object.assign(Object.create(viewMethods) as object, { [CLIENT]: this, [WISHES]: wishes });
+  function makeView(this: object, options: OpenOptions): unknown {
+    return Object.assign(Object.create(viewMethods) as object, { [CLIENT]: this, [OPTIONS]: options });
   }
   return {
     addToClient(prototype: object): void {
       if (INSTALLED in prototype) return;
       Object.assign(prototype, clientMethods, { [MAKE_VIEW]: makeView, [INSTALLED]: true });
-      // A mock may lack the native methods, and its own need no overriding.
-      if ('sendCommand' in prototype && !('_isMockFunction' in (prototype.sendCommand as object)))
-        Object.assign(prototype, overrides(prototype));
+      overrideClient(prototype, existingSession);
     },
     addToPipeline(prototype: object): void {
-      if (!(INSTALLED in prototype)) Object.assign(prototype, pipelineMethods, { [INSTALLED]: true });
+      if (INSTALLED in prototype) return;
+      Object.assign(prototype, pipelineMethods, { [INSTALLED]: true });
+      overridePipeline(prototype);
     },
   };
 }

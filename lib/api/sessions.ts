@@ -1,65 +1,24 @@
-import type { Call } from '../commands/call';
 import { PackError } from '../errors';
-import type { Layout } from '../namespace/layout';
+import { Connection } from '../ioredis/connection';
+import { type Client, isMock } from '../ioredis/internals';
 import { Session } from '../namespace/session';
-import { Adapter } from '../ioredis/adapter';
-import type { RawClient } from '../ioredis/internals';
-import type { ScriptCommand } from '../ioredis/wire';
+import { Intake } from './intake';
 
-/** A session, with what only `client/` knows of it. */
-export class ClientSession extends Session {
-  declare readonly connection: Adapter;
+const intakes = new WeakMap<object, Intake>();
 
-  constructor(client: RawClient) {
-    super(new Adapter(client));
-    this.connection.traffic.beforeWrite = (command, isAlone) => {
-      // SELECT and MULTI change the connection's state, so calls that wait in an auto-pipeline have to leave first.
-      if (isAlone && /^(?:select|multi)$/i.test(command.name)) this.queue.flushAll();
-      else this.queue.flush();
-      (command as Partial<ScriptCommand>).seal?.();
-    };
-  }
-
-  /** Holds back the client's later commands until the function that it returns is called. */
-  hold(): () => void {
-    // Earlier commands that still wait in an auto-pipeline must not be held, or the caller's would pass them.
-    this.queue.flush();
-    this.connection.sendCollected();
-    return this.connection.traffic.hold();
-  }
-
-  /** Calls `send` with each call's layout or error. While a namespace is being opened, later commands are held back. */
-  whenOpen(calls: readonly Call[], send: (layouts: (Layout | Error)[]) => void): void {
-    const layouts = calls.map((call) => call.readyLayout());
-    if (layouts.every((layout) => layout !== undefined)) return send(layouts);
-    const release = this.hold();
-    void Promise.all(calls.map((call) => call.openLayout().catch((error: unknown) => error as Error)))
-      .then(send)
-      .finally(release);
-  }
+/** A client costs nothing until its first pack call. From then on, all its commands go through its intake. */
+export function intakeOf(client: object): Intake {
+  let intake = intakes.get(client);
+  if (!intake) intakes.set(client, (intake = new Intake(new Session(new Connection(checkClient(client))))));
+  return intake;
 }
 
-const sessions = new WeakMap<object, ClientSession>();
+export const sessionOf = (client: object): Session => intakeOf(client).session;
 
-/** A client costs nothing until its first pack call. */
-export function sessionOf(client: object): ClientSession {
-  let session = sessions.get(client);
-  if (!session) sessions.set(client, (session = new ClientSession(checkClient(client))));
-  return session;
-}
+export const existingSession = (client: object): Session | undefined => intakes.get(client)?.session;
 
-export function existingSession(client: object): ClientSession | undefined {
-  return sessions.get(client);
-}
-
-/** Whether the client is a mock. Routes and stores can still be set up on one, as modules do that while they load. */
-export function isMock(client: object): boolean {
-  const { scriptsSet, _autoPipelines } = client as Partial<RawClient>;
-  return !(scriptsSet && _autoPipelines);
-}
-
-function checkClient(client: object): RawClient {
-  if (!isMock(client)) return client as RawClient;
+function checkClient(client: object): Client {
+  if (!isMock(client)) return client as Client;
   throw new PackError(
     'UNSUPPORTED_CALL',
     'Pack commands need a real ioredis client and a real server, and this client is a mock. ' +

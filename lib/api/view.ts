@@ -1,7 +1,7 @@
 import type { Part } from '../commands/together';
 import { describe, PackError } from '../errors';
 import { checkPackOptions, type PackOptions } from '../namespace/options';
-import type { Wishes } from '../namespace/reconcile';
+import type { OpenOptions } from '../namespace/reconcile';
 import type { PackCommands } from './types';
 
 /** The pack methods of a client, as one store calls them. */
@@ -9,7 +9,7 @@ export interface PackView extends PackCommands {
   /** Runs some commands on one key in one script. */
   together(namespace: string, ...parts: Part[]): Promise<unknown[]>;
   /** Makes the view's options apply even if a call on the client itself creates this namespace. */
-  hint(namespace: string): void;
+  offerDefaults(namespace: string): void;
   /** What the client knows of an open namespace, without asking the server. */
   inForce(
     namespace: string,
@@ -24,7 +24,7 @@ export const MAKE_VIEW = Symbol.for('ioredis-packhash.view');
  * contradict a stored layout, only this view's calls fail. `defaults` apply only to a new namespace.
  */
 export function withOptions(client: object, options: PackOptions, defaults?: { compress: true }): PackView {
-  const make = (client as Record<symbol, ((wishes: Wishes) => PackView) | undefined> | undefined)?.[MAKE_VIEW];
+  const make = (client as Record<symbol, ((options: OpenOptions) => PackView) | undefined> | undefined)?.[MAKE_VIEW];
   if (!make) throw new PackError('INVALID_ARGUMENT', `Expected an ioredis Redis or Cluster, not ${describe(client)}`);
   const checked = checkPackOptions(options);
   return make.call(client, defaults && checked.grow !== false ? { ...checked, prefersCompress: true } : checked);

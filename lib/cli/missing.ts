@@ -1,11 +1,10 @@
 /** Says that a name matches nothing, and which name may have been meant. */
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
-import { describe } from '../errors';
+import { isRefusal, describe } from '../errors';
 import { Keyspace } from '../tools/keyspace';
 import { belongsTo, findNamespaces, type Namespaces } from '../tools/namespaces';
 import { absence } from '../tools/maintain/stats';
-import { isRefusal } from '../send/failures';
 import { openLayout } from './action';
 
 /** SCAN gives keys in no order, so the first ones show every common prefix. */

@@ -1,19 +1,15 @@
-/** Turns a step into the arguments of an operation, by a namespace's layout. */
+/** Makes the arguments of an operation, by a namespace's layout. */
 import { type Data, escape, MAX_VALUE_BYTES, sha1, toBuffer } from '../format/data';
-import { hashKey } from '../format/fnv1a';
 import { MODELLED } from '../compress/model/model';
 import { scratchName } from '../format/names';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import { entryTooLong } from '../send/failures';
-import type { Operation, Target } from '../send/operation';
+import type { Condition, Operation, Target } from '../send/operation';
 import { listOf } from '../young';
-import type { Condition, Step } from './request';
 
 /** No key has this field, so an operation with it finds only the ordinary key. */
 const NO_FIELD = Buffer.of(0xfe);
-
-const ARITHMETIC = new Set(['incrby', 'incrbyfloat', 'increx']);
 
 /** Adds the value and its coded form. Both are sent only if the script may have to store the value uncoded. */
 function pushValue(args: Data[], namespace: Namespace, layout: Layout, hash: number, value: Data): void {
@@ -48,33 +44,30 @@ function outside({ db, reshardTimeout, settings }: Layout): Target {
   };
 }
 
-export function address(operation: Operation, step: Step, namespace: Namespace, layout: Layout): void {
-  const { key, value, condition } = step;
-  const hash = hashKey(key);
-  const plainName = step.isOutside ? key : layout.plainName(key);
-  const isOutside = step.isOutside || (plainName !== undefined && layout.isExcepted(plainName));
+export function address(operation: Operation, namespace: Namespace, layout: Layout): void {
+  const { key, hash, value, condition } = operation;
+  const plainName = operation.isOutside ? key : layout.plainName(key);
+  const isOutside = operation.isOutside || (plainName !== undefined && layout.isExcepted(plainName));
   const args = listOf<Data>(isOutside ? NO_FIELD : layout.codec.encodeKey(key));
   if (value !== undefined && isOutside) args.push(escape(value), '');
   else if (value !== undefined) pushValue(args, namespace, layout, hash, value);
   if (condition) pushCondition(args, layout, condition);
-  for (const arg of step.args) args.push(arg);
+  for (const arg of operation.options) args.push(arg);
   if (plainName !== undefined) args.push(plainName);
 
   operation.target = isOutside ? outside(layout) : layout;
   operation.bucket = layout.bucketOf(hash, plainName);
   operation.group = layout.groupOf(operation.bucket);
-  // Thirty bits are a small integer to V8, which a Map looks up fastest.
-  operation.keyId = (hash ^ namespace.salt) & 0x3fffffff;
   operation.args = args;
   operation.bytes = 0;
   for (const arg of args) operation.bytes += arg.length;
-  operation.mayReturn = (condition?.name === 'IFEQ' || condition?.name === 'IFNE') && layout.codec.compresses;
   // With grow: false, a script touches no key that it has not declared.
-  if (!layout.manifest.grow && ARITHMETIC.has(step.name)) operation.declares = scratchName(operation.bucket);
+  if (!layout.manifest.grow && operation.kind.calculates) operation.declares = scratchName(operation.bucket);
 }
 
 /** With grow: false, a bulk write that spans several scripts has to fail before the first of them. */
-export function checkLengths({ limits }: Layout, { args: [field = '', value = ''] }: Operation): void {
+export function checkLengths({ limits, manifest }: Layout, { args: [field = '', value = ''] }: Operation): void {
+  if (manifest.grow) return;
   if (Buffer.byteLength(field) > limits.bytes) throw entryTooLong('key', Buffer.byteLength(field), limits.bytes);
   if (Buffer.byteLength(value) > limits.bytes) throw entryTooLong('value', Buffer.byteLength(value), limits.bytes);
 }

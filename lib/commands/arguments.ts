@@ -2,7 +2,6 @@
 import { isMap } from 'node:util/types';
 import { replyError } from '../errors';
 import { LATEST_DEADLINE, toData } from '../format/data';
-import { Effect } from '../send/operation';
 import { listOf } from '../young';
 
 export const INT64_MIN = -(2n ** 63n);
@@ -68,8 +67,6 @@ export class Lifetime {
   constructor(
     readonly unit: 'PX' | 'PXAT' | 'KEEPTTL' | '',
     readonly milliseconds = '',
-    /** A deadline that has passed deletes the entry. */
-    readonly effect: Effect = Effect.store,
     /** Whether it ends after the latest deadline of a packed key. */
     readonly isTooLong = false,
   ) {}
@@ -80,25 +77,21 @@ export const KEEP = new Lifetime('KEEPTTL');
 /** Takes milliseconds since 1970, or 0 for no deadline. */
 export const until = (deadline: number) => (deadline ? new Lifetime('PXAT', String(deadline)) : FOREVER);
 
-/** A deadline less than this many milliseconds away may have passed by the server's clock, and so may delete. */
-const CLOCK_SKEW = 2000;
-
 /** SET and GETEX want a time above zero. The EXPIRE family takes any. */
 export function lifetime(command: string, unit: TimeUnit, arg: unknown, positive = true): Lifetime {
   const relative = unit === 'EX' || unit === 'PX';
   const scale = unit === 'EX' || unit === 'EXAT' ? 1000 : 1;
   // The usual time needs no 64-bit arithmetic.
-  if (relative && typeof arg === 'number' && arg > 0 && (arg | 0) === arg)
-    return new Lifetime('PX', String(arg * scale));
+  const usual = typeof arg === 'string' && /^[1-9]\d{0,8}$/.test(arg) ? Number(arg) : arg;
+  if (relative && typeof usual === 'number' && usual > 0 && (usual | 0) === usual)
+    return new Lifetime('PX', String(usual * scale));
 
   const given = integer(arg);
   const milliseconds = given * BigInt(scale);
-  // The server's clock decides the deadline. The local clock only detects an overflow, or a deadline already past.
+  // The server's clock decides the deadline. The local clock only detects an overflow.
   const absolute = relative ? milliseconds + BigInt(Date.now()) : milliseconds;
   if ((positive && given <= 0n) || milliseconds < INT64_MIN || absolute > INT64_MAX) {
     throw replyError(`invalid expire time in '${command}' command`);
   }
-  const mayHavePassed = relative ? milliseconds <= 0n : absolute <= Date.now() + CLOCK_SKEW;
-  const effect = mayHavePassed ? Effect.either : Effect.store;
-  return new Lifetime(relative ? 'PX' : 'PXAT', String(milliseconds), effect, milliseconds > LATEST_DEADLINE);
+  return new Lifetime(relative ? 'PX' : 'PXAT', String(milliseconds), milliseconds > LATEST_DEADLINE);
 }

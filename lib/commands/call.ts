@@ -1,19 +1,19 @@
+import { modelIdOf } from '../compress/model/model';
 import { hasCode, ignore, replyError } from '../errors';
 import { type Data, isTagged, toBuffer, toValue } from '../format/data';
-import { modelIdOf } from '../compress/model/model';
+import { hashKey } from '../format/fnv1a';
+import type { Reply } from '../ioredis/connection';
 import type { Layout } from '../namespace/layout';
-import type { Waiter } from '../namespace/line';
 import type { Namespace } from '../namespace/namespace';
-import type { Wishes } from '../namespace/reconcile';
+import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
-import type { Mode } from '../send/batch';
-import type { Reply } from '../send/connection';
-import { deadlineTooLate, translate } from '../send/failures';
-import { Effect, Operation, type Owner } from '../send/operation';
+import { deadlineTooLate, isError, translate } from '../send/failures';
+import { type Holder, keyIdOf, type Ticket } from '../send/gate';
+import { Condition, Operation, type Owner, Tie } from '../send/operation';
 import { info } from '../server/facts';
 import { listOf } from '../young';
 import { address, checkLengths } from './address';
-import { Condition, one, type Reader, type Request, Step } from './request';
+import { one, type Reader, type Request } from './request';
 
 /** `text`: values come as strings. `binary`: as Buffers. `all binary`: so do replies such as OK. */
 export type Form = 'text' | 'binary' | 'all binary';
@@ -24,113 +24,125 @@ export interface Caller<T = unknown> {
   reject(error: unknown): void;
 }
 
-/** One call of a command, from its request to its result. */
-export class Call<T = unknown> implements Owner, Reader, Waiter {
-  readonly stores: boolean;
-  /** Further namespaces that its steps are in, each with the options to open it with. */
-  others: [Namespace, Wishes][] | undefined;
+/** A namespace that a call has keys in, and the options to open it with. */
+export class Home {
+  /** Set once the namespace is open for the call. */
+  layout!: Layout;
+
+  constructor(
+    readonly namespace: Namespace,
+    readonly options: OpenOptions | undefined,
+  ) {}
+}
+
+/** A request under way. Making it starts to open its namespaces, and it is sent by entering it at the gate. */
+export class Call<T = unknown> implements Ticket, Owner, Reader {
+  readonly keys = listOf<number>();
+  readonly writes: boolean = false;
+  /** The operations that are to be sent: none before `prepare` has finished, and none if the call has failed. */
+  operations: readonly Operation[] | undefined;
+  /** Why one of its namespaces could not be opened. */
+  openFailure: Error | undefined;
+  private readonly stores: boolean = false;
+  private opening: Promise<void> | undefined;
   private readonly replies: Reply[];
   private left: number;
   private failure: Error | undefined;
-  private layout!: Layout;
 
+  /** A routed command can have keys in several namespaces. Any other call has one home. */
   constructor(
     private readonly session: Session,
-    readonly namespace: Namespace,
-    readonly wishes: Wishes | undefined,
+    private readonly homes: readonly Home[],
     readonly request: Request<T>,
     private readonly form: Form,
     private readonly caller: Caller<T>,
   ) {
-    this.stores = (request.effect & Effect.store) !== 0;
-    this.left = request.steps.length;
+    const { operations, isAtomic } = request;
+    const tie = operations.length > 1 ? new Tie(isAtomic ? 'atomic' : 'bulk') : undefined;
+    this.left = operations.length;
     this.replies = new Array<Reply>(this.left);
+    for (const operation of operations) {
+      operation.owner = this;
+      operation.tie = tie;
+      operation.hash = hashKey(operation.key);
+      operation.keyId = keyIdOf(
+        operation.hash,
+        operation.isOutside ? 0 : this.homeOf(operation).namespace.site.names.salt,
+      );
+      operation.index = this.keys.push(operation.keyId) - 1;
+      this.writes ||= operation.kind.effect !== 'read';
+      this.stores ||= operation.kind.effect === 'store';
+    }
+    for (const home of homes) {
+      const layout = home.namespace.openNow(this.stores, home.options);
+      if (layout) home.layout = layout;
+      else this.opening = this.open(home, this.opening);
+    }
   }
 
-  get mode(): Mode {
-    return this.request.isAtomic ? 'atomic' : this.request.steps.length > 1 ? 'bulk' : 'merged';
-  }
-
-  /** Sends the call at once if its namespace is open, and else queues it behind the calls that wait for the opening. */
-  send(): void {
-    const layout = this.readyLayout();
-    if (layout) this.start(layout);
-    else this.namespace.line.add(this);
-  }
-
-  readyLayout(): Layout | undefined {
-    const { namespace, stores } = this;
-    if (this.others?.some(([other, wishes]) => !other.line.isEmpty || !other.ready(stores, wishes))) return undefined;
-    return namespace.line.isEmpty ? namespace.ready(stores, this.wishes) : undefined;
-  }
-
-  async openLayout(): Promise<Layout> {
-    const others = this.others?.map(([other, wishes]) => other.whenOpen(this.stores, wishes)) ?? [];
-    return (await Promise.all([this.namespace.whenOpen(this.stores, this.wishes), ...others]))[0];
-  }
-
-  start(layout: Layout): void {
-    let operations: Operation[];
+  prepare(): Promise<unknown> | undefined {
+    if (this.opening || this.operations) return this.opening;
     try {
-      operations = this.plan(layout);
+      this.operations = this.plan();
     } catch (error) {
-      return this.reject(error);
+      this.operations = listOf();
+      this.fail(error);
     }
-    this.session.queue.add(operations, this.mode);
+    return undefined;
   }
 
-  plan(layout: Layout): Operation[] {
-    const { steps, effect, isAtomic } = this.request;
-    const operations = listOf<Operation>();
-    this.layout = layout;
-    for (const step of steps) {
-      const operation = new Operation(step.name, effect, this, operations.length);
-      address(operation, step, step.namespace ?? this.namespace, step.namespace?.layout ?? layout);
-      if (!layout.manifest.grow && step.value !== undefined && steps.length > 1) checkLengths(layout, operation);
-      operations.push(operation);
-    }
-    if (isAtomic && operations.some(({ group }) => group !== operations[0]?.group)) {
-      throw replyError("Keys in request don't hash to the same slot", 'CROSSSLOT');
-    }
-    return operations;
+  fits(script: Holder, isAllThere: boolean): boolean {
+    return this.session.outbox.fits(this.operations ?? [], script, isAllThere);
+  }
+
+  pass(script: Holder | undefined, since: number | undefined): void {
+    this.session.outbox.add(this.operations ?? [], script, since);
+  }
+
+  fail(error: unknown): void {
+    if (this.left === 0) return;
+    this.left = 0;
+    this.caller.reject(error);
+  }
+
+  /** Ends a call in a transaction that was discarded, which is no failure of the call. */
+  discard(): void {
+    this.left = 0;
+    this.caller.resolve(null as T);
   }
 
   address(operation: Operation): void {
-    const step = this.stepAt(operation.index);
-    const namespace = step.namespace ?? this.namespace;
-    address(operation, step, namespace, namespace.layout ?? this.layout);
+    const home = this.homeOf(operation);
+    if (home.layout.isStale) home.layout = home.namespace.layout ?? home.layout;
+    address(operation, home.namespace, home.layout);
   }
 
-  async revise(operation: Operation): Promise<void> {
-    const { key, condition, namespace = this.namespace } = this.stepAt(operation.index);
-    if (Array.isArray(operation.refusal) && condition) {
-      const stored = operation.refusal[1] as Buffer;
-      const value = await decodeLate(this.session, namespace, key, stored);
-      condition[value?.equals(toBuffer(condition.value)) ? 'equal' : 'different'] = stored;
-    } else {
-      if (!namespace.layout || operation.target === namespace.layout) await namespace.open(this.stores);
-      if (!namespace.ready(this.stores, this.wishes) && this.wishes) await namespace.open(this.stores, this.wishes);
-    }
-    this.address(operation);
+  async reopen(operation: Operation): Promise<void> {
+    const home = this.homeOf(operation);
+    const { namespace, options } = home;
+    if (!namespace.layout || operation.target === namespace.layout) await namespace.open(this.stores);
+    home.layout = namespace.ready(this.stores, options) ?? (await namespace.open(this.stores, options));
   }
 
-  accept(index: number, reply: Reply): void {
-    const { name, key, namespace = this.namespace } = this.stepAt(index);
-    let value = reply;
-    if (Buffer.isBuffer(reply)) {
-      try {
-        const isCoded = isTagged(reply) && name.includes('get') && !this.request.isRaw;
-        if (isCoded) value = (namespace.layout ?? this.layout).codec.decodeValue(reply);
-      } catch {
-        const store = (late: Reply) => this.store(index, late);
-        return void decodeLate(this.session, namespace, key, reply).then(store, store);
-      }
+  async compare(operation: Operation, stored: Buffer): Promise<void> {
+    const condition = operation.condition as Condition;
+    const value = await decodeLate(this.session, this.homeOf(operation).namespace, operation.key, stored);
+    condition[value?.equals(toBuffer(condition.value)) ? 'equal' : 'different'] = stored;
+  }
+
+  accept(operation: Operation, reply: Reply): void {
+    const { index, kind, key } = operation;
+    const isCoded = kind.givesValue && Buffer.isBuffer(reply) && isTagged(reply) && !this.request.isRaw;
+    if (!isCoded) return this.store(index, reply);
+    const { namespace, layout } = this.homeOf(operation);
+    let value: Buffer;
+    try {
+      value = (namespace.layout ?? layout).codec.decodeValue(reply);
+    } catch {
+      const store = (late: Reply) => this.store(index, late);
+      return void decodeLate(this.session, namespace, key, reply).then(store, store);
     }
     this.store(index, value);
-  }
-
-  reject(error: unknown): void {
-    this.caller.reject(error);
   }
 
   value(reply: Reply | undefined): Data | null {
@@ -148,20 +160,45 @@ export class Call<T = unknown> implements Owner, Reader, Waiter {
     return this.form === 'all binary' ? Buffer.from(text) : text;
   }
 
-  private stepAt(index: number): Step {
-    return this.request.steps[index] as Step;
+  private homeOf(operation: Operation): Home {
+    return this.homes[operation.home] as Home;
+  }
+
+  /** `earlier` is the opening of the homes before this one. */
+  private open(home: Home, earlier: Promise<void> | undefined): Promise<void> {
+    const opened = home.namespace.whenOpen(this.stores, home.options).then(
+      (layout) => void (home.layout = layout),
+      (error: unknown) => void (this.openFailure ??= error as Error),
+    );
+    const opening = (earlier ? earlier.then(() => opened) : opened).then(() => {
+      if (this.opening === opening) this.opening = undefined;
+    });
+    return opening;
+  }
+
+  private plan(): readonly Operation[] {
+    if (this.openFailure) throw this.openFailure;
+    const { operations, isAtomic } = this.request;
+    for (const operation of operations) {
+      this.address(operation);
+      if (operation.value !== undefined && operation.tie) checkLengths(this.homeOf(operation).layout, operation);
+    }
+    if (isAtomic && operations.some(({ group }) => group !== operations[0]?.group)) {
+      throw replyError("Keys in request don't hash to the same slot", 'CROSSSLOT');
+    }
+    return operations;
   }
 
   private store(index: number, reply: Reply): void {
-    if (typeof reply === 'object' && reply && 'message' in reply) this.failure ??= translate(reply);
+    if (isError(reply)) this.failure ??= translate(reply);
     this.replies[index] = reply;
-    if (--this.left > 0) return;
-    if (this.failure) return this.reject(this.failure);
+    if (--this.left !== 0) return;
+    if (this.failure) return this.caller.reject(this.failure);
     let result: T;
     try {
       result = this.request.reply(this.replies, this);
     } catch (error) {
-      return this.reject(error);
+      return this.caller.reject(error);
     }
     this.caller.resolve(result);
   }
@@ -169,8 +206,8 @@ export class Call<T = unknown> implements Owner, Reader, Waiter {
 
 /** Refuses a value or a deadline that is too large to be packed, before anything is sent. Routed commands skip this. */
 export function checkSizes<T>(request: Request<T>): Request<T> {
-  for (const { value, condition, life } of request.steps) {
-    if (life?.isTooLong) throw deadlineTooLate();
+  for (const { value, condition, isTooLong } of request.operations) {
+    if (isTooLong) throw deadlineTooLate();
     if (value !== undefined) toValue(value);
     if (condition && condition.name !== 'STORED') toValue(condition.value);
   }
@@ -178,9 +215,14 @@ export function checkSizes<T>(request: Request<T>): Request<T> {
 }
 
 /** Runs a request as a part of a larger call. Values come as Buffers. */
-export function perform<T>(session: Session, namespace: Namespace, request: Request<T>, wishes?: Wishes): Promise<T> {
+export function perform<T>(
+  session: Session,
+  namespace: Namespace,
+  request: Request<T>,
+  options?: OpenOptions,
+): Promise<T> {
   return new Promise((resolve, reject) => {
-    new Call(session, namespace, wishes, request, 'binary', { resolve, reject }).send();
+    session.gate.enter(new Call(session, [new Home(namespace, options)], request, 'binary', { resolve, reject }));
   });
 }
 
@@ -210,8 +252,8 @@ export async function decodeLate(
       ? await info(session.connection, known.db, 'memory', 'maxmemory_policy')
       : [];
     if (policies.length === 0 || !policies.every((policy) => policy.startsWith('allkeys-'))) throw error;
-    const removal = new Step('delex', key, undefined, undefined, new Condition('STORED', stored));
-    perform(session, namespace, one(Effect.remove, ignore, removal)).catch(ignore);
+    const removal = new Operation('delex', key, undefined, undefined, new Condition('STORED', stored));
+    perform(session, namespace, one(ignore, removal)).catch(ignore);
     return null;
   }
 }

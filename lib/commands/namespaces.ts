@@ -1,11 +1,11 @@
 /** The calls on a whole namespace. */
-import { describe, PackError, someOf } from '../errors';
+import { describe, ignore, PackError, someOf } from '../errors';
 import { escapeGlob } from '../format/glob';
 import { formatOf } from '../format/manifest';
 import { SAMPLED_FIELDS, serversOf } from '../namespace/findings';
 import type { Layout } from '../namespace/layout';
 import { checkPackOptions } from '../namespace/options';
-import type { Wishes } from '../namespace/reconcile';
+import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { walk } from '../namespace/walk';
@@ -14,7 +14,7 @@ import { walk } from '../namespace/walk';
 export interface Manner {
   readonly binary: boolean;
   /** The options of the store that made the call. */
-  readonly wishes: Wishes | undefined;
+  readonly options: OpenOptions | undefined;
 }
 
 /** A call that takes several round trips, so that it cannot be a step of a pipeline. */
@@ -29,16 +29,16 @@ function reportStrays(layout: Layout, { names }: Strays, done: string): void {
   );
 }
 
-export const define: ClientCall = async (session, name, [options], { wishes }) => {
+export const define: ClientCall = async (session, name, [given], { options }) => {
   const namespace = session.namespace(name);
-  const checked = { ...wishes, ...checkPackOptions(options) };
-  return (await namespace.line.inTurn(() => namespace.define(checked))).describe();
+  const checked = { ...options, ...checkPackOptions(given) };
+  return (await namespace.define(checked)).describe();
 };
 
 const total =
   (script: 'count' | 'sweep', report: (sum: number) => string): ClientCall =>
-  async (session, name, _args, { wishes }) => {
-    const layout = await session.open(session.namespace(name), false, wishes);
+  async (session, name, _args, { options }) => {
+    const layout = await session.open(session.namespace(name), false, options);
     const strays = await new Strays(layout).find(SAMPLED_FIELDS);
     let sum = 0;
     await walk(layout, script, (found) => (sum += Number(found[0] ?? 0)), strays.all);
@@ -79,11 +79,13 @@ async function dropBookkeeping({ site, manifest }: Layout): Promise<void> {
 /** Deletes the entries. This client's later calls on the namespace wait, so that none of their writes is deleted. */
 const erase =
   (dropsManifest: boolean): ClientCall =>
-  (session, name, _args, { wishes }) => {
+  (session, name, _args, { options }) => {
     const namespace = session.namespace(name);
-    return namespace.line.inTurn(async () => {
-      const layout = await namespace.openToErase(wishes);
-      await session.queue.answered();
+    const settled = session.gate.settled();
+    settled.catch(ignore);
+    return namespace.turns.take(async () => {
+      await settled;
+      const layout = await namespace.openToErase(options);
       const strays = await new Strays(layout).find(ALL_FIELDS);
       await walk(layout, 'clear', undefined, strays.all);
       for (const [index, fields] of strays.entriesAmong) {

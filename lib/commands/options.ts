@@ -2,7 +2,8 @@
 import { PackError, replyError } from '../errors';
 import { toData } from '../format/data';
 import { FOREVER, isTimeUnit, KEEP, type Lifetime, lifetime, syntaxError, text, word } from './arguments';
-import { ALWAYS, Condition } from './request';
+import { Condition } from '../send/operation';
+import { ALWAYS } from './request';
 
 /** The options of SET, GETEX and MSETEX. Each may repeat, but not stand beside its opposite. */
 export class SetOptions {

@@ -5,10 +5,10 @@ import { type Data, toBuffer, toKey, toValue } from '../format/data';
 import { compileGlob } from '../format/glob';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
-import type { Wishes } from '../namespace/reconcile';
+import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { type Place, stride, WALK_BUDGET } from '../namespace/walk';
-import type { Reply } from '../send/connection';
+import type { Reply } from '../ioredis/connection';
 import { integer, spread, syntaxError, text, word, wrongArity } from './arguments';
 import { decodeLate } from './call';
 import type { Manner } from './namespaces';
@@ -103,11 +103,11 @@ export async function scan(
   session: Session,
   name: unknown,
   args: unknown[],
-  { binary, wishes }: Manner,
+  { binary, options }: Manner,
 ): Promise<[Data, Data[]]> {
   const namespace = session.namespace(name);
   const { cursor, count, matches } = parseScan(args);
-  const [following, found] = await scanKeys(await session.open(namespace, false, wishes), cursor, count);
+  const [following, found] = await scanKeys(await session.open(namespace, false, options), cursor, count);
   const keys = found.filter(matches);
   return binary ? [Buffer.from(following), keys] : [following, keys.map(String)];
 }
@@ -141,8 +141,12 @@ export interface Entry {
 }
 
 /** Every live entry, a page at a time. Compressed values can be a thousand times their size, which shortens a page. */
-export async function* entryPages(session: Session, namespace: Namespace, wishes?: Wishes): AsyncGenerator<Entry[]> {
-  const layout = await session.open(namespace, false, wishes);
+export async function* entryPages(
+  session: Session,
+  namespace: Namespace,
+  options?: OpenOptions,
+): AsyncGenerator<Entry[]> {
+  const layout = await session.open(namespace, false, options);
   for (let place: Place = { bucket: 0, position: 0 }; place.bucket < layout.manifest.buckets;) {
     const { next, items } = await page(layout, place, WALK_BUDGET, 'entries');
     place = next;
@@ -168,9 +172,9 @@ export async function* entries(
   session: Session,
   name: unknown,
   db: number,
-  { binary, wishes }: Manner,
+  { binary, options }: Manner,
 ): AsyncGenerator<[Data, Data]> {
-  for await (const found of entryPages(session, session.namespace(name, db), wishes)) {
+  for await (const found of entryPages(session, session.namespace(name, db), options)) {
     for (const { key, value } of found) yield binary ? [key, value] : [key.toString(), value.toString()];
   }
 }

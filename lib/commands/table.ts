@@ -1,7 +1,7 @@
 /** Every command on keys. Its client, pipeline, Buffer, callback and routed forms are all made from its row here. */
 import { replyError } from '../errors';
 import { type Data, toData, toKey } from '../format/data';
-import { Effect } from '../send/operation';
+import { Condition, Operation, type OperationName } from '../send/operation';
 import { listOf } from '../young';
 import {
   alternating,
@@ -18,22 +18,21 @@ import {
 import { comparison, COMPARISONS, expireCondition, SetOptions } from './options';
 import { increxOptions } from './increx';
 import * as reply from './replies';
-import { ALWAYS, Condition, type Conversion, one, type OperationName, Request, Step } from './request';
+import { ALWAYS, type Conversion, one, Request } from './request';
 import { countedPairs, setAll, setOne } from './writes';
 
-export interface Command {
-  /** Which of its arguments are keys. */
-  readonly keys: 'first' | 'all' | 'pairs' | 'counted pairs';
+export interface CommandRow {
   /** Checks the arguments after the namespace. `name` is for messages. */
   readonly parse: (args: readonly unknown[], name: string) => Request;
   /** Set if it can reply with stored values. It then has a Buffer twin. */
   readonly givesValues?: true;
+  /** Set if its reply is a stored value, or a list of them, in which the diagnostics channel counts hits and misses. */
+  readonly countsHits?: true;
 }
 
 /** A command on one key, with at least `least` and at most `most` further arguments. */
-function onKey(least: number, most: number, parse: (key: Data, args: unknown[], name: string) => Request): Command {
+function onKey(least: number, most: number, parse: (key: Data, args: unknown[], name: string) => Request): CommandRow {
   return {
-    keys: 'first',
     parse(args, name) {
       const key = toKey(args[0]);
       const rest = listOf<unknown>();
@@ -46,36 +45,35 @@ function onKey(least: number, most: number, parse: (key: Data, args: unknown[], 
   };
 }
 
-const onKeyAlone = (operation: OperationName, effect: Effect, convert: Conversion, args?: readonly Data[]) =>
-  onKey(0, 0, (key) => one(effect, convert, new Step(operation, key, args)));
+const onKeyAlone = (operation: OperationName, convert: Conversion, args?: readonly Data[]) =>
+  onKey(0, 0, (key) => one(convert, new Operation(operation, key, args)));
 
-const onKeys = (operation: OperationName, effect: Effect, convert: Conversion): Command => ({
-  keys: 'all',
+const onKeys = (operation: OperationName, convert: Conversion): CommandRow => ({
   parse(args, name) {
     // A lone undefined is a missing key, and no callback.
     const keys = args.length === 1 && args[0] === undefined ? args : spread(args);
-    const steps = keys.map((key) => new Step(operation, toKey(key)));
-    if (steps.length === 0) throw wrongArity(name);
-    return new Request(effect, convert, steps);
+    const operations = keys.map((key) => new Operation(operation, toKey(key)));
+    if (operations.length === 0) throw wrongArity(name);
+    return new Request(convert, operations);
   },
 });
 
-const onPairs = (convert: Conversion, condition: Condition): Command => ({
-  keys: 'pairs',
+const onPairs = (convert: Conversion, condition: Condition): CommandRow => ({
   parse: (args, name) => setAll(name, alternating(args), convert, condition, FOREVER),
 });
 
-const givingValues = (command: Command): Command => ({ ...command, givesValues: true });
+const givingValues = (command: CommandRow): CommandRow => ({ ...command, givesValues: true });
 
-const add = (key: Data, amount: bigint) =>
-  one(Effect.store, reply.integer, new Step('incrby', key, listOf(String(amount))));
+const reading = (command: CommandRow): CommandRow => ({ ...givingValues(command), countsHits: true });
+
+const add = (key: Data, amount: bigint) => one(reply.integer, new Operation('incrby', key, listOf(String(amount))));
 
 const expiring = (unit: TimeUnit) =>
   onKey(1, Infinity, (key, args, name) => {
     const condition = expireCondition(args, 1);
     const life = lifetime(name, unit, args[0], false);
-    const step = new Step('expire', key, listOf(life.unit, life.milliseconds, condition));
-    return one(life.effect, reply.integer, step.lasting(life));
+    const operation = new Operation('expire', key, listOf(life.unit, life.milliseconds, condition));
+    return one(reply.integer, operation.lasting(life));
   });
 
 const settingFor = (unit: TimeUnit) =>
@@ -92,32 +90,24 @@ function set(key: Data, args: unknown[], name: string): Request {
 
 function getex(key: Data, args: unknown[], name: string): Request {
   const options = new SetOptions(args, 0, ['PERSIST']);
-  if (!options.unit) return one(Effect.read, reply.value, new Step('get', key));
+  if (!options.unit) return one(reply.value, new Operation('get', key));
   try {
     const life = options.lifetime(name);
-    return one(
-      life.effect,
-      reply.value,
-      new Step('getex', key, listOf(life.unit, life.milliseconds, '')).lasting(life),
-    );
+    return one(reply.value, new Operation('getex', key, listOf(life.unit, life.milliseconds, '')).lasting(life));
   } catch (error) {
     // Redis looks at the time only once it has found the key.
     const failIfFound: Conversion = ([found]) => {
       if (found === null) return null;
       throw error;
     };
-    return one(Effect.read, failIfFound, new Step('get', key));
+    return one(failIfFound, new Operation('get', key));
   }
 }
 
 function delex(key: Data, args: unknown[], name: string): Request {
-  if (args.length === 0) return one(Effect.remove, reply.integer, new Step('del', key));
+  if (args.length === 0) return one(reply.integer, new Operation('del', key));
   if (args.length !== 2) throw wrongArity(name);
-  return one(
-    Effect.remove,
-    reply.integer,
-    new Step('delex', key, undefined, undefined, comparison(word(args[0]), args[1])),
-  );
+  return one(reply.integer, new Operation('delex', key, undefined, undefined, comparison(word(args[0]), args[1])));
 }
 
 function decrby(key: Data, [arg]: unknown[]): Request {
@@ -128,7 +118,7 @@ function decrby(key: Data, [arg]: unknown[]): Request {
 
 function increx(key: Data, given: unknown[]): Request {
   const { isFloat, life, args } = increxOptions(given);
-  return one(life.effect, isFloat ? reply.numbers : reply.integers, new Step('increx', key, args).lasting(life));
+  return one(isFloat ? reply.numbers : reply.integers, new Operation('increx', key, args).lasting(life));
 }
 
 function msetex(args: readonly unknown[], name: string): Request {
@@ -139,32 +129,32 @@ function msetex(args: readonly unknown[], name: string): Request {
 
 /** By the name of the plain command. `get` becomes `packGet`. */
 export const COMMANDS = {
-  get: givingValues(onKeyAlone('get', Effect.read, reply.value)),
-  getdel: givingValues(onKeyAlone('getdel', Effect.remove, reply.value)),
-  getex: givingValues(onKey(0, Infinity, getex)),
-  mget: givingValues(onKeys('mget', Effect.read, reply.values)),
-  strlen: onKeyAlone('get', Effect.read, reply.length),
-  exists: onKeys('exists', Effect.read, reply.sum),
+  get: reading(onKeyAlone('get', reply.value)),
+  getdel: reading(onKeyAlone('getdel', reply.value)),
+  getex: reading(onKey(0, Infinity, getex)),
+  mget: reading(onKeys('mget', reply.values)),
+  strlen: onKeyAlone('get', reply.length),
+  exists: onKeys('exists', reply.sum),
 
   set: givingValues(onKey(1, Infinity, set)),
-  getset: givingValues(onKey(1, 1, (key, [value]) => setOne(key, toData(value), reply.value, ALWAYS, FOREVER))),
+  getset: reading(onKey(1, 1, (key, [value]) => setOne(key, toData(value), reply.value, ALWAYS, FOREVER))),
   setnx: onKey(1, 1, (key, [value]) => setOne(key, toData(value), reply.applied, new Condition('NX'), FOREVER)),
   setex: settingFor('EX'),
   psetex: settingFor('PX'),
   mset: onPairs(reply.ok, ALWAYS),
   msetnx: onPairs(reply.applied, new Condition('NX')),
-  msetex: { keys: 'counted pairs', parse: msetex },
+  msetex: { parse: msetex },
 
-  del: onKeys('del', Effect.remove, reply.sum),
-  unlink: onKeys('del', Effect.remove, reply.sum),
+  del: onKeys('del', reply.sum),
+  unlink: onKeys('del', reply.sum),
   delex: onKey(0, Infinity, delex),
 
-  incr: onKeyAlone('incrby', Effect.store, reply.integer, ['1']),
-  decr: onKeyAlone('incrby', Effect.store, reply.integer, ['-1']),
+  incr: onKeyAlone('incrby', reply.integer, ['1']),
+  decr: onKeyAlone('incrby', reply.integer, ['-1']),
   incrby: onKey(1, 1, (key, [amount]) => add(key, integer(amount))),
   decrby: onKey(1, 1, decrby),
   incrbyfloat: onKey(1, 1, (key, [amount]) =>
-    one(Effect.store, reply.value, new Step('incrbyfloat', key, listOf(text(amount)))),
+    one(reply.value, new Operation('incrbyfloat', key, listOf(text(amount)))),
   ),
   increx: onKey(0, Infinity, increx),
 
@@ -172,15 +162,17 @@ export const COMMANDS = {
   pexpire: expiring('PX'),
   expireat: expiring('EXAT'),
   pexpireat: expiring('PXAT'),
-  persist: onKeyAlone('expire', Effect.store, reply.integer, ['', '', '']),
-  ttl: onKeyAlone('pttl', Effect.read, reply.seconds),
-  pttl: onKeyAlone('pttl', Effect.read, reply.integer),
-  expiretime: onKeyAlone('pexpiretime', Effect.read, reply.seconds),
-  pexpiretime: onKeyAlone('pexpiretime', Effect.read, reply.integer),
-} satisfies Record<string, Command>;
+  persist: onKeyAlone('expire', reply.integer, ['', '', '']),
+  ttl: onKeyAlone('pttl', reply.seconds),
+  pttl: onKeyAlone('pttl', reply.integer),
+  expiretime: onKeyAlone('pexpiretime', reply.seconds),
+  pexpiretime: onKeyAlone('pexpiretime', reply.integer),
+} satisfies Record<string, CommandRow>;
 
 /** These have only a routed form. */
-export const ROUTED_ONLY = {
-  type: onKeyAlone('type', Effect.read, reply.value),
-  touch: onKeys('exists', Effect.read, reply.sum),
-} satisfies Record<string, Command>;
+const ROUTED_ONLY = {
+  type: onKeyAlone('type', reply.value),
+  touch: onKeys('exists', reply.sum),
+} satisfies Record<string, CommandRow>;
+
+export const COMMAND_ROWS = new Map<string, CommandRow>(Object.entries({ ...COMMANDS, ...ROUTED_ONLY }));

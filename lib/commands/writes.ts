@@ -1,26 +1,27 @@
-/** The steps of SET and MSET in all their forms. */
+/** The operations of SET and MSET in all their forms. */
 import { PackError, replyError } from '../errors';
 import { type Data, toData, toKey } from '../format/data';
 import { BATCH_OPERATIONS } from '../send/batch';
+import { Condition, Operation } from '../send/operation';
 import { listOf } from '../young';
 import { FOREVER, integer, type Lifetime, wrongArity } from './arguments';
 import { value as oldValue } from './replies';
-import { ALWAYS, Condition, type Conversion, one, Request, Step } from './request';
+import { ALWAYS, type Conversion, one, Request } from './request';
 
 const EXPECTED = new Condition('EXPECTED');
 
 /** The commonest writes have operations of their own, with fewer arguments. */
-export function setStep(key: Data, value: Data, condition: Condition, life: Lifetime, getsOld = false): Step {
+export function setOperation(key: Data, value: Data, condition: Condition, life: Lifetime, getsOld = false): Operation {
   if (condition === ALWAYS && !getsOld) {
-    if (life === FOREVER) return new Step('set', key, undefined, value);
-    if (life.unit === 'PX') return new Step('psetex', key, listOf(life.milliseconds), value).lasting(life);
+    if (life === FOREVER) return new Operation('set', key, undefined, value);
+    if (life.unit === 'PX') return new Operation('psetex', key, listOf(life.milliseconds), value).lasting(life);
   }
   const args = listOf(life.unit, life.milliseconds);
-  return new Step(getsOld ? 'getset' : 'setif', key, args, value, condition).lasting(life);
+  return new Operation(getsOld ? 'getset' : 'setif', key, args, value, condition).lasting(life);
 }
 
 export function setOne(key: Data, value: Data, reply: Conversion, condition: Condition, life: Lifetime): Request {
-  return one(life.effect, reply, setStep(key, value, condition, life, reply === oldValue));
+  return one(reply, setOperation(key, value, condition, life, reply === oldValue));
 }
 
 /** With a condition, one script first checks every key, and then writes all of them or none. */
@@ -31,15 +32,21 @@ export function setAll(
   condition: Condition,
   life: Lifetime,
 ): Request {
-  const checks = listOf<Step>();
-  const writes = listOf<Step>();
+  const checks = listOf<Operation>();
+  // Only the last value of a key is written, because the scripts of a long call may be applied in any order.
+  const writes = new Map<string, Operation>();
   for (let i = 0; i < items.length; i += 2) {
     const key = toKey(items[i]);
     if (i + 1 === items.length) break;
     const value = toData(items[i + 1]);
-    if (condition !== ALWAYS) checks.push(new Step('expect', key, listOf(condition.name, i === 0 ? 'first' : '')));
-    if (condition === ALWAYS && life === FOREVER) writes.push(new Step('mset', key, undefined, value));
-    else writes.push(setStep(key, value, condition === ALWAYS ? ALWAYS : EXPECTED, life));
+    if (condition !== ALWAYS) checks.push(new Operation('expect', key, listOf(condition.name, i === 0 ? 'first' : '')));
+    writes.set(
+      // A string key is well-formed, so it cannot start with a lone surrogate.
+      typeof key === 'string' ? key : `\ud800${key.toString('latin1')}`,
+      condition === ALWAYS && life === FOREVER
+        ? new Operation('mset', key, undefined, value)
+        : setOperation(key, value, condition === ALWAYS ? ALWAYS : EXPECTED, life),
+    );
   }
   if (items.length === 0 || items.length % 2 === 1) throw wrongArity(name);
   if (checks.length > BATCH_OPERATIONS) {
@@ -48,7 +55,7 @@ export function setAll(
       `${name.toUpperCase()} with a condition takes at most ${BATCH_OPERATIONS} packed keys, and was given ${checks.length}`,
     );
   }
-  const request = new Request(life.effect, reply, checks.length > 0 ? [...checks, ...writes] : writes);
+  const request = new Request(reply, [...checks, ...writes.values()]);
   request.isAtomic = checks.length > 0;
   return request;
 }

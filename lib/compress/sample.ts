@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { type Codec, MOST_MODELLED_BYTES } from './codec';
-import type { Reply } from '../send/connection';
+import type { Reply } from '../ioredis/connection';
 import { fanOut, ranges } from '../send/fan-out';
 import type { Layout } from '../namespace/layout';
 import { inSlices } from './slices';

@@ -11,12 +11,7 @@ export function hashKey(key: Data): number {
   return hash >>> 0;
 }
 
-/**
- * Gives the 32-bit FNV-1a hash of a key. A key's bucket is this hash modulo the bucket count.
- *
- * @example
- * const bucket = `users:${fnv1a('ada') % 1024}`;
- */
+/** Gives the 32-bit FNV-1a hash of a key. A key's bucket is this hash modulo the bucket count. */
 export function fnv1a(key: string | number | Buffer): number {
   return hashKey(toKey(key));
 }

@@ -1,4 +1,5 @@
 import { describe, PackError } from '../errors';
+import { hashKey } from './fnv1a';
 import { tagForSlot } from './slots';
 
 const MAX_NAMESPACE_LENGTH = 1024;
@@ -22,6 +23,8 @@ export class Names {
   /** The commands that a route has let through, for `move` to warn of. */
   readonly routeLog: string;
   readonly tag: string | undefined;
+  /** Mixed into the hash of a key, to tell it from the same key in another namespace. */
+  readonly salt: number;
 
   /** `bySlot`: bucket i lies in Cluster slot i, as under a route on a Cluster. */
   constructor(
@@ -40,6 +43,7 @@ export class Names {
     this.importLock = `${this.manifest}:import`;
     this.routeLog = `${this.manifest}:commands`;
     this.tag = hashTag(this.stem);
+    this.salt = hashKey(this.stem);
     if (this.tag === undefined && /[{}]/.test(this.stem)) {
       throw new PackError(
         'INVALID_NAMESPACE',

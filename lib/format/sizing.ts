@@ -10,26 +10,11 @@ const DEFAULT_LOAD_FACTOR = 0.75;
 export const MAX_BUCKETS = 2 ** 24;
 
 export interface Sizing {
-  /**
-   * Roughly how many keys the namespace will hold. A wrong guess costs a little memory or speed.
-   *
-   * @example
-   * await redis.packDefine('users', { expectedKeys: 1_000_000 });
-   */
+  /** Roughly how many keys the namespace will hold. A wrong guess costs a little memory or speed. */
   expectedKeys?: number;
-  /**
-   * How full a bucket should be at `expectedKeys`: above 0, at most 1. Default 0.75.
-   *
-   * @example
-   * await redis.packDefine('users', { expectedKeys: 1_000_000, loadFactor: 0.5 });
-   */
+  /** How full a bucket should be at `expectedKeys`: above 0, at most 1. Default 0.75. */
   loadFactor?: number;
-  /**
-   * The most fields in one listpack. Default: the server's `hash-max-listpack-entries`.
-   *
-   * @example
-   * await redis.packDefine('users', { maxListpackEntries: 128 });
-   */
+  /** The most fields in one listpack. Default: the server's `hash-max-listpack-entries`. */
   maxListpackEntries?: number;
 }
 

@@ -3,12 +3,10 @@
  * all unanswered commands again: ours would close it for ever, and the application's could apply twice.
  */
 import type { Redis } from 'ioredis';
-import { ignore } from '../errors';
-import type { Reply } from '../send/connection';
-import { ignoreRefusal, isRefusal } from '../send/failures';
+import { ignore, ignoreRefusal, isRefusal } from '../errors';
 import { Once } from '../once';
-import type { RawClient, RawCommand } from './internals';
-import { encode } from './wire';
+import type { RawClient, RawCommand, Reply } from './internals';
+import { whenWritten } from './wire';
 
 /** One lost connection may be chance. A command that loses this many without ever being answered is the cause. */
 const MOST_WRITES = 2;
@@ -50,15 +48,15 @@ export class HangUps {
 
   /** Sends a command that not every server knows. Gives undefined if the server hangs up on it, or would. */
   async guard(command: RawCommand, send: () => Promise<Reply>): Promise<Reply | undefined> {
-    const { name, args } = command;
+    const { name } = command;
     const { on, client } = this;
     const hangsUp = await this.onUnknown.get(() => hangsUpOnUnknown(client as unknown as Redis, this.ping));
     if (hangsUp || on.get(name)) return undefined;
     let writes = 0;
-    command.toWritable = () => {
+    whenWritten(command, () => {
       if (++writes > MOST_WRITES && !on.has(name)) on.set(name, true);
-      return on.get(name) ? encode(['ping']) : encode([name], args);
-    };
+      return on.get(name) ? ['ping'] : undefined;
+    });
     try {
       const reply = await send();
       if (on.get(name)) return undefined;

@@ -1,89 +1,109 @@
 /**
- * The parts of ioredis that the plugin uses and that are not public. They are alike in ioredis 5 and 6, and in
- * iovalkey. spec/integration/internals.spec.ts names any of them that a new version moves.
+ * The parts of ioredis that the plugin uses. They are alike in ioredis 5 and 6, and in iovalkey. Only this folder
+ * touches those that are not public, and spec/integration/internals.spec.ts names any that a new version moves.
  */
 import type { Writable } from 'node:stream';
 import type { Data } from '../format/data';
-import type { Reply } from '../send/connection';
 
-export interface RawCommand {
-  name: string;
-  args: Data[];
+/** A reply as it comes from the server. Integers arrive as strings under ioredis's `stringNumbers`. */
+export type Reply = Buffer | number | string | null | Error | Reply[];
+
+/** What the other folders may use of ioredis's `Command`. Its `args` already carry the `keyPrefix`. */
+export interface Command {
+  readonly name: string;
+  readonly args: Data[];
+  readonly promise: Promise<Reply>;
+  resolve(reply: Reply): void;
+  reject(error: Error): void;
+}
+
+export interface RawCommand extends Command {
   /** Filled by `getKeys`, and trusted by it from then on. */
   keys: readonly Data[] | undefined;
   inTransaction: boolean;
-  /** The plugin's own mark on a command that `scaleReads` must not take to a replica. */
-  needsMaster?: boolean;
+  pipelineIndex: number | undefined;
   replyEncoding: string | null | undefined;
-  promise: Promise<Reply>;
-  resolve(reply: Reply): void;
-  reject(error: Error): void;
+  callback: unknown;
   initPromise(): void;
   getKeys(): Data[];
   toWritable(socket: Writable): Data;
+  transformReply(reply: unknown): unknown;
+  /** Only in ioredis 6. */
+  setReplyContext?(context: unknown): void;
+
+  // The plugin's own marks.
+  /** Set once the command has had its turn at the gate, or needs none. ioredis may then send it as often as it likes. */
+  hasEntered?: boolean;
+  /** Keeps `scaleReads` from taking the command to a replica. */
+  needsMaster?: boolean;
 }
 
 export type CommandClass = new (name: string, args: Data[]) => RawCommand;
 
-export interface RawScript {
-  sha: string;
-  Command: CommandClass;
-  execute(container: RawPipeline, args: never): unknown;
-}
-
 export type Outcome = [error: Error | null, value?: unknown];
-/** What `exec` gives. Null if a WATCH has discarded the transaction. */
-export type Outcomes = Outcome[] | null;
 
 export interface RawPipeline {
   redis: RawClient;
+  isCluster: boolean;
   _queue: object[];
   _transactions: number;
+  replyPending: number;
+  nodeifiedPromise?: boolean;
+  promise: Promise<Outcome[]>;
+  fillResult(outcome: Outcome, position: number): void;
   sendCommand(command: RawCommand): unknown;
   addBatch(commands: unknown[]): RawPipeline;
-  exec: (this: RawPipeline, ...args: unknown[]) => Promise<Outcomes>;
+  exec: (this: RawPipeline, callback?: unknown) => Promise<Outcome[]>;
 }
 
-export interface RawClient {
-  isCluster: boolean;
-  status: string;
-  options: {
+/** What the other folders may use of a `Redis` or a `Cluster`. */
+export interface Client {
+  readonly isCluster: boolean;
+  readonly status: string;
+  readonly options: { host?: string; port?: number; showFriendlyErrorStack?: boolean };
+  readonly slots: (string[] | undefined)[];
+  refreshSlotsCache(callback: (error?: Error | null) => void): void;
+  disconnect(): void;
+}
+
+export interface RawClient extends Client {
+  options: Client['options'] & {
     db?: number;
-    host?: string;
-    port?: number;
     keyPrefix?: Data;
     stringNumbers?: boolean;
+    commandTimeout?: number;
     enableAutoPipelining?: boolean;
+    enableOfflineQueue?: boolean;
     autoResendUnfulfilledCommands?: boolean;
-    showFriendlyErrorStack?: boolean;
     scaleReads?: unknown;
-    redisOptions?: { stringNumbers?: boolean };
+    redisOptions?: { stringNumbers?: boolean; commandTimeout?: number };
   };
   condition?: { select: number } | null;
-  slots: (string[] | undefined)[];
-  scriptsSet: Record<string, RawScript>;
+  stream?: Writable;
+  scriptsSet: Record<string, { Command: CommandClass }>;
   _autoPipelines: Map<string, RawPipeline>;
   commandQueue?: { toArray(): { command: RawCommand }[] };
-  getBuiltinCommands(): string[];
+  flushQueue: (this: RawClient, error: Error, which?: { offlineQueue?: boolean }) => void;
   defineCommand(name: string, definition: { lua: string }): void;
   sendCommand(command: RawCommand, stream?: object, node?: object): unknown;
-  refreshSlotsCache(callback: (error?: Error | null) => void): void;
   nodes(role?: string): RawClient[];
   pipeline(): RawPipeline;
-  multi(): RawPipeline;
-  disconnect(): void;
-  on(event: string, listener: () => void): unknown;
+  on(event: string, listener: (node: RawClient) => void): unknown;
   prependListener(event: string, listener: () => void): unknown;
 }
 
-/** The name under which the entries script is defined on a client. */
-export const ENTRIES = '_packhash_entries';
+export type Method = (this: object, ...args: unknown[]) => unknown;
+export type Methods = Record<string | symbol, Method>;
 
-export type Methods = Record<string | symbol, (this: object, ...args: unknown[]) => unknown>;
+/** Whether the client is a mock. Routes and stores can still be set up on one, as modules do that while they load. */
+export function isMock(client: object): boolean {
+  const { scriptsSet, _autoPipelines } = client as Partial<RawClient>;
+  return !(scriptsSet && _autoPipelines);
+}
 
-/** On ioredis 5, an auto-pipeline that is already open does not learn of a command defined later. */
-export function forwardEntries(this: object, ...args: unknown[]): unknown {
-  return ((this as RawPipeline).redis as unknown as Methods)[ENTRIES]?.apply(this, args);
+/** Whether the application called the form of the command that gives strings, and not its `Buffer` twin. */
+export function wantsText(command: Command): boolean {
+  return (command as RawCommand).replyEncoding === 'utf8';
 }
 
 /** Calls `send` as if the client had no `scaleReads`, which would take reads to a replica that may lag. */
@@ -95,29 +115,5 @@ export function onMasters<T>({ isCluster, options }: RawClient, send: () => T): 
     return send();
   } finally {
     options.scaleReads = scaleReads;
-  }
-}
-
-/** Under `scaleReads`, a pipeline that starts with a read may go to a replica, which would run our scripts too. */
-export function keepOnMasters(pipeline: RawPipeline): RawPipeline {
-  const { exec, redis } = pipeline;
-  if (redis.isCluster) pipeline.exec = (...args) => onMasters(redis, () => exec.apply(pipeline, args));
-  return pipeline;
-}
-
-/** The functions that settle the promises of an auto-pipeline's commands. */
-export function callbacksOf(pipeline: RawPipeline): ((...outcome: Outcome) => void)[] {
-  const key = Object.getOwnPropertySymbols(pipeline).find(({ description }) => description === 'callbacks');
-  return Reflect.get(pipeline, key as symbol) as ReturnType<typeof callbacksOf>;
-}
-
-/** Does now what ioredis would do at the end of the event loop's turn. */
-export function sendAutoPipelines({ _autoPipelines }: RawClient): void {
-  for (const [node, pipeline] of _autoPipelines) {
-    _autoPipelines.delete(node);
-    const callbacks = callbacksOf(pipeline);
-    void pipeline.exec((error: Error | null, outcomes?: Outcome[]) => {
-      callbacks.forEach((callback, i) => callback(...(outcomes?.[i] ?? [error])));
-    });
   }
 }

@@ -1,12 +1,23 @@
+/** Sees the application's commands at the moment that it calls them, and knows what state they put the connection in. */
 import { PackError } from '../errors';
-import { onMasters, type RawClient, type RawCommand } from './internals';
+import { traitsOf } from './command-table';
+import { type Command, onMasters, type RawClient, type RawCommand } from './internals';
+import type { Pipeline } from './pipelines';
 
 /** What ioredis sends by itself while it connects. Nothing else can go out until these have. */
 const HANDSHAKE = new Set(['auth', 'hello', 'client', 'readonly', 'info', 'cluster']);
 
-const SENT = Symbol('sent');
+/** What it sends to restore the state of a connection that it has lost, before it announces the new one. */
+const RESUMPTION = new Set(['select', 'subscribe', 'psubscribe', 'ssubscribe']);
 
-type Seen = RawCommand & { [SENT]?: true };
+const ENDS_TRANSACTION = new Set(['exec', 'discard', 'reset']);
+
+/** Decides when the application's commands are sent, and whether something else is sent in their place. */
+export interface Interceptor {
+  /** Gives false if the command is to be sent now. Otherwise it settles the command, or calls `send` in due course. */
+  command(command: Command, send: () => void): boolean;
+  pipeline(pipeline: Pipeline): void;
+}
 
 export function inlineTransactionError(): PackError {
   return new PackError(
@@ -16,13 +27,13 @@ export function inlineTransactionError(): PackError {
   );
 }
 
-/**
- * Sees every command of one client before ioredis sends it. It knows whether a MULTI is open, and
- * it can hold commands back, so that none passes a pipeline that has to wait for its namespace.
- */
+/** The commands of one `Redis` or `Cluster`. Some may wait, so it tells what has been called from what has been sent. */
 export class Traffic {
-  /** Between a MULTI and its end, every reply is QUEUED. */
+  interceptor: Interceptor | undefined;
+  /** Whether the application has called MULTI and not yet its end. */
   inTransaction = false;
+  /** Whether MULTI has been sent and its end has not, so that the reply to any command would be QUEUED. */
+  isQueueing = false;
   /** Whether keys may be watched. A Cluster's EXEC may reach another node than its WATCH, so there it stays set. */
   watches = false;
   /**
@@ -30,104 +41,101 @@ export class Traffic {
    * can lose the reply, and `quit()` then rejects. It stays false on a Cluster, whose `quit()` ignores that failure.
    */
   isQuitting = false;
-  /** Called before each command of the application is written. `isAlone`: the command is not in a pipeline. */
-  beforeWrite: ((command: RawCommand, isAlone: boolean) => void) | undefined;
+  /** The unanswered commands that may keep the server from running those behind them. */
+  readonly blocking = new Set<Command>();
 
-  private holds = 0;
-  private readonly held: (() => void)[] = [];
-  private next = 0;
-  private isOwn = false;
-  /** When a connection becomes ready, ioredis sends its older commands again before it announces that. */
+  /** The latest SELECT, until it is answered. */
+  private select: Command | undefined;
   private wasAnnounced: boolean;
 
   constructor(private readonly client: RawClient) {
     this.wasAnnounced = client.status === 'ready';
     client.prependListener('ready', () => (this.wasAnnounced = true));
     client.on('close', () => {
-      this.wasAnnounced = this.inTransaction = this.isQuitting = false;
+      this.wasAnnounced = this.inTransaction = this.isQueueing = this.isQuitting = false;
     });
   }
 
-  get isHolding(): boolean {
-    return this.holds > 0;
+  /** The database that a command reaches if it is sent now. */
+  get sentDb(): number {
+    return this.client.condition?.select ?? this.client.options.db ?? 0;
   }
 
-  /** Runs `send` now, or when nothing is held back any more. */
-  enter(send: () => void): void {
-    if (this.holds > 0) this.held.push(send);
-    else send();
+  /** The database that a command reaches if it is called now. */
+  get db(): number {
+    return this.select ? Number(this.select.args[0]) : this.sentDb;
   }
 
-  /** Holds back the application's commands and pack calls until the function that it returns is called. */
-  hold(): () => void {
-    this.holds++;
-    return () => {
-      this.holds--;
-      while (this.holds === 0 && this.next < this.held.length) this.held[this.next++]?.();
-      if (this.next === this.held.length) this.held.length = this.next = 0;
-    };
-  }
-
-  /** Runs `send`, whose commands are the plugin's own and are not held back. */
-  own<T>(send: () => T): T {
-    const was = this.isOwn;
-    this.isOwn = true;
-    try {
-      return send();
-    } finally {
-      this.isOwn = was;
+  /** Notes what a command of the application does to the connection. Commands come here in call order. */
+  called(command: Command): void {
+    const { name, mayBlock } = traitsOf(command);
+    if (mayBlock && !this.inTransaction) {
+      const forget = () => this.blocking.delete(command);
+      this.blocking.add(command);
+      command.promise.then(forget, forget);
+    } else if (name === 'select' && /^\d+$/.test(String(command.args[0]))) {
+      const forget = () => this.select === command && (this.select = undefined);
+      this.select = command;
+      command.promise.then(forget, forget);
+    } else if (name === 'multi') {
+      this.inTransaction = true;
+    } else if (name === 'watch') {
+      this.watches = true;
+    } else if (name === 'unwatch' || ENDS_TRANSACTION.has(name)) {
+      this.inTransaction &&= name === 'unwatch';
+      this.watches &&= this.client.isCluster;
     }
   }
 
-  /** Replaces the client's `sendCommand`. */
-  send(native: RawClient['sendCommand'], command: Seen, stream?: object, node?: object): unknown {
-    if (!this.isOwn && !this.isOfIoredis(command)) {
-      if (this.holds > 0) {
-        this.held.push(() => this.send(native, command, stream, node));
-        return command.promise;
-      }
-      this.beforeWrite?.(command, !stream);
+  /** Replaces the client's `sendCommand`. A command with a `stream` is a part of a pipeline that is being written. */
+  send(native: RawClient['sendCommand'], command: RawCommand, stream?: object, node?: object): unknown {
+    const isNew = !command.hasEntered && !this.isOfIoredis(command);
+    command.hasEntered = true;
+    if (isNew) {
+      const isTaken = !stream && this.interceptor?.command(command, () => this.write(native, command));
+      this.called(command);
+      if (isTaken) return command.promise;
     }
-    command[SENT] = true;
-    this.note(command.name);
-    if (command.needsMaster) return onMasters(this.client, () => native.call(this.client, command, stream, node));
-    return native.call(this.client, command, stream, node);
+    return this.write(native, command, stream, node);
   }
 
-  /** Whether ioredis sends it to connect, or to follow a redirect. A call that is held back may be waiting for that. */
-  private isOfIoredis({ name, args, [SENT]: wasSent }: Seen): boolean {
-    if (wasSent || name === 'asking') return true;
+  private write(native: RawClient['sendCommand'], command: RawCommand, stream?: object, node?: object): unknown {
+    const { client } = this;
+    const { name } = traitsOf(command);
+    if (name === 'quit') this.isQuitting = client.status === 'ready' && !client.isCluster;
+    else this.isQueueing = name === 'multi' || (this.isQueueing && !ENDS_TRANSACTION.has(name));
+    if (command.needsMaster) return onMasters(client, () => native.call(client, command, stream, node));
+    return native.call(client, command, stream, node);
+  }
+
+  /** Whether ioredis sends it to connect, or to follow a redirect. A call at the gate may be waiting for that. */
+  private isOfIoredis({ name, args }: Command): boolean {
+    if (name === 'asking') return true;
     const { status, condition } = this.client;
-    if (status === 'ready') return !this.wasAnnounced;
+    if (status === 'ready') return !this.wasAnnounced && RESUMPTION.has(name);
     return (
       status === 'connect' && (HANDSHAKE.has(name) || (name === 'select' && Number(args[0]) === condition?.select))
     );
-  }
-
-  private note(name: string): void {
-    if (name.length < 4 || name.length > 7) return;
-    const command = name.toLowerCase();
-    const ends = command === 'exec' || command === 'discard' || command === 'reset';
-    this.inTransaction = command === 'multi' || (this.inTransaction && !ends);
-    if (command === 'quit') this.isQuitting = this.client.status === 'ready' && !this.client.isCluster;
-    else if (command === 'watch') this.watches = true;
-    else if ((ends || command === 'unwatch') && !this.client.isCluster) this.watches = false;
   }
 }
 
 const traffics = new WeakMap<object, Traffic>();
 
-export function trafficOf(client: RawClient): Traffic {
+export function trafficOf(client: object): Traffic {
   let traffic = traffics.get(client);
-  if (!traffic) traffics.set(client, (traffic = new Traffic(client)));
+  if (!traffic) traffics.set(client, (traffic = new Traffic(client as RawClient)));
   return traffic;
 }
+
+export const interceptorOf = (client: object) => traffics.get(client)?.interceptor;
 
 /** Wraps `sendCommand`. A client's commands go through its Traffic from its first pack call, MULTI or WATCH on. */
 export function watchCommands(native: RawClient['sendCommand']): RawClient['sendCommand'] {
   return function (this: RawClient, command, stream, node) {
     const opens = command.name.length === 5 && /^(?:multi|watch)$/i.test(command.name);
     const traffic = opens ? trafficOf(this) : traffics.get(this);
-    return traffic ? traffic.send(native, command, stream, node) : native.call(this, command, stream, node);
+    if (traffic) return traffic.send(native, command, stream, node);
+    command.hasEntered = true;
+    return native.call(this, command, stream, node);
   };
 }

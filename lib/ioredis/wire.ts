@@ -1,8 +1,15 @@
 /** The ioredis command that carries a script. */
 import type { Writable } from 'node:stream';
 import type { Data } from '../format/data';
-import type { Payload } from '../send/connection';
-import type { CommandClass, RawCommand } from './internals';
+import type { Command, CommandClass, RawCommand } from './internals';
+
+/** A script's KEYS, which already carry the `keyPrefix`, and its ARGV after the clock that every script is given. */
+export interface Payload {
+  readonly keys: readonly Data[];
+  readonly args: readonly Data[];
+  /** Whether it is sure to write nothing. It then runs while the server has paused writes. */
+  readonly readOnly?: boolean;
+}
 
 export interface Script {
   readonly source: string;
@@ -11,20 +18,18 @@ export interface Script {
   readonly loadedOn: WeakSet<Writable>;
 }
 
-/** What a command asks of its connection at the moment that it is written. */
-export interface Wire {
+/** What a script's command asks about the server at the moment that it is written. */
+interface Abilities {
   readonly hasReadOnlyScripts: boolean;
   readonly clockOffset: number | undefined;
-  writing(socket: Writable): void;
 }
 
-export interface ScriptCommand extends RawCommand {
-  /** Fills in the payload. It is set only while the command waits in an auto-pipeline without one. */
-  seal: (() => void) | undefined;
-  load(payload: Payload): void;
-}
-
-export type ScriptCommandClass = new (wire: Wire, script: Script, inFull: boolean) => ScriptCommand;
+export type ScriptCommandClass = new (
+  server: Abilities,
+  script: Script,
+  payload: Payload,
+  inFull: boolean,
+) => RawCommand;
 
 /** The items of these lists as one command in the protocol of Redis. */
 export function encode(...lists: readonly (readonly Data[])[]): Data {
@@ -48,38 +53,41 @@ export function encode(...lists: readonly (readonly Data[])[]): Data {
   return bytes;
 }
 
+/** Each time that the command is written, `instead` may give the words of another to be written in its place. */
+export function whenWritten(command: Command, instead: () => Data[] | undefined): void {
+  const raw = command as RawCommand;
+  const toWritable = raw.toWritable.bind(raw);
+  raw.toWritable = (socket) => {
+    const other = instead();
+    return other ? encode(other) : toWritable(socket);
+  };
+}
+
 function define(Base: CommandClass): ScriptCommandClass {
   /**
    * Tracers record a command's `args`, so `args` holds only the keys, and the values are added in `toWritable`.
-   * ioredis's own script command is not used, because it resends itself after NOSCRIPT, out of order.
+   * ioredis's own script command is not used, because it resends itself after NOSCRIPT, behind later commands.
    */
-  return class extends Base implements ScriptCommand {
-    seal: (() => void) | undefined;
-    private payload: Payload | undefined;
+  return class extends Base {
+    override hasEntered = true;
 
     constructor(
-      private readonly wire: Wire,
+      private readonly server: Abilities,
       private readonly script: Script,
+      private readonly payload: Payload,
       private readonly inFull: boolean,
     ) {
       super('evalsha', []);
-    }
-
-    load(payload: Payload): void {
-      this.payload = payload;
       this.keys = payload.keys;
-      this.args.push(this.script.sha, String(payload.keys.length), ...payload.keys);
+      this.args.push(script.sha, String(payload.keys.length), ...payload.keys);
     }
 
     override toWritable(socket: Writable): Data {
-      const { wire, script, payload } = this;
-      wire.writing(socket);
-      // A place in an auto-pipeline that is no longer needed still has to get a reply.
-      if (!payload) return encode(['exists'], this.getKeys());
+      const { server, script, payload } = this;
       const inFull = this.inFull || !script.loadedOn.has(socket);
       if (inFull) script.loadedOn.add(socket);
-      const name = (inFull ? 'eval' : 'evalsha') + (payload.readOnly && wire.hasReadOnlyScripts ? '_ro' : '');
-      const clock = wire.clockOffset === undefined ? '' : String(Date.now() + wire.clockOffset);
+      const name = (inFull ? 'eval' : 'evalsha') + (payload.readOnly && server.hasReadOnlyScripts ? '_ro' : '');
+      const clock = server.clockOffset === undefined ? '' : String(Date.now() + server.clockOffset);
       return encode(
         [name, inFull ? script.source : script.sha, String(payload.keys.length)],
         payload.keys,

@@ -6,7 +6,7 @@ import { SLOTS } from '../format/slots';
 import type { ServerFacts } from '../server/facts';
 import { holdsData } from './findings';
 import { sizeBuckets } from './options';
-import { dictionariesOf, joinDictionaries, type Wishes } from './reconcile';
+import { dictionariesOf, joinDictionaries, type OpenOptions } from './reconcile';
 import type { Reading, Site } from './site';
 import { survey } from './survey';
 
@@ -17,34 +17,34 @@ const compressedBuckets = (site: Site) => (site.isSpread ? 64 : 4);
 async function candidateCounts(
   site: Site,
   server: ServerFacts,
-  wishes: Wishes,
+  options: OpenOptions,
   compress: boolean,
 ): Promise<[number, ...number[]]> {
   if (site.names.bySlot) return [SLOTS];
-  if (wishes.buckets !== undefined) return [wishes.buckets];
+  if (options.buckets !== undefined) return [options.buckets];
   // The second count is for data that was written before `compress` was switched on.
-  if (wishes.expectedKeys === undefined)
+  if (options.expectedKeys === undefined)
     return compress ? [compressedBuckets(site), sizeBuckets({})] : [sizeBuckets({})];
   await server.askLimits(site.db);
-  const entries = wishes.maxListpackEntries ?? Math.min(server.limits?.entries ?? Infinity, DEFAULT_LISTPACK_ENTRIES);
+  const entries = options.maxListpackEntries ?? Math.min(server.limits?.entries ?? Infinity, DEFAULT_LISTPACK_ENTRIES);
   // redis-packhash sizes for 512 entries whatever the server allows, so its data may have the second count.
-  return [sizeBuckets({ ...wishes, maxListpackEntries: entries }), sizeBuckets(wishes)];
+  return [sizeBuckets({ ...options, maxListpackEntries: entries }), sizeBuckets(options)];
 }
 
 /** The manifest for a namespace that has none. Throws if its names are taken. */
-export async function proposeNew(home: Site, server: ServerFacts, wishes: Wishes): Promise<Manifest> {
-  const site = home.addressed(wishes.route?.bySlot);
-  const wantsCompress = wishes.compress ?? wishes.prefersCompress ?? false;
-  const candidates = await candidateCounts(site, server, wishes, wantsCompress);
-  const found = await survey(site, candidates, wishes, wishes.buckets === undefined ? [compressedBuckets(site)] : []);
+export async function proposeNew(home: Site, server: ServerFacts, options: OpenOptions): Promise<Manifest> {
+  const site = home.addressed(options.route?.bySlot);
+  const wantsCompress = options.compress ?? options.prefersCompress ?? false;
+  const candidates = await candidateCounts(site, server, options, wantsCompress);
+  const found = await survey(site, candidates, options, options.buckets === undefined ? [compressedBuckets(site)] : []);
   const compress = wantsCompress || found.compressed;
   return {
     buckets: found.buckets,
-    grow: wishes.grow ?? true,
+    grow: options.grow ?? true,
     compactKeys: found.compactKeys ?? (compress && (found.compressed || found.buckets === candidates[0])),
     compress,
-    route: wishes.route && found.hasData ? { ...wishes.route, state: 'mixed' } : wishes.route,
-    dictionaries: joinDictionaries(dictionariesOf(wishes), []),
+    route: options.route && found.hasData ? { ...options.route, state: 'mixed' } : options.route,
+    dictionaries: joinDictionaries(dictionariesOf(options), []),
     models: [],
   };
 }
@@ -60,8 +60,8 @@ export async function proposeAgain(home: Site, known: Manifest, start = known.ro
 }
 
 /** A route is added only to an empty namespace, whose keys cannot be mistaken for the routed ones. */
-export async function addRoute(site: Site, stored: Manifest, wishes: Wishes): Promise<Manifest> {
-  const { route } = wishes;
+export async function addRoute(site: Site, stored: Manifest, options: OpenOptions): Promise<Manifest> {
+  const { route } = options;
   if (!route || stored.route) return stored;
   if (await holdsData(site, stored.buckets)) {
     throw new PackError(
@@ -69,7 +69,7 @@ export async function addRoute(site: Site, stored: Manifest, wishes: Wishes): Pr
       `The namespace ${describe(site.name)} already has entries, so it cannot get a route. Give the route a new namespace`,
     );
   }
-  const compress = wishes.compress ?? true;
+  const compress = options.compress ?? true;
   return {
     ...stored,
     grow: true,

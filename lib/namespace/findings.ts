@@ -5,7 +5,7 @@ import { toKey } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import { escapeGlob } from '../format/glob';
 import { MAX_BUCKETS } from '../format/sizing';
-import type { Reply, Server } from '../send/connection';
+import type { Reply, Server } from '../ioredis/connection';
 import { fanOut, ranges } from '../send/fan-out';
 import type { Site } from './site';
 

@@ -1,5 +1,5 @@
 import { ignore } from '../errors';
-import type { Connection } from '../send/connection';
+import type { Connection } from '../ioredis/connection';
 import type { ServerFacts } from '../server/facts';
 import { timing } from '../timing';
 

@@ -13,12 +13,7 @@ import type { PackOptions } from './options';
 import type { Site } from './site';
 import { timing } from '../timing';
 
-/**
- * How a namespace is stored. Every client of the namespace follows this layout.
- *
- * @example
- * const { buckets, compress } = await redis.packDefine('sessions', { compress: true });
- */
+/** How a namespace is stored. Every client of the namespace follows this layout. */
 export interface PackLayout {
   /** The version of the stored format: 2 with `compress` or a route, and otherwise 1. */
   format: number;
@@ -113,6 +108,11 @@ export class Layout implements Target {
   /** Whether the route's state was read recently enough to act on. See timing.routeTrusted. */
   get isTrusted(): boolean {
     return performance.now() - this.readAt.here < timing.routeTrusted * 0.75;
+  }
+
+  /** Whether a move may have begun since the route's state was read. */
+  get isOutdated(): boolean {
+    return performance.now() - this.readAt.here >= timing.routeTrusted;
   }
 
   /** The model to write with now, or none if the server may have lost it, which would make the value unreadable. */

@@ -1,5 +1,4 @@
 import { hasCode, ignore, PackError } from '../errors';
-import { hashKey } from '../format/fnv1a';
 import { type Manifest, parseManifest } from '../format/manifest';
 import { isReadOnly } from '../send/failures';
 import { DEFAULT_RESHARD_TIMEOUT } from '../send/retry';
@@ -9,10 +8,10 @@ import { holdsData } from './findings';
 import type { Heartbeat } from './heartbeat';
 import { Layout } from './layout';
 import { Learner } from '../compress/learner';
-import { Line } from './line';
 import { Models } from '../compress/models';
-import { complete, reconcile, type Wishes } from './reconcile';
+import { complete, reconcile, type OpenOptions } from './reconcile';
 import type { Reading, Site } from './site';
+import { Turns } from './turns';
 import { timing } from '../timing';
 
 /** A full cache evicts the least used keys, so the manifest and a model are read once in this many calls. */
@@ -30,12 +29,10 @@ export class Namespace {
   layout: Layout | undefined;
   isInUse = false;
   /** Options that count only if this client creates the namespace. */
-  hints: Wishes = {};
-  readonly line: Line;
+  defaults: OpenOptions = {};
+  readonly turns: Turns;
   readonly models: Models;
   readonly learner: Learner;
-  /** Mixed into the hash of a key, to tell it from the same key in another namespace. */
-  readonly salt: number;
 
   private state: State = 'closed';
   /** Set once this client has written or defined. It then restores a manifest or a model that goes missing. */
@@ -43,9 +40,9 @@ export class Namespace {
   /** The manifest as it was last seen stored. */
   private text: string | undefined;
   /** All options that have been accepted so far. */
-  private options: Wishes = {};
+  private options: OpenOptions = {};
   /** Each store's accepted options: true if they have been stored, false if they only agree with the manifest. */
-  private accepted = new WeakMap<Wishes, boolean>();
+  private accepted = new WeakMap<OpenOptions, boolean>();
   /** Rises whenever the layout is decided again, so that the reply to an earlier read of the manifest is ignored. */
   private version = 0;
   private checking: Promise<void> | undefined;
@@ -58,11 +55,10 @@ export class Namespace {
     private readonly heartbeat: Heartbeat,
     onBlank: () => void = ignore,
   ) {
-    this.salt = hashKey(site.names.stem);
     this.models = new Models(site);
     this.learner = new Learner(this);
-    this.line = new Line(this, () => {
-      if (this.state === 'closed' && Object.keys({ ...this.options, ...this.hints }).length === 0) onBlank();
+    this.turns = new Turns(() => {
+      if (this.state === 'closed' && Object.keys({ ...this.options, ...this.defaults }).length === 0) onBlank();
     });
   }
 
@@ -72,10 +68,10 @@ export class Namespace {
   }
 
   /** The layout, if a call can use it right now. */
-  ready(stores: boolean, wishes?: Wishes): Layout | undefined {
+  ready(stores: boolean, options?: OpenOptions): Layout | undefined {
     let { layout } = this;
     if (!layout || !(this.state === 'writable' || (this.state === 'readable' && !stores))) return undefined;
-    if (wishes && !(stores ? this.accepted.get(wishes) : this.accepted.has(wishes))) return undefined;
+    if (options && !(stores ? this.accepted.get(options) : this.accepted.has(options))) return undefined;
     if (stores) {
       if (!this.server.knowsLimits(this.givesLimits)) return undefined;
       // With an old state the script would create ordinary keys, so the manifest is read again first.
@@ -87,43 +83,50 @@ export class Namespace {
     return layout;
   }
 
-  /** The layout for a call, after the calls that already wait for the namespace. */
-  whenOpen(stores: boolean, wishes?: Wishes): Promise<Layout> {
-    return new Promise((start, reject) => this.line.add({ stores, wishes, start, reject }));
+  /** Like `ready`, unless the namespace is being opened, defined or cleared for an earlier call. */
+  openNow(stores: boolean, options?: OpenOptions): Layout | undefined {
+    return this.turns.isIdle ? this.ready(stores, options) : undefined;
+  }
+
+  /** The layout for a call, after what is under way for earlier calls. */
+  whenOpen(stores: boolean, options?: OpenOptions): Promise<Layout> {
+    return this.turns.share(stores, options, async () => this.ready(stores, options) ?? this.open(stores, options));
   }
 
   /** Reads the manifest. For a call that stores, it also creates one, and finds the server's limits. */
-  async open(stores: boolean, wishes?: Wishes): Promise<Layout> {
+  async open(stores: boolean, options?: OpenOptions): Promise<Layout> {
     // A server that cannot hold the data is refused before a manifest is stored.
-    if (stores && this.state === 'closed') await this.findLimits(wishes);
-    const create = stores || wishes?.route !== undefined || (this.state === 'unstored' && this.isRestoring);
-    const layout = await this.settle(wishes, create).catch((error: unknown) => {
+    if (stores && this.state === 'closed') await this.findLimits(options);
+    const create = stores || options?.route !== undefined || (this.state === 'unstored' && this.isRestoring);
+    const layout = await this.settle(options, create).catch((error: unknown) => {
       // A replica or a full server cannot store a manifest, and has to serve a read all the same.
       if (stores || !create || error instanceof PackError) throw error;
-      return this.settle(wishes, false);
+      return this.settle(options, false);
     });
     if (!stores) return layout;
     await this.findLimits();
     return this.install((this.layout ?? layout).manifest);
   }
 
-  async define(wishes: Wishes): Promise<Layout> {
-    try {
-      await this.findLimits(wishes).catch((error: unknown) => {
-        // A replica or a full server refuses the probe. That only matters to a write.
-        if (hasCode(error, 'UNSUPPORTED_SERVER')) throw error;
-      });
-      return await this.settle(wishes, true);
-    } catch (error) {
-      if (!isReadOnly(error)) throw error;
-      return this.settle(wishes, false);
-    }
+  define(options: OpenOptions): Promise<Layout> {
+    return this.turns.take(async () => {
+      try {
+        await this.findLimits(options).catch((error: unknown) => {
+          // A replica or a full server refuses the probe. That only matters to a write.
+          if (hasCode(error, 'UNSUPPORTED_SERVER')) throw error;
+        });
+        return await this.settle(options, true);
+      } catch (error) {
+        if (!isReadOnly(error)) throw error;
+        return this.settle(options, false);
+      }
+    });
   }
 
   /** Opens the namespace for deleting. With no manifest, it checks again that the names hold no application data. */
-  openToErase(wishes?: Wishes): Promise<Layout> {
+  openToErase(options?: OpenOptions): Promise<Layout> {
     if (this.state === 'unstored' && this.text === undefined) this.state = 'closed';
-    return this.open(false, wishes);
+    return this.open(false, options);
   }
 
   /** Changes the stored manifest, and resolves to the result. If another client changes it first, `edit` is called again. */
@@ -140,7 +143,7 @@ export class Namespace {
   /** Resets the namespace before its manifest is deleted. Resolves once no check can restore that manifest. */
   async forget(): Promise<void> {
     this.options = {};
-    this.hints = {};
+    this.defaults = {};
     this.close();
     await this.checking?.catch(ignore);
   }
@@ -159,8 +162,8 @@ export class Namespace {
     return this.layout;
   }
 
-  private async findLimits(wishes?: Wishes): Promise<void> {
-    await this.server.findLimits(this.site.db, this.site.names, givesLimits({ ...this.options, ...wishes }));
+  private async findLimits(options?: OpenOptions): Promise<void> {
+    await this.server.findLimits(this.site.db, this.site.names, givesLimits({ ...this.options, ...options }));
   }
 
   private resume(layout: Layout): void {
@@ -226,12 +229,12 @@ export class Namespace {
   }
 
   /** Decides the layout. Options are checked the first time they are given; later the stored manifest decides. */
-  private async settle(wishes: Wishes | undefined, create: boolean): Promise<Layout> {
+  private async settle(asked: OpenOptions | undefined, create: boolean): Promise<Layout> {
     const { site } = this;
     this.version++;
     site.isSpread = await this.server.isSpread(site.db, site.names);
-    const options = { ...this.options, ...wishes };
-    const given = wishes && !this.accepted.get(wishes) ? wishes : {};
+    const options = { ...this.options, ...asked };
+    const given = asked && !this.accepted.get(asked) ? asked : {};
     if (options.route && site.isSpread && !site.connection.isCluster) {
       throw new PackError(
         'UNSUPPORTED_SERVER',
@@ -248,18 +251,18 @@ export class Namespace {
     this.isRestoring ||= create;
     const layout = await this.adopt(settled);
     this.state = settled.text === undefined ? 'unstored' : this.isRestoring ? 'writable' : 'readable';
-    if (wishes) this.accepted.set(wishes, create || this.accepted.get(wishes) === true);
+    if (asked) this.accepted.set(asked, create || this.accepted.get(asked) === true);
     if (!this.isInUse) this.heartbeat.add(this);
     return layout;
   }
 
-  private async propose(options: Wishes, given: Wishes, create: boolean): Promise<Manifest> {
+  private async propose(options: OpenOptions, given: OpenOptions, create: boolean): Promise<Manifest> {
     const known = this.state === 'closed' ? undefined : this.layout?.manifest;
     const isNews = Object.keys(given).length > 0 && !this.accepted.has(given);
     // Other clients may still use the layout that this client knew, so it is restored unless there are new options.
     if (known && !isNews && !create) return known;
     if (known && !isNews && this.text !== undefined) return proposeAgain(this.site, known, options.route);
-    return proposeNew(this.site, this.server, { ...this.hints, ...options });
+    return proposeNew(this.site, this.server, { ...this.defaults, ...options });
   }
 
   private async follow(): Promise<void> {
@@ -300,5 +303,5 @@ export class Namespace {
   }
 }
 
-const givesLimits = (options: Wishes) =>
+const givesLimits = (options: OpenOptions) =>
   options.maxListpackEntries !== undefined && options.maxListpackValue !== undefined;

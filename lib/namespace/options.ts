@@ -2,61 +2,21 @@ import { describe, PackError } from '../errors';
 import { MAX_DICTIONARY_BYTES } from '../format/dictionary';
 import { bucketsFor, MAX_BUCKETS, type Sizing } from '../format/sizing';
 
-/**
- * The options of `packDefine`. Routes, stores, imports and copies take them too.
- *
- * @example
- * const options: PackOptions = { compress: true };
- */
+/** The options of `packDefine`. Routes, stores, imports and copies take them too. */
 export interface PackOptions extends Sizing {
-  /**
-   * The exact number of buckets, in place of `expectedKeys`.
-   *
-   * @example
-   * await redis.packDefine('users', { buckets: 4096 });
-   */
+  /** The exact number of buckets, in place of `expectedKeys`. */
   buckets?: number;
-  /**
-   * The most bytes in one field or value of a listpack. Default: the server's `hash-max-listpack-value`.
-   *
-   * @example
-   * await redis.packDefine('users', { maxListpackValue: 64 });
-   */
+  /** The most bytes in one field or value of a listpack. Default: the server's `hash-max-listpack-value`. */
   maxListpackValue?: number;
-  /**
-   * Whether a bucket may grow into leaves. Default true. It can be switched on later, but not off.
-   *
-   * @example
-   * await redis.packDefine('users', { expectedKeys: 1_000_000, grow: false });
-   */
+  /** Whether a bucket may grow into leaves. Default true. It can be switched on later, but not off. */
   grow?: boolean;
-  /**
-   * Stores UUIDs, hex digests and ULIDs as raw bytes. Fixed when the namespace is created.
-   *
-   * @example
-   * await redis.packDefine('webhooks', { compactKeys: true });
-   */
+  /** Stores UUIDs, hex digests and ULIDs as raw bytes. Fixed when the namespace is created. */
   compactKeys?: boolean;
-  /**
-   * Learns a model of the values, and stores them coded with it. It can be switched on later, but not off.
-   *
-   * @example
-   * await redis.packDefine('sessions', { compress: true });
-   */
+  /** Learns a model of the values, and stores them coded with it. It can be switched on later, but not off. */
   compress?: boolean;
-  /**
-   * Values are compressed with the first of these, and read with all.
-   *
-   * @example
-   * await redis.packDefine('users', { dictionaries: [await redis.packTrain({ match: 'user:*' })] });
-   */
+  /** Values are compressed with the first of these, and read with all. */
   dictionaries?: readonly Buffer[];
-  /**
-   * How many milliseconds a call waits for a moving Cluster slot. Default 30,000.
-   *
-   * @example
-   * await redis.packDefine('users', { reshardTimeout: 5000 });
-   */
+  /** How many milliseconds a call waits for a moving Cluster slot. Default 30,000. */
   reshardTimeout?: number;
 }
 
@@ -135,9 +95,6 @@ export function sizeBuckets(sizing: Sizing): number {
 /**
  * Gives the number of buckets for an estimate of the keys. It asks no server, so give `maxListpackEntries` if your
  * server allows fewer than 512.
- *
- * @example
- * const buckets = computeBuckets({ expectedKeys: 1_000_000 }); // 2605
  */
 export function computeBuckets(sizing: Sizing = {}): number {
   return bucketsFor(checkOptions<Sizing>(sizing, SIZING_RULES));

@@ -6,7 +6,7 @@ import type { Manifest, StoredRoute } from '../format/manifest';
 import { MAX_DICTIONARIES, type PackOptions } from './options';
 
 /** The options that a call opens its namespace with: those of packDefine, and packRoute's route in its first state. */
-export interface Wishes extends PackOptions {
+export interface OpenOptions extends PackOptions {
   readonly route?: StoredRoute;
   /** Compresses if this creates the namespace or its route, unless `compress` says otherwise. */
   readonly prefersCompress?: boolean;
@@ -37,10 +37,10 @@ export function dictionariesOf(options: PackOptions): Dictionary[] {
   return (options.dictionaries ?? []).map((bytes) => new Dictionary(Buffer.from(bytes)));
 }
 
-function checkRoute(namespace: string, stored: StoredRoute, wished: StoredRoute): void {
+function checkRoute(namespace: string, stored: StoredRoute, given: StoredRoute): void {
   const show = ({ prefix, except }: StoredRoute) =>
     describe(`${prefix}*`) + (except.length > 0 ? ` except ${except.map(describe).join(', ')}` : '');
-  if (wished.bySlot && !stored.bySlot) {
+  if (given.bySlot && !stored.bySlot) {
     throw new PackError(
       'LAYOUT_CONFLICT',
       `The route of ${describe(namespace)} was made on one server, and cannot work on a Cluster. ` +
@@ -48,17 +48,17 @@ function checkRoute(namespace: string, stored: StoredRoute, wished: StoredRoute)
     );
   }
   // While nothing is packed the exceptions may change, which is how an application answers a warning of `move`.
-  const exceptsAlike = stored.state === 'plain' || isDeepStrictEqual(stored.except, wished.except);
-  if (stored.prefix === wished.prefix && exceptsAlike) return;
+  const exceptsAlike = stored.state === 'plain' || isDeepStrictEqual(stored.except, given.except);
+  if (stored.prefix === given.prefix && exceptsAlike) return;
   throw new PackError(
     'LAYOUT_CONFLICT',
     `The namespace ${describe(namespace)} is stored with the route ${show(stored)}, and this client gives ` +
-      `${show(wished)}. Deploy the stored route to this client too. To change the stored route, move the keys back first`,
+      `${show(given)}. Deploy the stored route to this client too. To change the stored route, move the keys back first`,
   );
 }
 
 /** Applies options to a stored manifest. Sizing estimates are ignored, and a contradiction throws. */
-export function reconcile(namespace: string, stored: Manifest, options: Wishes): Manifest {
+export function reconcile(namespace: string, stored: Manifest, options: OpenOptions): Manifest {
   const conflict = (option: 'buckets' | 'compactKeys' | 'grow' | 'compress') =>
     new PackError(
       'LAYOUT_CONFLICT',

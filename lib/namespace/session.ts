@@ -1,15 +1,17 @@
-import type { Connection } from '../send/connection';
-import { Queue } from '../send/queue';
+import type { Connection } from '../ioredis/connection';
+import type { Gate } from '../send/gate';
+import { Outbox } from '../send/outbox';
 import { ServerFacts } from '../server/facts';
 import { Heartbeat } from './heartbeat';
 import type { Layout } from './layout';
 import { Namespace } from './namespace';
-import type { Wishes } from './reconcile';
+import type { OpenOptions } from './reconcile';
 import { Site } from './site';
 
 /** What the plugin knows and has under way for one client. */
 export class Session {
-  readonly queue: Queue;
+  readonly outbox: Outbox;
+  readonly gate: Gate;
   readonly server: ServerFacts;
   private readonly heartbeat: Heartbeat;
   private readonly databases = new Map<number, Map<unknown, Namespace>>();
@@ -17,7 +19,10 @@ export class Session {
   private onIdle: (() => void)[] = [];
 
   constructor(readonly connection: Connection) {
-    this.queue = new Queue(connection);
+    this.outbox = new Outbox(connection);
+    this.gate = this.outbox.gate;
+    connection.beforeSending = this.outbox.flush;
+    connection.onGivingUp((error) => this.gate.failAll(error));
     this.server = new ServerFacts(connection);
     this.heartbeat = new Heartbeat(connection, this.server);
   }
@@ -43,10 +48,8 @@ export class Session {
   }
 
   /** Opens a namespace for a call that covers all of it, once this client's earlier calls have been answered. */
-  async open(namespace: Namespace, stores: boolean, wishes?: Wishes): Promise<Layout> {
-    const layout = await namespace.whenOpen(stores, wishes);
-    await this.queue.answered();
-    return layout;
+  async open(namespace: Namespace, stores: boolean, options?: OpenOptions): Promise<Layout> {
+    return (await Promise.all([namespace.whenOpen(stores, options), this.gate.settled()]))[0];
   }
 
   /** Counts a call in, so that `quit` waits for it. A call after `quit` fails as a native one does. */
@@ -70,11 +73,17 @@ export class Session {
 
   /** Calls `quit` when no pack call is under way: at once, if none is. */
   whenIdle<T>(quit: () => Promise<T>): Promise<T> {
-    if (this.underWay === 0) return quit();
     return new Promise((resolve) => {
-      this.onIdle.push(() => {
+      const close = () => {
+        this.flush();
         resolve(quit());
-      });
+      };
+      if (this.underWay === 0) close();
+      else this.onIdle.push(close);
     });
+  }
+
+  flush(): void {
+    this.outbox.flush();
   }
 }

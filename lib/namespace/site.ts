@@ -1,6 +1,6 @@
 import { type Data, sha1 } from '../format/data';
 import { Names } from '../format/names';
-import type { Connection, Payload, Reply, ScriptName } from '../send/connection';
+import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
 import { CLUSTER_CONCURRENCY } from '../send/fan-out';
 import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../send/retry';
 

@@ -1,4 +1,4 @@
-import type { Reply } from '../send/connection';
+import type { Reply } from '../ioredis/connection';
 import { fanOut, ranges } from '../send/fan-out';
 import type { Site } from './site';
 

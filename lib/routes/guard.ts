@@ -1,16 +1,20 @@
 /** Handles commands that need a real string key. They are recorded in the state `plain`, and refused in the others. */
-import type { RawCommand } from '../ioredis/internals';
-import { encode } from '../ioredis/wire';
+import type { Check } from '../api/intake';
 import { describe, ignore, PackError } from '../errors';
 import type { Data } from '../format/data';
+import { keysOf, traitsOf } from '../ioredis/command-table';
+import type { Command } from '../ioredis/internals';
+import { whenWritten } from '../ioredis/wire';
 import type { Namespace } from '../namespace/namespace';
 import type { Route } from './route';
 import type { Router } from './router';
-import { patternOf } from './scan';
+import { isScan, patternOf } from './scan';
 
 /** The commands of hashes, lists, sets, sorted sets, streams and channels, which a route does not affect. */
 const OF_OTHER_TYPES =
   /^(?!lcs$|.*store$)(?:[hlxz]|b[lrz]|geo|rp[ou]|s(?:add|card|diff|inter|union|m?ismember|members|move|pop|randmember|rem|scan|publish|(?:un)?subscribe))/;
+
+const ENDS_WATCH = new Set(['exec', 'discard', 'unwatch']);
 
 /** A client records this many kinds of key per command, and again after this long. A record lasts a week. */
 const KINDS_PER_COMMAND = 16;
@@ -18,90 +22,104 @@ const RECORD_AGAIN_MS = 3_600_000;
 const RECORD_SECONDS = String(7 * 86_400);
 
 /** Sent in place of a refused command. Redis rejects it, and so discards any transaction that it is in. */
-const REFUSED = encode(['exists']);
+const REFUSED = ['exists'];
+
+/** Learns a route's state just before a command that depends on it is sent. */
+class StateCheck {
+  failure: Error | undefined;
+  private hasRead = false;
+  private pending: Promise<unknown> | undefined;
+
+  /** The server would run the command only after `blockers`, however old the state is by then. */
+  constructor(
+    readonly namespace: Namespace,
+    private readonly route: Route,
+    private blockers: Command[],
+  ) {}
+
+  readonly run: Check = () => (this.pending ??= this.next()?.then(() => (this.pending = undefined)));
+
+  private next(): Promise<unknown> | undefined {
+    const { namespace, blockers } = this;
+    const { connection } = namespace.site;
+    if (connection.traffic.isQueueing) return undefined;
+    this.blockers = [];
+    if (blockers.length > 0) return Promise.allSettled(blockers.map(({ promise }) => promise));
+    if (this.hasRead || (connection.isReady && namespace.ready(false, this.route.options)?.isTrusted)) return undefined;
+    this.hasRead = true;
+    return namespace.open(false, this.route.options).catch((error: unknown) => (this.failure = error as Error));
+  }
+}
+
+const allOf =
+  (checks: readonly StateCheck[]): Check =>
+  () =>
+    checks.reduce<Promise<unknown> | undefined>((pending, { run }) => pending ?? run(), undefined);
 
 export class Guard {
-  private readonly seen = new WeakSet<RawCommand>();
   private readonly recorded = new Map<string, Set<string>>();
   private recordedSince = performance.now();
-  private readonly reading = new Set<Namespace>();
-  private readonly failures = new WeakMap<Namespace, unknown>();
-  /** The routes in which keys are watched, and how often each had changed its state by then. */
-  private readonly watched = new Map<Namespace, [Route, moves: number]>();
-  private readonly known: ReadonlySet<string>;
+  /** The routes in which keys are watched, and how often each had changed its state when WATCH was sent. */
+  private watched = new Map<Namespace, { route: Route; moves?: number }>();
 
-  constructor(private readonly router: Router) {
-    this.known = new Set(router.session.connection.client.getBuiltinCommands());
+  constructor(private readonly router: Router) {}
+
+  endsWatch(command: Command): boolean {
+    return this.watched.size > 0 && ENDS_WATCH.has(traitsOf(command).name);
   }
 
-  /** Takes each command of the application that is not routed, before it is sent or added to a pipeline. */
-  check(command: RawCommand): void {
-    const { router, watched } = this;
-    const name = command.name.toLowerCase();
-    const isScan = name === 'scan' || name === 'keys';
-    if (watched.size > 0 && (name === 'exec' || name === 'discard' || name === 'unwatch'))
-      return this.endWatch(command, name);
-    if (!(isScan || command.args.some((arg) => router.routeOf(arg))) || this.seen.has(command)) return;
-    if (this.known.has(name) && OF_OTHER_TYPES.test(name)) return;
-    this.seen.add(command);
-    const keys = isScan ? [patternOf(name, command.args)] : this.known.has(name) ? command.getKeys() : command.args;
-    for (const route of router.routes) {
-      const key = keys.find((own) => (isScan ? route.mayMatch(own.toString()) : route.covers(own)));
-      if (key !== undefined) this.decideWhenWritten(command, name, route, key);
-    }
+  /** Takes each command of the application that is sent as it is, in call order. */
+  checkOf(command: Command): Check | undefined {
+    if (this.endsWatch(command)) return this.endWatch(command);
+    const { name, isKnown } = traitsOf(command);
+    if (!this.router.concerns(command) || (isKnown && OF_OTHER_TYPES.test(name))) return undefined;
+    const keys = isScan(command) ? [patternOf(name, command.args)] : keysOf(command);
+    const checks = this.router.routes.flatMap((route) => {
+      const key = keys.find((own) => (isScan(command) ? route.mayMatch(own.toString()) : route.covers(own)));
+      return key === undefined ? [] : [this.guard(command, name, route, key)];
+    });
+    return allOf(checks);
   }
 
-  /** A WATCH cannot see a packed write, so a transaction needs to know whether a move has begun. */
-  beforeTransaction(): void {
-    for (const [namespace, [route]] of this.watched) this.learnState(namespace, route);
-  }
-
-  /** Holds back the client's commands while it reads the route's state, unless that has just been read. */
-  private learnState(namespace: Namespace, { wishes }: Route): void {
-    const { traffic } = this.router.session.connection;
-    if (namespace.ready(false, wishes)?.isTrusted || this.reading.has(namespace) || traffic.inTransaction) return;
-    const release = traffic.hold();
-    this.reading.add(namespace);
-    this.failures.delete(namespace);
-    void namespace
-      .open(false, wishes)
-      .catch((error: unknown) => this.failures.set(namespace, error))
-      .finally(() => {
-        this.reading.delete(namespace);
-        release();
-      });
-  }
-
-  private decideWhenWritten(command: RawCommand, name: string, route: Route, key: Data): void {
-    const namespace = this.router.session.namespace(route.namespace);
-    const toWritable = command.toWritable.bind(command);
-    this.learnState(namespace, route);
-    command.toWritable = (socket) => {
-      const { state, moves = 0 } = namespace.layout?.manifest.route ?? {};
-      if (state === 'plain') {
-        if (name === 'watch' && !this.watched.has(namespace)) this.watched.set(namespace, [route, moves]);
+  private guard(command: Command, name: string, route: Route, key: Data): StateCheck {
+    const { session } = this.router;
+    const namespace = session.namespace(route.namespace);
+    const check = new StateCheck(namespace, route, session.connection.blockersOf(key));
+    if (name === 'watch' && !this.watched.has(namespace)) this.watched.set(namespace, { route });
+    const watch = name === 'watch' ? this.watched.get(namespace) : undefined;
+    whenWritten(command, () => {
+      const { layout } = namespace;
+      const { state, moves } = layout?.manifest.route ?? {};
+      if (state === 'plain' && !layout?.isOutdated) {
+        if (watch) watch.moves ??= moves;
         void Promise.resolve()
           .then(() => this.record(namespace, name, key.toString()))
           .catch(ignore);
-        return toWritable(socket);
+        return undefined;
       }
+      const error = state && state !== 'plain' ? refusal(name, route, key) : (check.failure ?? outdated(name, route));
       const reject = command.reject.bind(command);
-      command.reject = () =>
-        reject((state ? undefined : (this.failures.get(namespace) as Error | undefined)) ?? refusal(name, route, key));
+      command.reject = () => reject(error);
       return REFUSED;
-    };
+    });
+    return check;
   }
 
-  private endWatch(command: RawCommand, name: string): void {
-    const toWritable = command.toWritable.bind(command);
-    command.toWritable = (socket) => {
-      const hasMoved = [...this.watched].some(([{ layout }, [, moves]]) => layout?.manifest.route?.moves !== moves);
-      this.watched.clear();
-      if (name !== 'exec' || !hasMoved) return toWritable(socket);
+  /** A WATCH cannot see a packed write, so a transaction is discarded if a move has begun since. */
+  private endWatch(command: Command): Check | undefined {
+    const watched = [...this.watched];
+    this.watched = new Map();
+    if (traitsOf(command).name !== 'exec') return undefined;
+    whenWritten(command, () => {
+      const isSafe = watched.every(
+        ([{ layout }, { moves }]) => moves === undefined || layout?.manifest.route?.moves === moves,
+      );
+      if (isSafe) return undefined;
       const resolve = command.resolve.bind(command);
       command.resolve = () => resolve(null);
-      return encode(['discard']);
-    };
+      return ['discard'];
+    });
+    return allOf(watched.map(([namespace, { route }]) => new StateCheck(namespace, route, [])));
   }
 
   private async record({ site }: Namespace, name: string, key: string): Promise<void> {
@@ -128,8 +146,16 @@ function refusal(name: string, route: Route, key: Data): PackError {
   return new PackError(
     'ROUTED_KEY',
     name === 'scan' || name === 'keys'
-      ? `${command} in a pipeline cannot list the keys that ${where} packs. Call it on the client`
+      ? `${command} in a transaction cannot list the keys that ${where} packs. Call it outside the transaction`
       : `${command} needs a real string key, and ${describe(key.toString())} may be packed by ${where}. ` +
           'Move the keys back, add a pattern for this key to the except option of packRoute, and move them again',
+  );
+}
+
+function outdated(name: string, route: Route): PackError {
+  return new PackError(
+    'ROUTED_KEY',
+    `${name.toUpperCase()} was held up for so long that a move of ${describe(route.namespace)} may have begun, ` +
+      'and was not sent. Call it again',
   );
 }

@@ -3,7 +3,7 @@ import { type Data, MAX_KEY_BYTES, toBuffer, toKey } from '../format/data';
 import { compileGlob, escapeGlob, literalStart } from '../format/glob';
 import { hashTag, Names } from '../format/names';
 import { type PackOptions, type Rule, splitOptions } from '../namespace/options';
-import type { Wishes } from '../namespace/reconcile';
+import type { OpenOptions } from '../namespace/reconcile';
 
 interface OwnOptions {
   /**
@@ -19,12 +19,7 @@ interface OwnOptions {
   start?: 'plain' | 'packed';
 }
 
-/**
- * The options of `packRoute`, which include those of `packDefine`. `compress` is on by default.
- *
- * @example
- * const options: RouteOptions = { except: 'sess:*:lock' };
- */
+/** The options of `packRoute`, which include those of `packDefine`. `compress` is on by default. */
 export type RouteOptions = OwnOptions & PackOptions;
 
 const isPattern = (value: unknown) => typeof value === 'string' && value !== '';
@@ -50,7 +45,7 @@ function prefixOf(namespace: string, pattern: unknown): string {
 export class Route {
   readonly prefix: string;
   readonly names: Names;
-  readonly wishes: Wishes;
+  readonly options: OpenOptions;
   private readonly prefixBytes: Buffer;
   private readonly exceptions: ((key: Buffer) => boolean)[];
 
@@ -63,7 +58,7 @@ export class Route {
     this.names = new Names(client.prefix, namespace);
     this.prefix = client.prefix + prefixOf(namespace, pattern);
     this.prefixBytes = Buffer.from(this.prefix);
-    const [own, options] = splitOptions<OwnOptions>(given, RULES);
+    const [own, rest] = splitOptions<OwnOptions>(given, RULES);
     const except = [...new Set([own.except ?? []].flat())].map((glob) => escapeGlob(client.prefix) + glob).sort();
     this.exceptions = except.map((glob) => compileGlob(Buffer.from(glob)));
 
@@ -77,8 +72,8 @@ export class Route {
           "It is compared with the whole key, so start it with the route's prefix",
       );
     }
-    if (options.grow === false) throw refuse('A route does not go with grow: false');
-    if (bySlot && options.buckets !== undefined)
+    if (rest.grow === false) throw refuse('A route does not go with grow: false');
+    if (bySlot && rest.buckets !== undefined)
       throw refuse('On a Cluster a route has one bucket per slot, so it takes no buckets option');
     if (bySlot && this.names.tag !== undefined) {
       throw new PackError(
@@ -88,7 +83,7 @@ export class Route {
     }
     this.refuseOverlap(this);
     const route = { prefix: this.prefix, except, bySlot, state: own.start ?? 'plain', moves: 0 };
-    this.wishes = { ...options, route, prefersCompress: true };
+    this.options = { ...rest, route, prefersCompress: true };
   }
 
   /** The same route for a duplicate with another `keyPrefix`, or nothing if that client can name none of its keys. */

@@ -1,5 +1,8 @@
 /** SCAN and KEYS on a client with routes. They give packed keys under their plain names, and hide the namespaces' own. */
-import type { RawClient } from '../ioredis/internals';
+import { wrongArity } from '../commands/arguments';
+import { traitsOf } from '../ioredis/command-table';
+import type { Client, Command, Reply } from '../ioredis/internals';
+import type { Ticket } from '../send/gate';
 import { replyError } from '../errors';
 import { scanKeys } from '../commands/scan';
 import { type Data, toBuffer } from '../format/data';
@@ -20,13 +23,61 @@ function optionOf(args: readonly Data[], name: string): Data | undefined {
 export const patternOf = (command: string, args: readonly Data[]): Data =>
   (command === 'keys' ? args[0] : optionOf(args, 'MATCH')) ?? '*';
 
+export function isScan(command: Command): boolean {
+  const { name } = traitsOf(command);
+  return name === 'scan' || name === 'keys';
+}
+
+/** A SCAN or KEYS at the gate. It takes several round trips, and later commands wait until it has its answer. */
+export class ScanTicket implements Ticket {
+  readonly keys = undefined;
+  readonly writes = false;
+  private readonly scan: RoutedScan;
+  private work: Promise<void> | undefined;
+  private isDone = false;
+
+  constructor(
+    router: Router,
+    private readonly command: Command,
+    node: Client,
+  ) {
+    this.scan = new RoutedScan(router, node);
+  }
+
+  prepare(): Promise<unknown> | undefined {
+    const { command } = this;
+    this.work ??= this.answer()
+      .then(
+        (reply) => command.resolve(reply),
+        (error: unknown) => command.reject(error as Error),
+      )
+      .then(() => void (this.isDone = true));
+    return this.isDone ? undefined : this.work;
+  }
+
+  pass(): void {}
+
+  fail(error: Error): void {
+    this.command.reject(error);
+  }
+
+  private async answer(): Promise<Reply> {
+    const { args } = this.command;
+    const { name } = traitsOf(this.command);
+    if (args.length === 0 || (name === 'keys' && args.length > 1)) throw wrongArity(name);
+    if (name === 'keys') return this.scan.all(args[0] as Data);
+    const [cursor, keys] = await this.scan.step(args);
+    return [Buffer.from(cursor), keys];
+  }
+}
+
 /** A scan of one server, or of one node of a Cluster. */
-export class RoutedScan {
+class RoutedScan {
   private readonly db: number;
 
   constructor(
     private readonly router: Router,
-    private readonly node: RawClient,
+    private readonly node: Client,
   ) {
     this.db = router.session.connection.db;
   }
@@ -79,10 +130,10 @@ export class RoutedScan {
   private layouts(): Promise<Layout[]> {
     const { session, routes } = this.router;
     return Promise.all(
-      routes.map(async ({ namespace: name, wishes }) => {
+      routes.map(async ({ namespace: name, options }) => {
         const namespace = session.namespace(name, this.db);
-        const layout = await session.open(namespace, false, wishes);
-        return layout.isTrusted ? layout : namespace.open(false, wishes);
+        const layout = namespace.ready(false, options);
+        return layout?.isTrusted ? layout : namespace.open(false, options);
       }),
     );
   }

@@ -1,6 +1,6 @@
 import { PackError } from '../errors';
 import { LATEST_DEADLINE } from '../format/data';
-import type { Reply } from './connection';
+import type { Reply } from '../ioredis/connection';
 
 export function entryTooLong(what: string, size: number | string, limit: number | string): PackError {
   return new PackError(
@@ -71,25 +71,17 @@ export function slotMoving(cause?: unknown): PackError {
   );
 }
 
-/** The error in a reply. A script may give it as the first item of a list, with details behind it. */
-export function causeOf(reply: Reply): Error | undefined {
-  if (typeof reply !== 'object' || reply === null || Buffer.isBuffer(reply)) return undefined;
-  return Array.isArray(reply) ? causeOf(reply[0] ?? null) : reply;
-}
-
-/** The error for a refused call that cannot be sent again, because a later call on its key has been applied. */
-export function overtaken(refusal: Reply): Error {
-  if (isLostScript(refusal) || isFull(refusal)) return refusal as Error;
-  if (isMoving(refusal)) return slotMoving(refusal);
-  return new PackError(
-    'OVERTAKEN',
-    'The call had to be sent again, but a later call on its key had been applied by then. It was not applied',
-    { cause: causeOf(refusal) },
-  );
+export function isError(reply: Reply | undefined): reply is Error {
+  return typeof reply === 'object' && reply !== null && 'message' in reply;
 }
 
 function messageOf(error: unknown): string {
   return (error as Partial<Error> | null | undefined)?.message ?? '';
+}
+
+/** The first word of an error from the server. */
+export function codeOf(error: unknown): string {
+  return messageOf(error).split(' ', 1)[0] ?? '';
 }
 
 /** Gives a script's own error its type. Any other error stays as it is. */
@@ -109,29 +101,10 @@ export function isMoving(error: unknown): boolean {
   );
 }
 
-/** ioredis sends nothing of an auto-pipeline whose slots moved apart while it was collecting. */
-export function isScattered(error: unknown): boolean {
-  return messageOf(error).startsWith('All keys in the pipeline should belong');
-}
-
-/** ioredis's `commandTimeout`. */
-export function isTimeout(error: unknown): boolean {
-  return messageOf(error) === 'Command timed out';
-}
-
 export function isReadOnly(error: unknown): boolean {
   return messageOf(error).startsWith('READONLY');
 }
 
 export function isFull(error: unknown): boolean {
   return messageOf(error).startsWith('OOM ');
-}
-
-/** Whether the server answered with an error, as against a timeout or a lost connection. */
-export function isRefusal(error: unknown): boolean {
-  return (error as Error).name === 'ReplyError';
-}
-
-export function ignoreRefusal(error: unknown): undefined {
-  if (!isRefusal(error)) throw error;
 }

@@ -1,54 +1,124 @@
 import type { Data } from '../format/data';
-import type { Reply } from './connection';
+import type { Reply } from '../ioredis/connection';
 
-/** What an operation may do, as bits. */
-export const Effect = { read: 0, store: 1, remove: 2, either: 3 } as const;
-export type Effect = (typeof Effect)[keyof typeof Effect];
+/** `remove` works on a full server, and needs no manifest to be stored first. `store` may also remove. */
+type Effect = 'read' | 'remove' | 'store';
 
-/** A namespace, as far as a script has to be told about it. */
+export interface OperationKind {
+  readonly effect: Effect;
+  /** Whether it replies with a stored value, which the client has to decode. */
+  readonly givesValue?: true;
+  /** Whether the script may have Redis calculate on a scratch key. */
+  readonly calculates?: true;
+}
+
+/** The operations of lua/includes/decide.lua, which lists their arguments. */
+const OPERATIONS = {
+  get: { effect: 'read', givesValue: true },
+  mget: { effect: 'read', givesValue: true },
+  exists: { effect: 'read' },
+  type: { effect: 'read' },
+  pttl: { effect: 'read' },
+  pexpiretime: { effect: 'read' },
+  expect: { effect: 'read' },
+  del: { effect: 'remove' },
+  delex: { effect: 'remove' },
+  getdel: { effect: 'remove', givesValue: true },
+  set: { effect: 'store' },
+  mset: { effect: 'store' },
+  psetex: { effect: 'store' },
+  setif: { effect: 'store' },
+  getset: { effect: 'store', givesValue: true },
+  getex: { effect: 'store', givesValue: true },
+  expire: { effect: 'store' },
+  incrby: { effect: 'store', calculates: true },
+  incrbyfloat: { effect: 'store', calculates: true },
+  increx: { effect: 'store', calculates: true },
+} satisfies Record<string, OperationKind>;
+
+export type OperationName = keyof typeof OPERATIONS;
+
+/** When a write or a delete applies. `STORED` compares the exact stored bytes; `EXPECTED` follows `expect` operations. */
+export class Condition {
+  /** Stored bytes that the script could not compare, and that the client has decoded and found equal or different. */
+  equal: Buffer | undefined;
+  different: Buffer | undefined;
+
+  constructor(
+    readonly name: '' | 'NX' | 'XX' | 'IFEQ' | 'IFNE' | 'STORED' | 'EXPECTED',
+    readonly value: Data = '',
+  ) {}
+}
+
+/** Marks consecutive operations as belonging together. lua/entries.lua says what each kind means. */
+export class Tie {
+  constructor(readonly kind: 'bulk' | 'atomic' | 'queued') {}
+}
+
+/** A namespace's layout, as far as a script has to be told about it. */
 export interface Target {
   readonly db: number;
   readonly reshardTimeout: number;
-  /** Set once a script has found that the stored manifest gives another layout. */
-  isStale: boolean;
+  /** Set once the stored manifest has been found to give another layout. */
+  readonly isStale: boolean;
   /** Adds what lua/includes/enter.lua reads to a script's arguments, and any names that have to be declared. */
   introduce(args: Data[], declared: Data[], stores: boolean): void;
 }
 
 /** The call that an operation is a part of. */
 export interface Owner {
-  accept(index: number, reply: Reply): void;
-  /** Prepares an operation to be sent again, after the script found its layout stale or could not compare its value. */
-  revise(operation: Operation): Promise<void>;
-  /** Addresses an operation again, by the layout that is in force now. */
+  accept(operation: Operation, reply: Reply): void;
+  /** Addresses the operation again, by the layout that is in force now. */
   address(operation: Operation): void;
+  /** Reads the manifest again, after the script has found that the operation's layout is not the stored one. */
+  reopen(operation: Operation): Promise<void>;
+  /** Settles the operation's condition for a stored value that the script could not compare. */
+  compare(operation: Operation, stored: Buffer): Promise<void>;
 }
 
-/** One step of the entries script, on one key. Its owner addresses it before it is queued. */
+const NONE: readonly Data[] = [];
+
+/** One thing that the entries script does to one key. */
 export class Operation {
+  readonly kind: OperationKind;
+  /** Whether it sets a deadline that is too late for a packed key. */
+  isTooLong = false;
+  /** Which of its call's namespaces it is in. */
+  home = 0;
+  /** Set for a key that no route covers, in a call with routed keys. `key` is then its whole name. */
+  isOutside = false;
+
+  // Its call fills in the following when it is made.
+  owner!: Owner;
+  index = 0;
+  hash = 0;
+  /** The number by which the gate knows its key. */
+  keyId = 0;
+  tie: Tie | undefined;
+
+  // Its call fills in the following once the layout is known.
   target!: Target;
   bucket = '';
   /** Equal for operations that may share a script, because one server is sure to have their buckets. */
   group = '';
-  /** Equal for operations on one key. Two keys that share it merely wait for each other. */
-  keyId = 0;
-  /** The field, and the further arguments that lua/includes/decide.lua lists. */
-  args!: Data[];
+  /** The field, the value, the condition and `options`, as the script takes them. */
+  args = NONE;
   bytes = 0;
   /** A further name that the script may touch. */
   declares: string | undefined;
-  /** Whether only the client may be able to decide its condition, so that it may have to be sent twice. */
-  mayReturn = false;
-  /** Whether an earlier call on its key was unanswered when it was queued. */
-  follows = false;
-  /** Why the server last turned it away, and how often it has. */
-  refusal: Reply = null;
-  refusals = 0;
 
   constructor(
-    readonly name: string,
-    readonly effect: Effect,
-    readonly owner: Owner,
-    readonly index: number,
-  ) {}
+    readonly name: OperationName,
+    public key: Data,
+    readonly options = NONE,
+    readonly value?: Data,
+    readonly condition?: Condition,
+  ) {
+    this.kind = OPERATIONS[name];
+  }
+
+  lasting({ isTooLong }: { isTooLong: boolean }): this {
+    this.isTooLong = isTooLong;
+    return this;
+  }
 }

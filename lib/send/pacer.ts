@@ -1,5 +1,3 @@
-import { BATCH_OPERATIONS } from './batch';
-
 /** With fewer calls under way than this, splitting them into two scripts costs more than it gains. */
 const FEWEST_TO_HALVE = 32;
 
@@ -7,60 +5,30 @@ const FEWEST_TO_HALVE = 32;
 const STEADY_REPLIES = 8;
 const AT_ONCE_MS = 1;
 
-/** Schedules a microtask. It is a promise because test frameworks fake `nextTick` and `queueMicrotask`. */
-const soon = Promise.resolve();
-
-const waiting = new Set<() => void>();
-
-// ioredis writes a command even if the process exits in the same tick, and so do we.
-process.on('exit', () => {
-  for (const flush of waiting) flush();
-});
-
 /**
- * Decides when gathered calls are sent. With auto-pipelining, that is at the end of the event loop's turn, as
- * in ioredis. Without it, they are sent at once on an idle connection, and else after the pending microtasks.
- *
- * Under a steady load, calls are sent as soon as half of the usual number have gathered. If they all shared
- * one script, the client would be idle while the server works, and the server while the client does.
+ * Under a steady load, tells when half of the usual number of calls have gathered. If they all shared one script,
+ * the client would be idle while the server works, and the server while the client does.
  */
 export class Pacer {
   private gathered = 0;
   private underWay = 0;
-  private isScheduled = false;
   private load = 0;
   private streak = 0;
   private answeredAt = 0;
-  private enough = BATCH_OPERATIONS;
 
-  constructor(
-    private readonly autoPipelines: boolean,
-    private readonly flush: () => void,
-  ) {}
+  get hasEnough(): boolean {
+    return this.streak >= STEADY_REPLIES && 2 * this.gathered >= this.load;
+  }
 
   added(operations: number): void {
-    if (this.gathered === 0) {
-      if (this.underWay === 0 && performance.now() - this.answeredAt > AT_ONCE_MS) this.streak = 0;
-      this.enough = this.streak >= STEADY_REPLIES ? Math.ceil(this.load / 2) : Infinity;
-      if (this.underWay === 0 && this.streak === 0 && !this.autoPipelines) this.enough = 1;
-    }
+    const wasIdle = this.streak > 0 && this.gathered + this.underWay === 0;
+    if (wasIdle && performance.now() - this.answeredAt > AT_ONCE_MS) this.streak = 0;
     this.gathered += operations;
-    if (this.gathered >= this.enough) {
-      this.flush();
-    } else if (!this.isScheduled) {
-      this.isScheduled = true;
-      waiting.add(this.flush);
-      if (this.autoPipelines) setImmediate(this.onTime);
-      else void soon.then(this.onTime);
-    }
   }
 
-  flushed(): void {
+  sent(): void {
+    this.underWay += this.gathered;
     this.gathered = 0;
-  }
-
-  sent(operations: number): void {
-    this.underWay += operations;
   }
 
   answered(operations: number): void {
@@ -72,10 +40,4 @@ export class Pacer {
     this.underWay -= operations;
     this.answeredAt = now;
   }
-
-  private readonly onTime = () => {
-    this.isScheduled = false;
-    waiting.delete(this.flush);
-    this.flush();
-  };
 }

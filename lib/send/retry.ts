@@ -1,45 +1,54 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Payload, Reply, ScriptName, Sender } from './connection';
+import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
 import { isLostScript, isMoving, slotMoving, translate } from './failures';
 
 export const DEFAULT_RESHARD_TIMEOUT = 30_000;
 
 const LONGEST_PAUSE = 100;
 
-/** The growing pauses of one call that waits for a moving slot. The time counts from the first of them. */
-export class Backoff {
-  isOver = false;
-  private until: number | undefined;
-  private pause = 1;
+/** Something that is sent until the server takes it. */
+export interface Attempts<T> {
+  /** How many milliseconds to wait for a moving slot. Undefined where no slot can move. */
+  readonly reshardTimeout: number | undefined;
+  /** When that time began, if not with the first refusal. */
+  readonly since?: number | undefined;
+  /** Sends what is left, and rejects with the reason if anything is still left. `inFull` asks for a script's source. */
+  send(inFull: boolean): Promise<T>;
+  /** Deals with any other refusal than a lost script or a moving slot. Gives whether another try is worthwhile. */
+  cure?(refusal: unknown): Promise<boolean>;
+}
 
-  constructor(private readonly timeout: number) {}
-
-  /** Pauses before the next try, or throws if the time is up. */
-  async wait(refusal: unknown): Promise<void> {
-    this.until ??= performance.now() + this.timeout;
-    this.isOver = performance.now() >= this.until;
-    if (this.isOver) throw slotMoving(refusal);
-    await sleep(this.pause);
-    this.pause = Math.min(this.pause * 2, LONGEST_PAUSE);
+/** The one loop that sends anything again. Meanwhile the gate keeps later commands on the same keys back. */
+export async function retry<T>(attempts: Attempts<T>): Promise<T> {
+  let { since } = attempts;
+  // The first retry has no pause, because the refusal may be only a redirect that a pipeline did not follow.
+  for (let inFull = false, pause = 0; ;) {
+    try {
+      return await attempts.send(inFull);
+    } catch (refusal) {
+      inFull = isLostScript(refusal);
+      if (attempts.reshardTimeout !== undefined && isMoving(refusal)) {
+        since ??= performance.now();
+        if (pause > 0 && performance.now() - since >= attempts.reshardTimeout) throw slotMoving(refusal);
+        if (pause > 0) await sleep(pause);
+        pause = Math.min(2 * pause || 1, LONGEST_PAUSE);
+      } else if (!inFull && !(await attempts.cure?.(refusal))) {
+        throw translate(refusal);
+      }
+    }
   }
 }
 
-/** Runs a script whose order among other calls does not matter. */
-export async function runScript(
-  sender: Sender,
+/** Runs a script whose order among the application's commands does not matter. */
+export function runScript(
+  connection: Connection,
   script: ScriptName,
   db: number,
   payload: Payload,
   reshardTimeout = DEFAULT_RESHARD_TIMEOUT,
 ): Promise<Reply> {
-  const backoff = new Backoff(reshardTimeout);
-  for (let inFull = false; ;) {
-    try {
-      return await sender.run(script, db, payload, inFull);
-    } catch (error) {
-      inFull = isLostScript(error);
-      if (sender.isCluster && isMoving(error)) await backoff.wait(error);
-      else if (!inFull) throw translate(error);
-    }
-  }
+  return retry({
+    reshardTimeout: connection.isCluster ? reshardTimeout : undefined,
+    send: (inFull) => connection.run(script, db, payload, inFull),
+  });
 }

@@ -1,7 +1,7 @@
 import { PackError } from '../errors';
 import { type Names, scratchName } from '../format/names';
-import type { Connection, Reply } from '../send/connection';
-import { ignoreRefusal } from '../send/failures';
+import type { Connection, Reply } from '../ioredis/connection';
+import { ignoreRefusal } from '../errors';
 import { askLimits, ASSUMED, type Limits, noListpacks, probeLimits } from './limits';
 import { Once } from '../once';
 import { runScript } from '../send/retry';

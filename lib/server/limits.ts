@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, PackError } from '../errors';
 import { MAX_VALUE_BYTES } from '../format/data';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
-import type { Connection, Reply, Server } from '../send/connection';
+import type { Connection, Reply, Server } from '../ioredis/connection';
 import { runScript } from '../send/retry';
 
 /** What a hash may hold and stay a listpack, and how that is known. */

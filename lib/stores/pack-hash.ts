@@ -33,7 +33,7 @@ export class PackHash {
     this.namespace = namespace;
     this.plannedBuckets = options.buckets ?? sizeBuckets(options);
     this.plannedEntries = options.maxListpackEntries ?? DEFAULT_LISTPACK_ENTRIES;
-    this.client.hint(namespace);
+    this.client.offerDefaults(namespace);
   }
 
   /** The stored bucket count. Before the first call, the count that the options give. */

@@ -2,7 +2,7 @@ import { MAX_VALUE_BYTES } from '../format/data';
 import { escapeGlob } from '../format/glob';
 import { BATCH_OPERATIONS } from '../send/batch';
 import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../send/fan-out';
-import type { Connection, Payload, Reply, ScriptName } from '../send/connection';
+import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
 import { runScript } from '../send/retry';
 import { info } from '../server/facts';
 

@@ -5,7 +5,7 @@ local Conditional = {}
 -- `forms` lists those that the client knows, each after its length in four bytes.
 -- `other` is the SHA-1 of a stored form that the client has decoded and found to differ, or ''.
 -- If neither settles the question, the stored bytes go to the client, which decodes them and asks again.
-local function equals(context, entry, forms, other)
+local function equals(entry, forms, other)
   local FIRST_CODED, MODELLED = 250, 251
   local tag = string.byte(entry.value) or 0
   local decided, at = tag < FIRST_CODED, 1
@@ -20,7 +20,7 @@ local function equals(context, entry, forms, other)
     at = at + 4 + length
   end
   if not decided and redis.sha1hex(entry.value) ~= other then
-    require('deferral').defer(context, entry, { { err = 'PACK_UNDECIDED value' }, entry.value })
+    error({ undecided = entry.value })
   end
   return false
 end
@@ -34,9 +34,9 @@ local function holds(context, entry, at)
   elseif condition == 'XX' then
     return found
   elseif condition == 'IFEQ' then
-    return found and equals(context, entry, ARGV[at + 1], ARGV[at + 2])
+    return found and equals(entry, ARGV[at + 1], ARGV[at + 2])
   elseif condition == 'IFNE' then
-    return not found or not equals(context, entry, ARGV[at + 1], ARGV[at + 2])
+    return not found or not equals(entry, ARGV[at + 1], ARGV[at + 2])
   elseif condition == 'STORED' then
     return found == ARGV[at + 1]
   end

@@ -12,11 +12,8 @@ return function(previous, at)
   at = at + 5
   if previous then
     context.now, context.writes, context.rehashed = previous.now, previous.writes, previous.rehashed
-    context.expected = previous.expected
-    context.rewritten, context.deferral, context.bytesRead = previous.rewritten, previous.deferral, previous.bytesRead
+    context.expected, context.rewritten, context.full = previous.expected, previous.rewritten, previous.full
   end
-  -- A call on several keys must not stop half-way because its slot is moving.
-  context.guarded = context.cluster and (argv[2] == 'atomic' or (argv[2] == 'bulk' and context.grow))
 
   local manifestAt, found
   if argv[at] == 'manifest' then
@@ -29,7 +26,6 @@ return function(previous, at)
   end
   if argv[at] == 'route' then
     context.route, context.trustedUntil, at = argv[at + 1], not manifestAt and argv[at + 2] + 0, at + 3
-    context.guarded = context.cluster
   end
   if manifestAt and not (found and string.sub(found, 1, #argv[manifestAt + 1]) == argv[manifestAt + 1]) then
     require('other_manifest')(context, found, manifestAt)

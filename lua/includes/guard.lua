@@ -32,4 +32,14 @@ function Guard.rehearse(context, bucket)
   end
 end
 
+-- Redis checks maxmemory only until a script's first write. So before a write that a full server allows, this asks
+-- whether the server is full, and keeps the error for later writes that need room. `key` must exist.
+function Guard.noteIfFull(context, key)
+  if context.full == nil then
+    local answer = redis.pcall('SET', key, '', 'NX')
+    local failure = type(answer) == 'table' and answer.err and require('failure')(answer)
+    context.full = failure and string.find(failure.err, '^OOM') and failure or false
+  end
+end
+
 return Guard

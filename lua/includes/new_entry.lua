@@ -1,6 +1,5 @@
 -- An entry is one key of a namespace, with all that a script has found out about it:
 --   bucket, field        what was asked for
---   position             which of the script's operations this is
 --   plain                under a route, the name of the ordinary key that may hold it instead
 --   type                 that key's type if it exists, or false
 --   header               the bucket's header, or false
@@ -14,7 +13,6 @@ return function(bucket)
   return {
     bucket = bucket or false,
     field = false,
-    position = 0,
     plain = false,
     type = false,
     header = false,

@@ -4,13 +4,25 @@ local Plain = {}
 
 local ESCAPE = 248
 
--- Whether an operation reads the value. The others work on a key of any type, as they do in Redis.
+-- The operations that read the value. The others work on a key of any type, as they do in Redis.
+-- A number says where the operation has a condition, which decides it.
+local READS_VALUE = {
+  get = true,
+  mget = true,
+  getdel = true,
+  getex = true,
+  getset = true,
+  incrby = true,
+  incrbyfloat = true,
+  increx = true,
+  setif = 2,
+  delex = 0,
+}
+
 local function readsValue(name, at)
-  if name == 'setif' or name == 'delex' then
-    local condition = ARGV[name == 'setif' and at + 2 or at]
-    return condition == 'IFEQ' or condition == 'IFNE' or condition == 'STORED'
-  end
-  return string.find(name, 'get') or string.find(name, '^incr')
+  local reads = READS_VALUE[name]
+  local condition = type(reads) == 'number' and ARGV[at + reads]
+  return reads == true or condition == 'IFEQ' or condition == 'IFNE' or condition == 'STORED'
 end
 
 -- Makes the entry describe the ordinary key. Its value is given in stored form, as a packed one is.

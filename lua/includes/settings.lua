@@ -17,6 +17,5 @@ return function(at)
     -- How many entries this script has moved to other leaves.
     rehashed = 0,
     now = false,
-    guarded = false,
   }
 end

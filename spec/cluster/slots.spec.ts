@@ -20,19 +20,20 @@ test('a tagged namespace stays in one slot, grown or not', async () => {
   expect(await keysPerNode()).toHaveLength(1);
 });
 
-test('a pipeline across nodes is refused, with nothing written', async () => {
+test('a pipeline with pack steps may span nodes, and a transaction may not', async () => {
   const redis = servers.connect();
-  await redis.packDefine('n');
   const steps = [...pairs(50)].map((pair) => ['packSet', 'n', ...pair]);
-  await expect(redis.pipeline(steps).exec()).rejects.toThrow('same slots allocation group');
-  await expect(redis.pipeline().packMset('n', pairs(50)).exec()).rejects.toThrow('same slot');
+  await expect(redis.multi(steps).exec()).rejects.toThrow('same slots allocation group');
   expect(await redis.packCount('n')).toBe(0);
+  expect(await redis.pipeline(steps).exec()).toEqual(steps.map(() => [null, 'OK']));
+  await expectHolds(redis, 'n', pairs(50));
 });
 
 test('a bulk call keeps a bounded number of scripts in flight', async () => {
   const redis = servers.connect();
   await redis.packDefine('n');
   const call = redis.packMset('n', pairs(5000));
+  await Promise.resolve();
   expect(redis.nodes().reduce((sum, node) => sum + node.commandQueue.length, 0)).toBe(64);
   await call;
 });
@@ -49,17 +50,16 @@ test('a master that hangs does not hold up a namespace on another', async () => 
   }
 });
 
-test('calls that wait behind one that times out fail with it, unsent, and a retry does not', async () => {
+test('calls that wait behind one that times out time out too, and most are never sent', async () => {
   const redis = servers.connect({ commandTimeout: 1500 });
   await redis.packDefine('{a}n');
   const { child } = servers.target.masters[2];
   child.kill('SIGSTOP');
   const calls = range(10_000).map((i) => redis.packMset('{a}n', 'a', i, 'b', i));
-  const retried = calls[0].catch(() => redis.packMget('{a}n', 'a', 'b'));
   const outcomes = await Promise.allSettled(calls);
   child.kill('SIGCONT');
   expect(new Set(outcomes.map(({ reason }) => reason?.message))).toEqual(new Set(['Command timed out']));
-  expect(await retried).toEqual(['0', '0']);
+  expect(Number(await redis.packGet('{a}n', 'a'))).toBeLessThan(1000);
 });
 
 test('a plain client on the wrong node gets MOVED, as for a plain command', async () => {

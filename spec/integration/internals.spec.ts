@@ -1,8 +1,8 @@
-// What lib/client/internals.ts relies on, and clients that lack it. A failure here names the part that has moved.
+// What lib/ioredis/ relies on, and clients that lack it. A failure here names the part that has moved.
 import { Cluster, Command, Redis } from 'ioredis';
 import Valkey from 'iovalkey';
 import { withPack } from '../../lib';
-import { callbacksOf } from '../../lib/ioredis/internals';
+import { callbacksOf } from '../../lib/ioredis/pipelines';
 import { failure, useDeployment } from '../support/harness';
 import { HOST } from '../support/servers';
 
@@ -10,9 +10,9 @@ const servers = useDeployment();
 
 describe('ioredis still has', () => {
   const PARTS = {
-    'scriptsSet, whose scripts have a subclass of Command and an execute method': (redis) => {
+    'scriptsSet, whose scripts have a subclass of Command': (redis) => {
       redis.defineCommand('own', { lua: 'return 1' });
-      return Object.getPrototypeOf(redis.scriptsSet.own.Command) === Command && 'execute' in redis.scriptsSet.own;
+      return Object.getPrototypeOf(redis.scriptsSet.own.Command) === Command;
     },
     '_autoPipelines, a map of the pipelines that are collecting': (redis) =>
       redis.ping() && redis._autoPipelines.get('main').length === 1,
@@ -29,6 +29,14 @@ describe('ioredis still has', () => {
       Object.assign(new Command('ping'), { keys: ['a'] }).getKeys()[0] === 'a',
     'toWritable and initPromise on a Command': () =>
       new Command('ping').toWritable({}) === '*1\r\n$4\r\nping\r\n' && 'initPromise' in Command.prototype,
+    'no auto-pipelining on a client that says it is a pipeline': (redis) =>
+      Object.assign(redis, { isPipeline: true }).ping() && redis._autoPipelines.size === 0,
+    'fillResult and replyPending, which settle a pipeline': (redis) => {
+      const pipeline = Object.assign(redis.pipeline().ping(), { replyPending: 1, resolve: jest.fn() });
+      pipeline.fillResult([null, 'given'], 0);
+      return pipeline.resolve.mock.lastCall[0][0][1] === 'given';
+    },
+    'flushQueue on both kinds of client': () => 'flushQueue' in Redis.prototype && 'flushQueue' in Cluster.prototype,
     'slots on a Cluster': () => Array.isArray(new Cluster([], { lazyConnect: true }).slots),
   };
 

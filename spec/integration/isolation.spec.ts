@@ -35,15 +35,14 @@ describe.each([false, true])('merged: %s', (enableAutoPipelining) => {
     expect([await redis.get('x'), await redis.packGet('a', 'k')]).toEqual(['second', '2']);
   });
 
-  test('un-awaited calls and transactions wait for nothing, and apply in order', async () => {
+  test('un-awaited calls and transactions on one key share scripts, and apply in order', async () => {
     await redis.packDefine('n');
-    servers.target.child.kill('SIGSTOP');
-    const rounds = range(4000).map((i) => [redis.packSet('n', 'k', 2 * i), redis.multi().packIncr('n', 'k').exec()]);
-    await new Promise(setImmediate);
-    // Had each waited for the one before, only the first would have been written by now.
-    const written = redis.commandQueue.length;
-    servers.target.child.kill('SIGCONT');
-    expect(written).toBe(8000);
+    let rounds;
+    const scripts = await servers.scriptsDuring(() => {
+      rounds = range(4000).map((i) => [redis.packSet('n', 'k', 2 * i), redis.multi().packIncr('n', 'k').exec()]);
+      return Promise.all(rounds.flat());
+    });
+    expect(scripts).toBe(Math.ceil(8000 / 256));
     const outcomes = await Promise.all(rounds.map(([, transaction]) => transaction));
     expect(outcomes).toEqual(range(4000).map((i) => [[null, 2 * i + 1]]));
   });

@@ -1,5 +1,5 @@
 /** What keys cost on the server at hand, beyond their own bytes. The figures are fitted to `used_memory`. */
-import type { Connection } from '../../send/connection';
+import type { Connection } from '../../ioredis/connection';
 import type { Keyspace } from '../keyspace';
 
 /** jemalloc rounds up to one of four sizes per doubling. */

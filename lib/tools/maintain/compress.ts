@@ -1,8 +1,7 @@
 /** Learns a model from a sample across all the data, and rewrites stored values with it. */
 import { KEEP } from '../../commands/arguments';
-import { Condition } from '../../commands/request';
 import { type Entry, entryPages } from '../../commands/scan';
-import { setStep } from '../../commands/writes';
+import { setOperation } from '../../commands/writes';
 import { MOST_MODELLED_BYTES } from '../../compress/codec';
 import { MAX_VALUE_BYTES, toKey } from '../../format/data';
 import { isBookkeeping } from '../../format/manifest';
@@ -14,8 +13,8 @@ import { sample, sampleStored, tryDecoding } from '../../compress/sample';
 import type { Session } from '../../namespace/session';
 import { inSlices } from '../../compress/slices';
 import { bytesOf } from '../../compress/training';
-import { Effect } from '../../send/operation';
-import { define, sendSteps } from '../access';
+import { Condition } from '../../send/operation';
+import { sendOperations } from '../access';
 import type { Keyspace } from '../keyspace';
 import { Pager, type Progress } from '../pager';
 import { Reservoir } from '../reservoir';
@@ -104,10 +103,10 @@ async function rewrite(session: Session, namespace: Namespace, page: Entry[], re
       saved: entry.stored.length - layout.codec.encodeValue(entry.value, layout.modelToWrite()).length,
     }))
     .filter(({ saved }) => saved > 0);
-  const steps = shorter.map(({ key, value, stored }) =>
-    setStep(toKey(key), value, new Condition('STORED', stored), KEEP),
+  const operations = shorter.map(({ key, value, stored }) =>
+    setOperation(toKey(key), value, new Condition('STORED', stored), KEEP),
   );
-  const replies = await sendSteps(session, namespace, Effect.store, steps);
+  const replies = await sendOperations(session, namespace, operations);
   const done = shorter.filter((_, i) => replies[i] !== null);
   const before = bytesOf(page.map(({ stored }) => stored));
   result.entries += page.length;
@@ -119,7 +118,7 @@ async function rewrite(session: Session, namespace: Namespace, page: Entry[], re
 export async function compress(session: Session, name: unknown, [given]: unknown[]): Promise<CompressResult> {
   const options = checkOptions<CompressOptions>(given, { onProgress: FUNCTION });
   const namespace = session.namespace(name);
-  await define(namespace, { compress: true });
+  await namespace.define({ compress: true });
   return namespace.learner.alone(async () => {
     const { values, entries } = await sample(await session.open(namespace, true), 2 * SAMPLES);
     const learned = await namespace.learner.learnFrom(values, entries);

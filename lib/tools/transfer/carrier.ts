@@ -7,11 +7,11 @@ import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import { walk } from '../../namespace/walk';
-import type { Reply } from '../../send/connection';
+import type { Reply } from '../../ioredis/connection';
 import { Keyspace } from '../keyspace';
 import { learnFromPlain } from '../maintain/compress';
 import type { Pager } from '../pager';
-import { Intake, type Transfer } from './intake';
+import { Inflow, type Transfer } from './inflow';
 import { inScripts, takeOver } from './transfer';
 
 /** A move back goes over the namespace at most this many times. */
@@ -20,7 +20,7 @@ const PASSES = 50;
 /** The part of a move that carries keys. Each key goes in one script, and only if it is still as it was read. */
 export class Carrier {
   readonly keyspace: Keyspace;
-  private readonly intake: Intake;
+  private readonly inflow: Inflow;
   private readonly pattern: string;
   private carriedOut = 0;
 
@@ -32,12 +32,12 @@ export class Carrier {
   ) {
     const prefix = layout.manifest.route?.prefix ?? '';
     this.keyspace = new Keyspace(session.connection, layout.db);
-    this.intake = new Intake(this.keyspace, prefix);
+    this.inflow = new Inflow(this.keyspace, prefix);
     this.pattern = `${escapeGlob(prefix.slice(session.connection.prefix.length))}*`;
   }
 
   get counts() {
-    const { imported, present, different, otherTypes, tooLarge, changed } = this.intake.counts;
+    const { imported, present, different, otherTypes, tooLarge, changed } = this.inflow.counts;
     return { moved: imported + present + different + this.carriedOut, otherTypes, tooLarge, changed };
   }
 
@@ -76,11 +76,11 @@ export class Carrier {
   }
 
   private readonly isRouted = (name: Buffer) =>
-    this.intake.fits(name) && !(this.namespace.layout ?? this.layout).isExcepted(name);
+    this.inflow.fits(name) && !(this.namespace.layout ?? this.layout).isExcepted(name);
 
   private takePlain(transfer: Transfer): Promise<void> {
     const pages = this.keyspace.scanFor(this.pattern, this.isRouted);
-    return this.pager.each(pages, (names) => this.intake.take(names, transfer));
+    return this.pager.each(pages, (names) => this.inflow.take(names, transfer));
   }
 
   private async unpack(entries: Entry[]): Promise<Reply[]> {

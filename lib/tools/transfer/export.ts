@@ -1,6 +1,6 @@
 import { until } from '../../commands/arguments';
-import { ALWAYS, Condition } from '../../commands/request';
-import { setStep } from '../../commands/writes';
+import { ALWAYS } from '../../commands/request';
+import { setOperation } from '../../commands/writes';
 import { entryPages } from '../../commands/scan';
 import { describe, PackError } from '../../errors';
 import { type Data, toKey } from '../../format/data';
@@ -11,9 +11,9 @@ import { BOOLEAN, checkOptions, FUNCTION, type PackOptions, splitOptions, STRING
 import { SAMPLES } from '../../compress/learner';
 import { sample } from '../../compress/sample';
 import type { Session } from '../../namespace/session';
-import { Effect } from '../../send/operation';
-import type { Reply } from '../../send/connection';
-import { define, sendSteps } from '../access';
+import { Condition } from '../../send/operation';
+import type { Reply } from '../../ioredis/connection';
+import { sendOperations } from '../access';
 import { Keyspace } from '../keyspace';
 import { Pager, type Progress } from '../pager';
 import { requirePrefix } from './import';
@@ -118,7 +118,7 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
   if (from === to)
     throw new PackError('INVALID_NAMESPACE', `Cannot copy ${describe(name)} onto itself. Name a new namespace`);
   await session.open(from, false);
-  const { manifest } = await define(to, options);
+  const { manifest } = await to.define(options);
   if (manifest.compress) {
     const { values, entries } = await sample(await session.open(from, false), SAMPLES);
     await to.learner.learnFrom(values, entries);
@@ -127,10 +127,10 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
   const condition = own.overwrite ? ALWAYS : new Condition('NX');
   const result = { written: 0, present: 0, different: 0 };
   await new Pager(own).each(entryPages(session, from), async (page) => {
-    const steps = page.map(({ key, value, deadline }) =>
-      setStep(toKey(key), value, condition, until(deadline), !own.overwrite),
+    const operations = page.map(({ key, value, deadline }) =>
+      setOperation(toKey(key), value, condition, until(deadline), !own.overwrite),
     );
-    const before = await sendSteps(session, to, Effect.either, steps);
+    const before = await sendOperations(session, to, operations);
     for (const [i, { value }] of page.entries()) {
       const old = before[i];
       if (!Buffer.isBuffer(old)) result.written++;

@@ -3,13 +3,12 @@ import { compileGlob, escapeGlob } from '../../format/glob';
 import { BOOLEAN, FUNCTION, type PackOptions, splitOptions, STRING } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
 import { survey } from '../../namespace/survey';
-import { define } from '../access';
 import { Keyspace } from '../keyspace';
 import { learnFromPlain } from '../maintain/compress';
 import { measure } from '../maintain/stats';
 import { Pager, type Progress } from '../pager';
 import { ImportLock } from './import-lock';
-import { Intake } from './intake';
+import { Inflow } from './inflow';
 import { atomically, oneByOne, pretend } from './transfer';
 
 interface OwnOptions {
@@ -60,7 +59,7 @@ export function requirePrefix({ prefix }: { prefix?: string }): string {
 
 async function openFor(session: Session, name: unknown, options: PackOptions, dryRun: boolean) {
   const namespace = dryRun ? session.separate(name) : session.namespace(name);
-  if (!dryRun) await define(namespace, options);
+  if (!dryRun) await namespace.define(options);
   const layout = await session.open(namespace, false, dryRun ? options : undefined);
   if (!layout.manifest.route) return { namespace, layout };
   throw new PackError('UNSUPPORTED_CALL', `The namespace ${describe(name)} has a route. Use packhash move to fill it`);
@@ -94,11 +93,11 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   const isSharded = connection.isCluster || site.isSpread;
   const transfer = dryRun ? pretend : isSharded ? oneByOne : atomically;
   const to = { session, namespace, keyspace, deleteSources, lock: new ImportLock(site) };
-  const intake = new Intake(keyspace, keyPrefix + prefix, isSharded ? 't' : '');
+  const inflow = new Inflow(keyspace, keyPrefix + prefix, isSharded ? 't' : '');
   const take = (page: Buffer[]) => {
     const names = overlaps ? page.filter((one) => !site.names.owns(one.toString(), manifest.buckets)) : page;
-    intake.counts.own += page.length - names.length;
-    return intake.take(names, (sources) => transfer(to, sources));
+    inflow.counts.own += page.length - names.length;
+    return inflow.take(names, (sources) => transfer(to, sources));
   };
 
   const evictedBefore = await evictions(keyspace);
@@ -108,7 +107,7 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   if (transfer === oneByOne) await to.lock.during(() => pager.each(pages, (page) => take(withoutRepeats(page)), 1));
   else await pager.each(pages, take);
 
-  const { counts } = intake;
+  const { counts } = inflow;
   return {
     ...counts,
     deleted: deleteSources ? counts.imported + counts.present : 0,

@@ -1,21 +1,20 @@
 /** Moves groups of ordinary keys into a namespace. Only the mode `take over` overwrites a packed value. */
 import { until } from '../../commands/arguments';
 import { decodeLate } from '../../commands/call';
-import { Condition, Step } from '../../commands/request';
-import { setStep } from '../../commands/writes';
+import { setOperation } from '../../commands/writes';
 import { hasCode } from '../../errors';
 import { type Data, LATEST_DEADLINE, sha1 } from '../../format/data';
 import { hashKey } from '../../format/fnv1a';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import type { Site } from '../../namespace/site';
-import type { Reply } from '../../send/connection';
+import type { Reply } from '../../ioredis/connection';
 import { fanOut, ranges } from '../../send/fan-out';
-import { Effect } from '../../send/operation';
-import { sendSteps } from '../access';
+import { Condition, Operation } from '../../send/operation';
+import { sendOperations } from '../access';
 import type { Keyspace } from '../keyspace';
 import type { ImportLock } from './import-lock';
-import type { Outcome, Source } from './intake';
+import type { Outcome, Source } from './inflow';
 
 interface Destination {
   readonly session: Session;
@@ -49,14 +48,14 @@ export async function inScripts<T>(
   return replies.flat();
 }
 
-function send({ session, namespace }: Destination, effect: Effect, steps: Step[]): Promise<readonly Reply[]> {
-  return sendSteps(session, namespace, effect, steps);
+function send({ session, namespace }: Destination, operations: Operation[]): Promise<readonly Reply[]> {
+  return sendOperations(session, namespace, operations);
 }
 
 /** Whether an entry that holds `found` has the value and the deadline of its source. */
 async function isAlike(to: Destination, { key, value, deadline }: Source, found: Buffer): Promise<boolean> {
   if (!found.equals(value)) return false;
-  const time = Number((await send(to, Effect.read, [new Step('pexpiretime', key)]))[0]);
+  const time = Number((await send(to, [new Operation('pexpiretime', key)]))[0]);
   return deadline === 0 ? time === -1 : time > 0 && Math.abs(time - deadline) <= DEADLINE_TOLERANCE;
 }
 
@@ -121,7 +120,7 @@ async function storeThenConfirm(to: Destination, source: Source): Promise<Outcom
   const { name, key, value, deadline } = source;
   if (deadline > LATEST_DEADLINE) return 'tooLarge';
   const life = until(deadline);
-  const [before] = await send(to, Effect.either, [setStep(key, value, new Condition('NX'), life, true)]);
+  const [before] = await send(to, [setOperation(key, value, new Condition('NX'), life, true)]);
   if (before && !(await isAlike(to, source, before as Buffer))) return 'different';
 
   const confirm = async (then: 'delete' | '') =>
@@ -129,7 +128,7 @@ async function storeThenConfirm(to: Destination, source: Source): Promise<Outcom
   // Deleting is a second step, so that a resend after a lost connection cannot look like a change.
   if (!before && !(await confirm(''))) {
     await to.lock.renew();
-    await send(to, Effect.remove, [new Step('delex', key, undefined, undefined, new Condition('IFEQ', value))]);
+    await send(to, [new Operation('delex', key, undefined, undefined, new Condition('IFEQ', value))]);
     return 'changed';
   }
   if (to.deleteSources && !(await confirm('delete'))) return 'changed';
@@ -142,8 +141,8 @@ export function oneByOne(to: Destination, sources: readonly Source[]): Promise<O
 
 /** What an import would do, with nothing written. */
 export async function pretend(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
-  const reads = sources.map(({ key }) => new Step('get', key));
-  const replies = await send(to, Effect.read, reads);
+  const reads = sources.map(({ key }) => new Operation('get', key));
+  const replies = await send(to, reads);
   return Promise.all(
     sources.map(async (source, i) => {
       const stored = replies[i] as Buffer | null;

@@ -19,7 +19,7 @@ export type Transfer = (sources: readonly Source[]) => Promise<Outcome[]>;
 const ROUNDS = 5;
 
 /** Reads ordinary keys for an import or a move, hands them to a transfer, and counts what became of them. */
-export class Intake {
+export class Inflow {
   readonly counts = { imported: 0, present: 0, different: 0, changed: 0, otherTypes: 0, own: 0, tooLarge: 0 };
   private readonly prefixBytes: number;
 

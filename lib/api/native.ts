@@ -1,0 +1,46 @@
+import { hashKey } from '../format/fnv1a';
+import { keysOf, traitsOf } from '../ioredis/command-table';
+import type { Command } from '../ioredis/internals';
+import type { Session } from '../namespace/session';
+import { keyIdOf, type Ticket } from '../send/gate';
+import { listOf } from '../young';
+import type { Check, Routing } from './intake';
+
+/** Native commands at the gate: one alone, or a pipeline that has no others. */
+export class Native implements Ticket {
+  readonly keys: number[] | undefined = listOf();
+  readonly writes: boolean = false;
+  private readonly mayBlock: boolean = false;
+
+  constructor(
+    private readonly session: Session,
+    routing: Routing | undefined,
+    private readonly commands: readonly Command[],
+    private readonly send: () => void,
+    private readonly check?: Check,
+  ) {
+    for (const command of commands) {
+      const { name, isReadOnly, mayBlock, concernsAll } = traitsOf(command);
+      // A pipeline has the end of its MULTI too, so no script can land between them.
+      if (concernsAll && !(name === 'multi' && commands.length > 1)) this.keys = undefined;
+      this.writes ||= !isReadOnly;
+      this.mayBlock ||= mayBlock;
+      for (const key of keysOf(command)) this.keys?.push(routing?.idOf(key) ?? keyIdOf(hashKey(key), 0));
+    }
+  }
+
+  prepare(): Promise<unknown> | undefined {
+    return this.check?.();
+  }
+
+  pass(): void {
+    const { outbox } = this.session;
+    // A later call must not join an earlier script, and so be applied before this command has stopped blocking.
+    if (this.mayBlock) outbox.flush();
+    outbox.write(this.send);
+  }
+
+  fail(error: Error): void {
+    for (const command of this.commands) command.reject(error);
+  }
+}

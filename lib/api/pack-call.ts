@@ -1,0 +1,65 @@
+import { Call, type Caller, checkSizes, type Form, Home } from '../commands/call';
+import type { Request } from '../commands/request';
+import type { CommandRow } from '../commands/table';
+import { type Callback, invoke } from '../ioredis/callbacks';
+import { Placeholder } from '../ioredis/pipelines';
+import type { OpenOptions } from '../namespace/reconcile';
+import type { Session } from '../namespace/session';
+import { listOf } from '../young';
+import type { CallPlan } from './pending';
+
+/** A call of a pack command. It reads its arguments at once, because the application may change them afterwards. */
+export class PackCall implements CallPlan {
+  private readonly request: Request | undefined;
+  private readonly failure: unknown;
+
+  constructor(
+    private readonly session: Session,
+    readonly namespace: unknown,
+    readonly commandName: string,
+    row: CommandRow,
+    args: unknown[],
+    private readonly form: Form,
+    private readonly options: OpenOptions | undefined,
+  ) {
+    try {
+      this.request = checkSizes(row.parse(args, commandName));
+    } catch (error) {
+      this.failure = error;
+    }
+  }
+
+  makeCall(caller: Caller): Call {
+    const { session, request } = this;
+    if (!request) throw this.failure;
+    const home = new Home(session.namespace(this.namespace), this.options);
+    return new Call(session, listOf(home), request, this.form, caller);
+  }
+}
+
+/** A pack command in a pipeline. */
+export class PackStep extends Placeholder implements Caller {
+  constructor(
+    pipeline: object,
+    readonly plan: CallPlan,
+    private readonly callback: Callback | undefined,
+  ) {
+    super(pipeline);
+  }
+
+  resolve(result: unknown): void {
+    this.report(null, result);
+    this.fill([null, result]);
+  }
+
+  reject(error: unknown): void {
+    this.report(error);
+    this.fill([error as Error]);
+  }
+
+  /** Calls the step's own callback. */
+  report(...outcome: Parameters<Callback>): void {
+    const { callback } = this;
+    if (callback) void Promise.resolve().then(() => invoke(callback, ...outcome));
+  }
+}

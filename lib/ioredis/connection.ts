@@ -1,0 +1,231 @@
+import { ignore, ignoreRefusal, PackError } from '../errors';
+import { type Data, sha1 } from '../format/data';
+import { slotOf } from '../format/slots';
+import { keysOf } from './command-table';
+import { HangUps } from './hang-ups';
+import type { Client, Command, CommandClass, RawClient, RawCommand, Reply } from './internals';
+import { stopAutoPipelining } from './pipelines';
+import { SCRIPTS } from './scripts.generated';
+import { inlineTransactionError, type Traffic, trafficOf } from './traffic';
+import { type Payload, type Script, type ScriptCommandClass, scriptCommandFor } from './wire';
+
+export type { Payload, Reply };
+
+export type ScriptName = keyof typeof SCRIPTS;
+
+/** One server, for the commands that no key routes. */
+export type Server = (command: string, ...args: Data[]) => Promise<Reply>;
+
+const scripts = new Map<string, Script>(
+  Object.entries(SCRIPTS).map(([name, source]) => [name, { source, sha: sha1(source), loadedOn: new WeakSet() }]),
+);
+const scriptOf = (name: ScriptName) => scripts.get(name) as Script;
+
+/** The name under which the entries script is defined on a client. */
+const ENTRIES = '_packhash_entries';
+
+/** An ioredis client as the other folders see it. What is sent through it does not wait at the gate. */
+export class Connection {
+  readonly isCluster: boolean;
+  readonly autoPipelines: boolean;
+  readonly prefix: string;
+  readonly stringNumbers: boolean;
+  readonly commandTimeout: number | undefined;
+  readonly traffic: Traffic;
+  /** Whether the server has EVALSHA_RO. */
+  hasReadOnlyScripts = false;
+  /** How far the server's clock is ahead of this one, in milliseconds. Set only if scripts cannot read it. */
+  clockOffset: number | undefined;
+  /** Called before each of the plugin's own commands is sent. */
+  beforeSending: () => void = ignore;
+
+  private readonly raw: RawClient;
+  private readonly Script: ScriptCommandClass;
+  private readonly Native: CommandClass;
+  private readonly hangUps: HangUps;
+
+  constructor(readonly client: Client) {
+    const raw = (this.raw = client as RawClient);
+    const { options } = raw;
+    const ofServer = raw.isCluster ? options.redisOptions : options;
+    this.isCluster = raw.isCluster;
+    this.autoPipelines = options.enableAutoPipelining === true;
+    this.prefix = options.keyPrefix?.toString() ?? '';
+    this.stringNumbers = ofServer?.stringNumbers === true;
+    this.commandTimeout = ofServer?.commandTimeout;
+    this.traffic = trafficOf(raw);
+    this.hangUps = new HangUps(raw, () => this.serverAt(raw, this.db)('ping'));
+
+    raw.defineCommand(ENTRIES, { lua: SCRIPTS.entries });
+    const Base = Object.getPrototypeOf(raw.scriptsSet[ENTRIES]?.Command) as CommandClass;
+    this.Script = scriptCommandFor(Base);
+    this.Native = class extends Base {
+      override hasEntered = true;
+      override needsMaster = true;
+    };
+    if (this.autoPipelines) stopAutoPipelining(raw);
+    if (!raw.isCluster) raw.on('close', () => this.closed());
+  }
+
+  get isReady(): boolean {
+    return this.raw.status === 'ready' && !this.traffic.isQueueing;
+  }
+
+  /** The database that a command reaches if the application calls it now. */
+  get db(): number {
+    return this.traffic.db;
+  }
+
+  /** The error that ioredis gives a command at once, if it has no connection and may not keep the command. */
+  get offlineError(): Error | undefined {
+    if (this.raw.options.enableOfflineQueue !== false || /^(?:ready|wait)$/.test(this.raw.status)) return undefined;
+    const state = this.isCluster ? "Cluster isn't ready" : "Stream isn't writeable";
+    return new Error(`${state} and enableOfflineQueue options is false`);
+  }
+
+  shaOf(script: ScriptName): string {
+    return scriptOf(script).sha;
+  }
+
+  /** Sends a script. `inFull` sends its source, even if the server should have it. */
+  run(script: ScriptName, db: number, payload: Payload, inFull = false): Promise<Reply> {
+    return this.dispatch(this.raw, db, new this.Script(this, scriptOf(script), payload, inFull));
+  }
+
+  /** A script as a command that can stand between MULTI and EXEC. */
+  queued(script: ScriptName, payload: Payload, inFull: boolean): Command {
+    return Object.assign(new this.Script(this, scriptOf(script), payload, inFull), { inTransaction: true });
+  }
+
+  /** Lets the commands that `send` sends share their system calls. */
+  together(send: () => void): void {
+    const sockets = this.nodes('all').map(({ stream }) => stream);
+    for (const socket of sockets) socket?.cork();
+    try {
+      send();
+    } finally {
+      for (const socket of sockets) socket?.uncork();
+    }
+  }
+
+  /** Sends a command to the server that has `key`. */
+  send(db: number, key: Data, name: string, ...args: Data[]): Promise<Reply> {
+    const command = new this.Native(name, args);
+    command.keys = [key];
+    return this.dispatch(this.raw, db, command);
+  }
+
+  /** Like `send`, for a command that the server may refuse in any way, even by hanging up. Gives undefined then. */
+  ask(db: number, key: Data, name: string, ...args: Data[]): Promise<Reply | undefined> {
+    return this.tryOn(this.raw, db, name, args, key).catch(ignoreRefusal);
+  }
+
+  masters(db: number): Server[] {
+    return this.nodes().map((node) => async (name, ...args) => {
+      const reply = await this.tryOn(node, db, name, args);
+      if (reply !== undefined) return reply;
+      throw new PackError('UNSUPPORTED_SERVER', `This call needs ${name.toUpperCase()}, and the server hangs up on it`);
+    });
+  }
+
+  /** Like `masters`, with commands that behave as under `ask`, and give null for a refusal. */
+  askMasters(db: number): Server[] {
+    return this.nodes().map(
+      (node) =>
+        async (name, ...args) =>
+          (await this.tryOn(node, db, name, args).catch(ignoreRefusal)) ?? null,
+    );
+  }
+
+  serverAt(node: Client, db: number): Server {
+    return (name, ...args) => this.dispatch(node as RawClient, db, new this.Native(name, args));
+  }
+
+  /** For each master, one of `nameAt(0)`, `nameAt(1)`, … that it holds, as far as there is one. */
+  onePerMaster(nameAt: (index: number) => string): string[] {
+    if (!this.isCluster) return [nameAt(0)];
+    const wanted = this.nodes().length;
+    const found = new Map<string | undefined, string>();
+    for (let index = 0; found.size - Number(found.has(undefined)) < wanted && index < 64 * wanted; index++) {
+      found.set(this.masterOf(nameAt(index)), nameAt(index));
+    }
+    return [...found.values()];
+  }
+
+  /** The application's unanswered commands that would keep the server from running a command on this key. */
+  blockersOf(key: Data): Command[] {
+    const isThere = (command: Command) => this.masterOf(keysOf(command)[0] ?? key) === this.masterOf(key);
+    return [...this.traffic.blocking].filter(isThere);
+  }
+
+  /** `lost`: the next command may reach another server. `found`: a server has come, or come back. */
+  watch(listeners: { lost: () => void; found: () => void }): void {
+    if (!this.isCluster) this.raw.on('close', listeners.lost);
+    this.raw.on(this.isCluster ? '+node' : 'ready', listeners.found);
+  }
+
+  /** Calls `listener` for each client that a Cluster has for one of its nodes, now or later. */
+  forEachNode(listener: (node: Client) => void): void {
+    if (!this.isCluster) return;
+    this.nodes('all').forEach((node) => listener(node));
+    this.raw.on('+node', listener);
+  }
+
+  /** Calls `listener` whenever ioredis gives up on the commands that wait for a connection. */
+  onGivingUp(listener: (error: Error) => void): void {
+    const { flushQueue } = this.raw;
+    this.raw.flushQueue = function (error, which) {
+      flushQueue.call(this, error, which);
+      if (which?.offlineQueue !== false) listener(error);
+    };
+  }
+
+  private nodes(role = 'master'): RawClient[] {
+    return this.isCluster ? this.raw.nodes(role) : [this.raw];
+  }
+
+  private masterOf(key: Data): string | undefined {
+    return this.isCluster ? this.raw.slots[slotOf(key)]?.[0] : '';
+  }
+
+  /** Sends a command that a proxy may hang up on. Gives undefined if it does. */
+  private async tryOn(node: RawClient, db: number, name: string, args: Data[], key?: Data): Promise<Reply | undefined> {
+    const command = new this.Native(name, args);
+    if (key !== undefined) command.keys = [key];
+    const send = () => this.dispatch(node, db, command);
+    return this.isCluster ? send() : this.hangUps.guard(command, send);
+  }
+
+  /**
+   * With `autoResendUnfulfilledCommands: false`, ioredis 5 drops unanswered commands without
+   * settling them. This rejects those that other commands may be waiting for.
+   */
+  private closed(): void {
+    const { options, commandQueue } = this.raw;
+    if (options.autoResendUnfulfilledCommands !== false) return;
+    for (const { command } of commandQueue?.toArray() ?? []) {
+      const isOwn = [this.Script, this.Native].some((Class) => command instanceof Class);
+      if (isOwn || command.inTransaction || command.name === 'exec' || this.traffic.blocking.has(command)) {
+        command.reject(new Error('Command aborted due to connection close'));
+      }
+    }
+  }
+
+  private select(db: number): void {
+    const command = new this.Native('select', [String(db)]);
+    command.promise.catch(ignore);
+    this.raw.sendCommand(command);
+  }
+
+  /** Sends a command in the database that its call was made in, which the application may have left since. */
+  private dispatch(node: RawClient, db: number, command: RawCommand): Promise<Reply> {
+    this.beforeSending();
+    const { isQueueing, isQuitting, sentDb } = this.traffic;
+    if (isQueueing) return Promise.reject(inlineTransactionError());
+    if (isQuitting) return Promise.reject(new Error('Connection is closed.'));
+    if (db !== sentDb) this.select(db);
+    node.sendCommand(command);
+    if (db !== sentDb) this.select(sentDb);
+    return command.promise;
+  }
+}

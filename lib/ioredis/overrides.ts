@@ -1,0 +1,49 @@
+/** The methods of ioredis's classes that the plugin wraps. They change nothing for a client that makes no pack call. */
+import { popCallback, withCallback } from './callbacks';
+import type { Method, Methods, RawPipeline } from './internals';
+import { watchPipelines, watchTransactions } from './pipelines';
+import { watchCommands } from './traffic';
+
+/** What the plugin has under way for a client that is being closed. */
+interface Closing {
+  /** Writes what has gathered. */
+  flush(): void;
+  whenIdle<T>(quit: () => Promise<T>): Promise<T>;
+}
+
+/** A mock may lack the native methods, and its own need no overriding. */
+function isReal(prototype: object, method: string): boolean {
+  const found = (prototype as Partial<Methods>)[method];
+  return found !== undefined && !('_isMockFunction' in found);
+}
+
+export function overrideClient(prototype: object, closingOf: (client: object) => Closing | undefined): void {
+  if (!isReal(prototype, 'sendCommand')) return;
+  const { quit, disconnect, multi, sendCommand } = prototype as Record<
+    'quit' | 'disconnect' | 'multi' | 'sendCommand',
+    Method
+  >;
+  const overrides: Methods = {
+    sendCommand: watchCommands(sendCommand) as Method,
+    multi: watchTransactions(multi),
+    quit(...args) {
+      const closing = closingOf(this);
+      if (!closing) return quit.apply(this, args);
+      const callback = popCallback(args);
+      return withCallback(
+        closing.whenIdle(() => quit.call(this) as Promise<unknown>),
+        callback,
+      );
+    },
+    disconnect(...args) {
+      closingOf(this)?.flush();
+      return disconnect.apply(this, args);
+    },
+  };
+  Object.assign(prototype, overrides);
+}
+
+export function overridePipeline(prototype: object): void {
+  const pipeline = prototype as RawPipeline;
+  if (isReal(prototype, 'fillResult')) pipeline.exec = watchPipelines(pipeline.exec);
+}

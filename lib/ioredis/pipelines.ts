@@ -1,0 +1,131 @@
+/** Takes over ioredis's pipelines at `exec`, and its auto-pipelining, so that their commands can wait at the gate. */
+import { withCallback } from './callbacks';
+import type { Client, Command, Method, Outcome, RawClient, RawCommand, RawPipeline } from './internals';
+import { interceptorOf } from './traffic';
+
+/** Says what has become of a pipeline. ioredis calls `exec` again to follow a redirect. */
+const FATE = Symbol('fate');
+
+type Taken = RawPipeline & { [FATE]?: 'taken' | 'left to ioredis' };
+
+/** A step of a pipeline that is no ioredis command. It stands in the pipeline's list, and is given its outcome. */
+export class Placeholder {
+  readonly name = 'pack';
+  private readonly position: number;
+  private readonly pipeline: RawPipeline;
+
+  constructor(pipeline: object) {
+    this.pipeline = pipeline as RawPipeline;
+    this.position = this.pipeline._queue.push(this) - 1;
+  }
+
+  fill(outcome: Outcome): void {
+    this.pipeline.fillResult(outcome, this.position);
+  }
+
+  /** ioredis calls this on each reply in the result of EXEC. */
+  transformReply(reply: unknown): unknown {
+    return reply;
+  }
+}
+
+export const clientOf = (pipeline: object): object => (pipeline as RawPipeline).redis;
+
+/** A pipeline whose `exec` has been called. It resolves by itself once each of its steps has been settled. */
+export class Pipeline {
+  readonly steps: readonly (Command | Placeholder)[];
+
+  constructor(
+    private readonly raw: Taken,
+    private readonly exec: RawPipeline['exec'],
+  ) {
+    this.steps = raw._queue.slice() as (Command | Placeholder)[];
+    raw[FATE] = 'taken';
+    raw.replyPending = this.steps.length;
+    raw.nodeifiedPromise = true;
+    // Otherwise ioredis would send all the steps again if they failed with a redirect.
+    raw.isCluster = false;
+    for (const step of this.steps) if (!(step instanceof Placeholder)) (step as RawCommand).hasEntered = true;
+  }
+
+  /** Lets ioredis send it, as if the plugin were not there. */
+  sendWhole(): void {
+    const { raw } = this;
+    raw[FATE] = 'left to ioredis';
+    raw.isCluster = raw.redis.isCluster;
+    void this.exec.call(raw);
+  }
+
+  /** Sends one of its commands as if it had been called on the client. */
+  sendAlone(command: Command): void {
+    // After a dropped connection, ioredis aborts the commands of a pipeline that are not numbered in sequence.
+    this.raw.redis.sendCommand(Object.assign(command as RawCommand, { pipelineIndex: undefined, needsMaster: true }));
+  }
+}
+
+/** Wraps `exec` on the prototype of pipelines. */
+export function watchPipelines(exec: RawPipeline['exec']): RawPipeline['exec'] {
+  return function (this: Taken, ...args) {
+    if (this[FATE] === 'taken') return this.promise;
+    const interceptor = interceptorOf(this.redis);
+    // While a MULTI is open, `exec` only adds the EXEC.
+    if (!interceptor || this[FATE] || this._transactions > 0 || this._queue.length === 0) return exec.apply(this, args);
+    interceptor.pipeline(new Pipeline(this, exec));
+    return withCallback(this.promise, args[0]);
+  };
+}
+
+/** Wraps `multi` on the prototype of clients. */
+export function watchTransactions(multi: Method): Method {
+  return function (...args) {
+    const pipeline = multi.apply(this, args) as Taken;
+    const { exec } = pipeline;
+    if (!pipeline.isCluster) return pipeline;
+    // Until a Cluster is ready, ioredis puts this `exec` off, and later commands would pass the transaction.
+    pipeline.exec = (callback) => {
+      if (!pipeline[FATE] && interceptorOf(this)) pipeline.isCluster = false;
+      return exec.call(pipeline, callback);
+    };
+    return pipeline;
+  };
+}
+
+/** A stand-in that writes the same bytes as a command, and keeps the reply for itself. */
+export function standInFor(command: Command): Command {
+  const standIn = Object.assign(Object.create(command) as RawCommand, {
+    callback: undefined,
+    transformReply: (reply: unknown) => reply,
+    setReplyContext: (context: unknown) => (command as RawCommand).setReplyContext?.(context),
+  });
+  standIn.initPromise();
+  return standIn;
+}
+
+/** Sends commands in one write to one server, past the gate. */
+export function sendTogether(client: Client, commands: readonly Command[]): Promise<Outcome[]> {
+  const pipeline: Taken = (client as RawClient).pipeline();
+  pipeline[FATE] = 'left to ioredis';
+  for (const command of commands) pipeline.sendCommand(command as RawCommand);
+  return pipeline.exec();
+}
+
+/** The functions that settle the promises of an auto-pipeline's commands. */
+export function callbacksOf(pipeline: RawPipeline): ((...outcome: Outcome) => void)[] {
+  const key = Object.getOwnPropertySymbols(pipeline).find(({ description }) => description === 'callbacks');
+  return Reflect.get(pipeline, key as symbol) as ReturnType<typeof callbacksOf>;
+}
+
+/**
+ * Stops ioredis from gathering the client's commands, because the gate has to see each when it is called. The outbox
+ * gathers them instead. ioredis leaves a client alone that says it is a pipeline, and then looks for its `redis`.
+ */
+export function stopAutoPipelining(client: RawClient): void {
+  Object.defineProperties(client, { isPipeline: { value: true }, redis: { value: client, writable: true } });
+  for (const [node, pipeline] of client._autoPipelines) {
+    client._autoPipelines.delete(node);
+    const callbacks = callbacksOf(pipeline);
+    void pipeline.exec((error: Error | null, outcomes?: Outcome[]) => {
+      callbacks.forEach((callback, i) => callback(...(outcomes?.[i] ?? [error])));
+    });
+  }
+}

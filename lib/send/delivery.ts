@@ -1,0 +1,138 @@
+/** Sends a batch, and hands each operation its reply. What the server turned away is sent again. */
+import type { Connection, Reply } from '../ioredis/connection';
+import { listOf } from '../young';
+import type { Batch } from './batch';
+import { codeOf, isError, isFull, isReadOnly } from './failures';
+import type { Operation } from './operation';
+import { type Attempts, retry } from './retry';
+
+/** How often one operation is prepared anew. Each time, another client has changed something meanwhile. */
+const MOST_REVISIONS = 32;
+
+/**
+ * Redis 8 can report OOM while it still has keys to evict, when its sample of a sparse key table comes up
+ * empty. A packed database has few keys, so that is common, and a second or third try nearly always succeeds.
+ */
+const OOM_RETRIES = 3;
+
+/** A script that stops early ends its replies with a list: the reason, and any details. */
+const isStop = (reply: Reply | undefined): reply is [Error, ...Buffer[]] => Array.isArray(reply) && isError(reply[0]);
+
+/** Gives each operation its reply, where nothing can be sent again. */
+export function answerAll(operations: readonly Operation[], replies: Reply): void {
+  operations.forEach((operation, i) => {
+    const reply = Array.isArray(replies) ? (replies[Math.min(i, replies.length - 1)] ?? null) : replies;
+    operation.owner.accept(operation, isStop(reply) ? reply[0] : reply);
+  });
+}
+
+export class Delivery implements Attempts<void> {
+  readonly reshardTimeout: number | undefined;
+  readonly since: number | undefined;
+  /** The operation at which the script last stopped, and the details that it gave. */
+  private stop: [Operation, Buffer | undefined] | undefined;
+  private revisions = 0;
+  private timesFull = 0;
+  /** The error of an operation that failed while others in its script did not. */
+  private setback: Error | undefined;
+
+  /** `done` is called just before the last replies are handed out, with the error if the script failed as a whole. */
+  constructor(
+    private readonly connection: Connection,
+    private readonly batch: Batch,
+    private readonly done: (failure?: Error) => void,
+  ) {
+    this.reshardTimeout = connection.isCluster ? batch.operations[0]?.target.reshardTimeout : undefined;
+    this.since = batch.since;
+  }
+
+  start(): void {
+    retry(this).catch((error: unknown) => this.fail(error as Error));
+  }
+
+  fail(error: Error): void {
+    this.done(error);
+    answerAll(this.batch.operations, error);
+  }
+
+  async send(inFull: boolean): Promise<void> {
+    const { batch } = this;
+    const { operations } = batch;
+    if (operations.length === 0) {
+      this.done();
+      return;
+    }
+    const replies = (await this.connection.run('entries', batch.db, batch.payload(), inFull)) as Reply[];
+    const last = replies.at(-1);
+    if (!isStop(last) && !replies.some(isError)) {
+      this.done();
+      answerAll(operations, replies);
+      return;
+    }
+
+    const reached = isStop(last) ? replies.length - 1 : replies.length;
+    const again = this.worthAnotherTry(replies, reached);
+    batch.operations = operations.filter((operation, i) => i >= reached || again.has(operation));
+    if (batch.operations.length === 0) this.done();
+    operations.slice(0, reached).forEach((operation, i) => {
+      if (!again.has(operation)) operation.owner.accept(operation, replies[i] ?? null);
+    });
+    if (isStop(last)) {
+      if (this.stop?.[0] !== operations[reached]) this.revisions = 0;
+      this.stop = [operations[reached] as Operation, last[1]];
+      throw last[0];
+    }
+    if (again.size > 0) throw this.setback as Error;
+  }
+
+  async cure(refusal: unknown): Promise<boolean> {
+    const code = codeOf(refusal);
+    if (isFull(refusal)) return ++this.timesFull <= OOM_RETRIES;
+    if (code === 'PACK_DEFERRED' || refusal === this.setback) return true;
+    if (!this.stop || !(code === 'PACK_STALE' || code === 'PACK_UNDECIDED')) return false;
+
+    const [stopped, stored] = this.stop;
+    const concerned = stored
+      ? listOf(stopped)
+      : this.batch.operations.filter(({ target }) => target === stopped.target);
+    try {
+      if (++this.revisions > MOST_REVISIONS) throw refusal;
+      for (const operation of concerned) {
+        await (stored ? operation.owner.compare(operation, stored) : operation.owner.reopen(operation));
+        operation.owner.address(operation);
+      }
+    } catch (error) {
+      this.drop(concerned, error as Error);
+    }
+    return true;
+  }
+
+  /**
+   * The operations that a full server or a replica refused. A replica's refusal has to come alone for ioredis's
+   * `reconnectOnError` to see it. An operation stays refused if a later one on its key, or its transaction, went on.
+   */
+  private worthAnotherTry(replies: readonly Reply[], reached: number): Set<Operation> {
+    const again = new Set<Operation>();
+    const usedKeys = new Set<number>();
+    for (let i = reached - 1; i >= 0; i--) {
+      const [operation, reply] = [this.batch.operations[i] as Operation, replies[i]];
+      const mayPass = isError(reply) && (isReadOnly(reply) || (isFull(reply) && this.timesFull < OOM_RETRIES));
+      if (mayPass && operation.tie?.kind !== 'atomic' && !usedKeys.has(operation.keyId)) {
+        again.add(operation);
+        this.setback = reply;
+      } else {
+        usedKeys.add(operation.keyId);
+      }
+    }
+    return again;
+  }
+
+  /** Fails these operations, and any that are tied to them. The rest of the batch goes on. */
+  private drop(operations: readonly Operation[], error: Error): void {
+    const failed = new Set<unknown>(operations.map((operation) => operation.tie ?? operation));
+    const hasFailed = (operation: Operation) => failed.has(operation.tie ?? operation);
+    const all = this.batch.operations;
+    this.batch.operations = all.filter((operation) => !hasFailed(operation));
+    answerAll(all.filter(hasFailed), error);
+  }
+}

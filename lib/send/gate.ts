@@ -1,0 +1,233 @@
+import { listOf } from '../young';
+
+/**
+ * What asks to be sent: a call, a native command, a pipeline or a transaction. A key is given as a number. Two keys
+ * that share a number merely wait for each other.
+ */
+export interface Ticket {
+  /** Undefined if it concerns every key. */
+  readonly keys: readonly number[] | undefined;
+  readonly writes: boolean;
+  /** Gives a promise if something has to happen first, such as opening a namespace. It is asked again after that. */
+  prepare(): Promise<unknown> | undefined;
+  /** Whether it can become a part of this unsent script. `isAllThere`: the script already has each of its keys. */
+  fits?(script: Holder, isAllThere: boolean): boolean;
+  /** Sends it, as a part of `script` if that is given. `since` tells when it began to wait, if it had to. */
+  pass(script: Holder | undefined, since: number | undefined): void;
+  fail(error: Error): void;
+}
+
+/** Something that tickets can wait for. */
+class Awaited {
+  followers: Waiter[] | undefined;
+}
+
+/** A script that holds its keys until it is answered for good. */
+export class Holder extends Awaited {
+  /** Whether it is unsent, and may take more operations. */
+  isOpen = true;
+  readonly held = listOf<number>();
+}
+
+/** Either one script that writes the key, or any number that read it. */
+class Hold {
+  count = 1;
+
+  constructor(
+    public latest: Holder,
+    public writes: boolean,
+  ) {}
+}
+
+class Waiter extends Awaited {
+  readonly since = performance.now();
+  /** How many things it is waiting for. */
+  left = 0;
+  /** Set once it has waited for the scripts that a ticket on every key has to wait for. */
+  hasWaitedForAll = false;
+  timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    readonly ticket: Ticket,
+    readonly lanes: readonly number[],
+  ) {
+    super();
+  }
+}
+
+export interface GateSettings {
+  /** On a Cluster, a ticket waits only behind those on its own keys, so that one slot cannot hold up the rest. */
+  readonly isCluster: boolean;
+  /** A ticket fails after it has waited this many milliseconds. */
+  readonly commandTimeout: number | undefined;
+  /** If this is set, a ticket fails with it instead of waiting. */
+  readonly offlineError: Error | undefined;
+}
+
+const ONE_LANE = [0];
+
+/** A key's number, given its hash and its namespace's salt. Thirty bits are a small integer to V8, which a Map likes. */
+export const keyIdOf = (hash: number, salt: number) => (hash ^ salt) & 0x3fffffff;
+
+/**
+ * Keeps the order of one client's commands. A command waits while an earlier script that names one of its keys is
+ * unanswered, and later commands wait behind it. So nothing can pass a script, and any script can be sent again.
+ *
+ * Two reads do not conflict, and neither do calls in one script. The price is a round trip for each conflict.
+ */
+export class Gate {
+  private readonly holds = new Map<number, Hold>();
+  private readonly holders = new Set<Holder>();
+  private readonly waiters = new Set<Waiter>();
+  /** The last waiter in each lane. One server has a single lane, and a Cluster has one for each key. */
+  private readonly last = new Map<number, Waiter>();
+  private readonly due = listOf<Waiter>();
+
+  /** `gather` runs a function that lets tickets pass which have waited, and sends them together. */
+  constructor(
+    private readonly settings: GateSettings,
+    private readonly gather: (letPass: () => void) => void,
+  ) {}
+
+  get isIdle(): boolean {
+    return this.holders.size === 0 && this.waiters.size === 0;
+  }
+
+  enter(ticket: Ticket): void {
+    const { keys } = ticket;
+    const isFirst = this.waiters.size === 0 && (keys || this.holders.size === 0);
+    if (isFirst && !this.attempt(ticket, undefined)) return;
+
+    const { isCluster, commandTimeout, offlineError } = this.settings;
+    if (offlineError) return ticket.fail(offlineError);
+    const waiter = new Waiter(ticket, isCluster ? (keys ?? []) : ONE_LANE);
+    if (isCluster && !keys) for (const earlier of this.waiters) follow(waiter, earlier);
+    for (const lane of waiter.lanes) {
+      const earlier = this.last.get(lane);
+      if (earlier && earlier !== waiter) follow(waiter, earlier);
+      this.last.set(lane, waiter);
+    }
+    this.waiters.add(waiter);
+    if (commandTimeout !== undefined) {
+      waiter.timer = setTimeout(() => this.fail([waiter], new Error('Command timed out')), commandTimeout);
+    }
+    if (waiter.left === 0) this.advance(waiter, undefined);
+  }
+
+  /** Resolves once everything that has entered so far has been sent, and each script among it has been answered. */
+  settled(): Promise<void> {
+    if (this.isIdle) return Promise.resolve();
+    return new Promise((resolve, fail) => {
+      this.enter({ keys: undefined, writes: false, prepare: () => undefined, pass: () => resolve(), fail });
+    });
+  }
+
+  /** Notes that a script which has passed names this key. */
+  hold(holder: Holder, key: number, writes: boolean): void {
+    if (holder.held.length === 0) this.holders.add(holder);
+    const hold = this.holds.get(key);
+    if (hold) {
+      hold.writes ||= writes;
+      if (hold.latest === holder) return;
+      hold.latest = holder;
+      hold.count++;
+    } else {
+      this.holds.set(key, new Hold(holder, writes));
+    }
+    holder.held.push(key);
+  }
+
+  /** Notes that a script has been answered, and will not be sent again. */
+  release(holder: Holder): void {
+    if (!this.holders.delete(holder)) return;
+    holder.isOpen = false;
+    for (const key of holder.held) if (--(this.holds.get(key) as Hold).count === 0) this.holds.delete(key);
+    this.wake(holder);
+  }
+
+  /** Fails every ticket that is waiting. */
+  failAll(error: Error): void {
+    this.fail([...this.waiters], error);
+  }
+
+  private fail(waiters: readonly Waiter[], error: Error): void {
+    for (const waiter of waiters) this.remove(waiter);
+    for (const { ticket } of waiters) ticket.fail(error);
+    for (const waiter of waiters) this.wake(waiter);
+  }
+
+  /** Lets the ticket pass, or gives what it has to wait for. */
+  private attempt(ticket: Ticket, since: number | undefined): Promise<unknown> | Holder | undefined {
+    const pending = ticket.prepare();
+    if (pending) return pending;
+    const keys = ticket.keys ?? [];
+    let script: Holder | undefined;
+    for (const key of keys) {
+      const hold = this.holds.get(key);
+      if (!hold) continue;
+      if (hold.writes || ticket.writes) {
+        if (hold.count > 1 || (script ??= hold.latest) !== hold.latest || !this.holders.has(script))
+          return this.holderOf(key, hold);
+      } else if (!ticket.fits) {
+        // A write that joined that script later would pass this read.
+        hold.latest.isOpen = false;
+      }
+    }
+    if (script) {
+      const isAllThere = keys.every((key) => this.holds.get(key)?.latest === script);
+      if (!script.isOpen || !ticket.fits?.(script, isAllThere)) return script;
+    }
+    ticket.pass(script, since);
+    return undefined;
+  }
+
+  /** Some script that holds the key. Reads can be answered out of order, so the latest may be gone. */
+  private holderOf(key: number, { latest }: Hold): Holder {
+    if (this.holders.has(latest)) return latest;
+    return [...this.holders].find(({ held }) => held.includes(key)) as Holder;
+  }
+
+  /** Takes a waiter that nothing is ahead of any more. */
+  private advance(waiter: Waiter, since: number | undefined): void {
+    if (!this.waiters.has(waiter)) return;
+    if (!waiter.ticket.keys && !waiter.hasWaitedForAll) {
+      waiter.hasWaitedForAll = true;
+      for (const holder of this.holders) follow(waiter, holder);
+      if (waiter.left > 0) return;
+    }
+    const obstacle = this.attempt(waiter.ticket, since);
+    if (obstacle instanceof Holder) return follow(waiter, obstacle);
+    if (obstacle) {
+      const awaited = new Awaited();
+      const wake = () => this.wake(awaited);
+      follow(waiter, awaited);
+      return void obstacle.then(wake, wake);
+    }
+    this.remove(waiter);
+    this.wake(waiter);
+  }
+
+  private remove(waiter: Waiter): void {
+    clearTimeout(waiter.timer);
+    this.waiters.delete(waiter);
+    for (const lane of waiter.lanes) if (this.last.get(lane) === waiter) this.last.delete(lane);
+  }
+
+  /** Loops instead of recursing, because a long line of waiters would overflow the stack. */
+  private wake({ followers }: Awaited): void {
+    if (!followers) return;
+    const { due } = this;
+    const isLooping = due.length > 0;
+    for (const waiter of followers) if (--waiter.left === 0) due.push(waiter);
+    if (isLooping || due.length === 0) return;
+    this.gather(() => {
+      for (const waiter of due) this.advance(waiter, waiter.since);
+      due.length = 0;
+    });
+  }
+}
+
+function follow(waiter: Waiter, awaited: Awaited): void {
+  waiter.left++;
+  (awaited.followers ??= listOf()).push(waiter);
+}
