@@ -106,8 +106,11 @@ async function run(oracle, servers) {
     const mover = servers.connect();
     // Once it is disconnected, a Cluster client of ioredis 5 queues commands for ever. Without a queue it rejects them.
     const wouldHang = servers.isCluster && process.env.IOREDIS === '5';
+    let isCutOff = false;
     const onProgress = (done) => {
-      if (done <= RESTING / 4) return;
+      // A second disconnect() would leave a Cluster client that has ended queueing commands for ever.
+      if (done <= RESTING / 4 || isCutOff) return;
+      isCutOff = true;
       if (wouldHang) mover.options.enableOfflineQueue = false;
       mover.disconnect();
     };
