@@ -1,3 +1,4 @@
+import { canonical } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import { keysOf, traitsOf } from '../ioredis/command-table';
 import type { Command } from '../ioredis/internals';
@@ -25,7 +26,7 @@ export class Native implements Ticket {
       if (concernsAll && !(name === 'multi' && commands.length > 1)) this.keys = undefined;
       this.writes ||= !isReadOnly;
       this.mayBlock ||= mayBlock;
-      for (const key of keysOf(command)) this.keys?.push(routing?.idOf(key) ?? keyIdOf(hashKey(key), 0));
+      for (const key of keysOf(command).map(canonical)) this.keys?.push(routing?.idOf(key) ?? keyIdOf(hashKey(key), 0));
     }
   }
 

@@ -37,7 +37,11 @@ function limited(input: Data, what: 'key' | 'value', limit: number): Data {
 
 /** Equal bytes are one key, so a key is a well-formed string if it is UTF-8, and a Buffer only if it is not. */
 export function toKey(input: unknown): Data {
-  const key = limited(toData(input, 'key'), 'key', MAX_KEY_BYTES);
+  return canonical(limited(toData(input, 'key'), 'key', MAX_KEY_BYTES));
+}
+
+/** The one form of all keys that have the same bytes: a string if they are UTF-8, and else a Buffer. */
+export function canonical(key: Data): Data {
   if (typeof key === 'string') return key.toWellFormed();
   return isUtf8(key) ? key.toString() : key;
 }

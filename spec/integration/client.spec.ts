@@ -110,6 +110,19 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
   });
 
+  test('knows a routed key in a native command, in whatever form it is given', async () => {
+    const redis = servers.connect();
+    await redis.packRoute('n', 'k:*', { start: 'packed' });
+    for (const [key, alike] of [
+      ['k:é', Buffer.from('k:é')],
+      ['k:\ufffd', 'k:\ud800'],
+    ]) {
+      await redis.set(key, 1);
+      await servers.onAll('script', 'flush');
+      expect(await Promise.all([redis.del(key), redis.hset(alike, 'f', 1), redis.type(key)])).toEqual([1, 1, 'hash']);
+    }
+  });
+
   test('does not remember a failure from before the connection was ready', async () => {
     const redis = servers.connect({ enableOfflineQueue: false });
     const ready = once(redis, 'ready');

@@ -253,10 +253,13 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       }
     }
     const directly = (client, method, args) => client[method]('n', KEY, ...args);
-    async function inMulti(client, method, args) {
-      const [[error, reply]] = await client.multi([[method, 'n', KEY, ...args]]).exec();
-      return error?.code ?? reply;
-    }
+    const inMultiAfter =
+      (...earlier) =>
+      async (client, method, args) => {
+        const [error, reply] = (await client.multi([...earlier, [method, 'n', KEY, ...args]]).exec()).at(-1);
+        return error?.code ?? reply;
+      };
+    const inMulti = inMultiAfter(['packExists', 'n', KEY]);
 
     test('IFEQ and IFNE compare values, not their codes, in and outside MULTI', async () => {
       await restoreCompressed();
@@ -267,10 +270,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await expectCases([['packDelex', ['IFNE', DOCUMENT], 'UNDECIDED', VALUE]], inMulti);
     });
 
-    test('under a model that the client lacks they take a second trip, which MULTI refuses', async () => {
+    test('under a model that the client lacks they take a second trip, which only the first step of a MULTI can', async () => {
       await restoreCompressed();
       await unlistModels();
       await expectCases(CASES, directly);
+      await expectCases(CASES, inMultiAfter());
       await expectCases(
         CASES.map(([method, args]) => [method, args, 'UNDECIDED', VALUE]),
         inMulti,

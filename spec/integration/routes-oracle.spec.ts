@@ -71,10 +71,8 @@ async function run(oracle, servers) {
     const tag = `{${random(3)}}`;
     const steps = range(1 + random(12)).map(() => located(pool[random(pool.length)], tag));
     const way = Object.values(WAYS)[random(4)];
-    // On a Cluster, a native command can pass a routed call that it does not await. On a moving slot, ioredis
-    // itself fails or reorders its commands. So in those cases only routed keys are used.
-    const isRoutedOnly = isResharding || (servers.isCluster && (way === WAYS.calls || way === WAYS.call));
-    const sent = steps.filter((step) => !isRoutedOnly || !step.some((arg) => String(arg).startsWith('other:')));
+    // On a moving slot, ioredis itself fails or reorders its commands, so only routed keys are used then.
+    const sent = steps.filter((step) => !isResharding || !step.some((arg) => String(arg).startsWith('other:')));
     if (sent.length === 0) return;
     const [theirs, ours] = await Promise.all([way(plain, sent), way(clients[random(clients.length)], sent)]);
     sent.forEach((step, i) => expectSame(step, ours[i], theirs[i]));
