@@ -1,10 +1,6 @@
-// Runs the speed scenarios on the build of a commit and on dist/, in turns. Two builds cannot patch one ioredis, so each
-// gets a process and a server of its own for each scenario.
-const { execFileSync, fork } = require('node:child_process');
-const { on, once } = require('node:events');
-const { join } = require('node:path');
-const { buildReleased } = require('../support/released');
-const { ROOT } = require('../support/setup');
+// Runs the speed scenarios on the build of a commit and on dist/, in turns. Each build gets a process and a server of its
+// own for each scenario.
+const { distOf, serveParent, startChild } = require('./builds');
 const { median, ratioOf, spread, untilIdle } = require('./measure');
 const { SCENARIOS } = require('./scenarios');
 const { withTrials } = require('./speed');
@@ -19,39 +15,17 @@ function subjectsOf({ compare }) {
 }
 
 /** In the child: loads the data, and then runs the trial of each subject that the parent names. */
-async function serve({ id, server, keys, thorough }) {
+async function runTrials({ id, server, keys, thorough }, serve) {
   const scenario = SCENARIOS.find((each) => each.id === id);
   const plan = { keys, thorough, progress() {} };
-  // Exiting also stops the servers.
-  process.on('disconnect', () => process.exit());
   await withTrials(plan, server, scenario, subjectsOf(scenario), async (trials) => {
-    const requests = on(process, 'message');
     await untilIdle();
-    process.send('loaded');
-    for await (const [name] of requests) {
+    await serve('loaded', async (name) => {
       const result = await trials[name]();
       await untilIdle();
-      process.send(result);
-    }
+      return result;
+    });
   });
-}
-
-function startChild(folder, job) {
-  const child = fork(__filename, [JSON.stringify(job)], { env: { ...process.env, BENCH_DIST: join(folder, 'dist') } });
-  const exited = once(child, 'exit');
-  const failed = exited.then(() => Promise.reject(new Error(`${job.id} failed on the build in ${folder}`)));
-  const answer = async () => (await Promise.race([once(child, 'message'), failed]))[0];
-  return {
-    loaded: answer(),
-    run(name) {
-      child.send(name);
-      return answer();
-    },
-    stop() {
-      if (child.connected) child.disconnect();
-      return exited;
-    },
-  };
 }
 
 /** `children` are those of the commit and of dist/. They take turns at going first. */
@@ -59,7 +33,7 @@ async function compare(children, name, rounds) {
   const [old, own] = [{ runs: [] }, { runs: [] }];
   for (let round = -WARM_UP_ROUNDS; round < rounds; round++) {
     for (const i of round % 2 ? [0, 1] : [1, 0]) {
-      const result = await children[i].run(name);
+      const result = await children[i].ask(name);
       if (round >= 0) [old, own][i].runs.push(result);
     }
   }
@@ -72,15 +46,14 @@ async function compare(children, name, rounds) {
 
 /** Rows of { name, rate, spread, cpu, clientCpu, calls }. The ratios are dist/ against the commit `plan.against`. */
 async function against(plan) {
-  const revision = ['rev-parse', '--short=7', '--verify', '--end-of-options', `${plan.against}^{commit}`];
-  const folder = buildReleased(execFileSync('git', revision, { cwd: ROOT, encoding: 'utf8' }).trim());
+  const dists = [distOf(plan.against), distOf()];
   const rows = [];
   for (const scenario of plan.scenarios) {
     plan.progress(`${scenario.id} against ${plan.against}`);
     const job = { id: scenario.id, server: plan.servers[0], keys: plan.keys, thorough: plan.thorough };
-    const children = [folder, ROOT].map((each) => startChild(each, job));
+    const children = dists.map((dist) => startChild(__filename, job, dist));
     try {
-      await Promise.all(children.map(({ loaded }) => loaded));
+      await Promise.all(children.map(({ ready }) => ready));
       for (const { name } of subjectsOf(scenario))
         rows.push({ name: `${scenario.id}: ${name}`, ...(await compare(children, name, plan.thorough.rounds)) });
     } finally {
@@ -90,6 +63,6 @@ async function against(plan) {
   return rows;
 }
 
-if (require.main === module) void serve(JSON.parse(process.argv[2]));
+if (require.main === module) serveParent(runTrials);
 
 module.exports = { against };

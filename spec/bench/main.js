@@ -1,9 +1,12 @@
 // npm run bench -- [sections] [--only <scenarios>] [--server <names>] [--keys <count>] [--quick] [--publish]
+//   instructions also takes [--only <calls>] [--no-baselines] [--build <commit>] [--keep <folder>]
 // tune.js measures single scenarios more quickly.
 const { parseArgs } = require('node:util');
 const { hitRates } = require('./cache');
+const { CALLS } = require('./calls');
 const compress = require('./compress');
 const datasets = require('./datasets');
+const { instructions } = require('./instructions');
 const memory = require('./memory');
 const { migration } = require('./migration');
 const { backlog, hotCounter } = require('./order');
@@ -31,6 +34,7 @@ const figures = (onEach, onFirst = []) =>
 const SECTIONS = {
   speed: speed.targets,
   profile,
+  instructions,
   'hot-counter': figures([hotCounter]),
   backlog: figures([], [backlog]),
   'memory-targets': figures([memory.targets]),
@@ -59,19 +63,35 @@ async function main() {
   const [flag, text] = [{ type: 'boolean' }, { type: 'string' }];
   const { values, positionals } = parseArgs({
     allowPositionals: true,
-    options: { quick: flag, publish: flag, only: text, server: text, keys: text },
+    options: {
+      quick: flag,
+      publish: flag,
+      only: text,
+      server: text,
+      keys: text,
+      'no-baselines': flag,
+      build: text,
+      keep: text,
+    },
   });
   if (values.publish && Object.keys(values).length > 1)
     throw new Error('--publish takes sections, and no other option');
   const known = Object.keys(SECTIONS).filter((section) => !values.publish || isPublished(section));
   const wanted = values.only && positionals.length === 0 ? ['speed'] : choose('section', positionals, known);
+  const [kind, rows] = wanted.join() === 'instructions' ? ['call', CALLS] : ['scenario', SCENARIOS];
   const ids = choose(
-    'scenario',
+    kind,
     values.only?.split(',') ?? [],
-    SCENARIOS.map(({ id }) => id),
+    rows.map(({ id }) => id),
   );
 
-  const plan = { ...(values.quick ? QUICK : FULL) };
+  const plan = {
+    ...(values.quick ? QUICK : FULL),
+    hasBaselines: !values['no-baselines'],
+    build: values.build,
+    keep: values.keep,
+  };
+  plan.calls = CALLS.filter(({ id }) => rows !== CALLS || ids.includes(id));
   plan.scenarios = SCENARIOS.filter(({ id, label }) => (values.publish ? label : ids.includes(id)));
   plan.servers = values.server?.split(',') ?? plan.servers;
   plan.keys = wholeNumber('--keys', values.keys, 1000, plan.keys);

@@ -13,11 +13,12 @@ function spread(values) {
   return (sorted.at(-1 - quarter) - sorted[quarter]) / 2 / median(values);
 }
 
+const binaryOf = (version) => (version === 'default' ? defaultServer() : serverOf(version));
+
 /** Runs `work` against a fresh server, or a fresh Cluster for a name such as `redis-7.0 cluster`. */
 async function withServer(name, work) {
   const [version, isCluster] = name.split(' ');
-  const binary = version === 'default' ? defaultServer() : serverOf(version);
-  const target = await (isCluster ? startCluster : startServer)({}, { binary });
+  const target = await (isCluster ? startCluster : startServer)({}, { binary: binaryOf(version) });
   const admins = (target.masters ?? [target]).map(({ admin }) => admin);
   const clients = [];
   const total = async (section, field) =>
@@ -155,6 +156,7 @@ function cycle({ count, entry }) {
 }
 
 module.exports = {
+  binaryOf,
   bytesPerEntry,
   cycle,
   drive,

@@ -21,6 +21,9 @@ const QUICK = {
   thorough: { rounds: 9, milliseconds: 80 },
 };
 
+/** The release that the targets for instructions are shares of. */
+const RELEASED = '494f64a';
+
 /** The number that a flag was given, or `fallback` if the flag is absent. */
 function wholeNumber(flag, text, least, fallback) {
   const number = Number(text ?? fallback);
@@ -28,4 +31,4 @@ function wholeNumber(flag, text, least, fallback) {
   return number;
 }
 
-module.exports = { FULL, QUICK, wholeNumber };
+module.exports = { FULL, QUICK, RELEASED, wholeNumber };

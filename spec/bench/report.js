@@ -4,6 +4,7 @@ const { cpus } = require('node:os');
 const { join } = require('node:path');
 const prettier = require('prettier');
 const { chart } = require('./chart');
+const { RELEASED } = require('./plans');
 
 const DOCS = join(__dirname, '../../docs');
 
@@ -97,6 +98,32 @@ function against(rows) {
   return table(['Against the commit', 'Rate', 'Server CPU', 'Client CPU', 'Calls a second'], rows.map(line));
 }
 
+function instructions(rows) {
+  const shown = (value, digits, most) => {
+    if (!Number.isFinite(value)) return '';
+    const text = value.toLocaleString('en', { minimumFractionDigits: digits, maximumFractionDigits: digits });
+    return isMet({ value, most }) ? text : `**${text}, missed**`;
+  };
+  const figure = (value, most) => shown(value, value < 200 ? 1 : 0, most);
+  const line = ({ name, plain, released, own, most, mostShare }) => [
+    name,
+    figure(plain),
+    figure(released),
+    figure(own, most),
+    shown(own / released, 3, mostShare),
+    most ? `≤ ${figure(most)} bytes` : mostShare ? `≤ ${mostShare}` : '',
+  ];
+  const head = [
+    'Thousands of instructions per call',
+    'Plain keys',
+    `Routed, \`${RELEASED}\``,
+    'Routed',
+    'Share',
+    'Target',
+  ];
+  return table(head, rows.map(line));
+}
+
 function speedOverview(rows) {
   const rate = ({ rate, spread }) => `${(rate / 1000).toFixed(0)} ±${(spread * 100).toFixed(0)}%`;
   const latency = ({ p50, p99 }) => `${p50.toFixed(0)} / ${p99.toFixed(0)}`;
@@ -158,7 +185,7 @@ function shownSpeed({ costs }) {
 
 const withoutTargets = (rows) => targets(rows.map(({ name, server, value }) => ({ name, server, value })));
 
-const RENDERERS = { against, cache, codecs, memory, profile, speed, 'speed-overview': speedOverview };
+const RENDERERS = { against, cache, codecs, instructions, memory, profile, speed, 'speed-overview': speedOverview };
 
 /** The Markdown of each section. One that has no renderer of its own is a list of figures with targets. */
 function render(results, renderers = RENDERERS, list = targets) {

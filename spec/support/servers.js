@@ -37,6 +37,8 @@ async function until(check, timeout = 30_000) {
 class Server {
   host = HOST;
   dir = mkdtempSync(join(tmpdir(), 'packhash-'));
+  /** A program and its arguments, such as valgrind, under which the next launch runs the server. */
+  wrapper = [];
 
   constructor(binary, args) {
     this.binary = binary;
@@ -59,7 +61,8 @@ class Server {
   async launch() {
     const log = join(this.dir, 'log');
     writeFileSync(log, '');
-    const child = spawn(this.binary, [join(this.dir, 'conf'), ...this.args], { cwd: this.dir, stdio: 'ignore' });
+    const [program, ...args] = [...this.wrapper, this.binary, join(this.dir, 'conf'), ...this.args];
+    const child = spawn(program, args, { cwd: this.dir, stdio: 'ignore' });
     await once(child, 'spawn');
     this.child = child;
     running.set(child, this.dir);

@@ -1,0 +1,121 @@
+// Counts the server's instructions per call with callgrind. Unlike times, the counts repeat on a noisy machine.
+const { strictEqual } = require('node:assert');
+const { execFileSync } = require('node:child_process');
+const { copyFileSync, existsSync, mkdirSync, readFileSync } = require('node:fs');
+const { join } = require('node:path');
+const { infoNumber, startServer } = require('../support/servers');
+const { distOf, serveParent, startChild } = require('./builds');
+const { CALLS, KEYS, PREFIX, loadStrings } = require('./calls');
+const { binaryOf, untilIdle } = require('./measure');
+const { RELEASED } = require('./plans');
+
+const NAMESPACE = 'packed:users';
+
+/** At each ECHO, callgrind writes what it has counted to the next of counts.1, counts.2, …, and starts from zero. */
+const CALLGRIND = ['valgrind', '--tool=callgrind', '--dump-before=echoCommand', '--callgrind-out-file=counts'];
+
+async function connect(server, { isRouted }, enableAutoPipelining) {
+  const redis = server.connect({ enableAutoPipelining, maxRetriesPerRequest: null, retryStrategy: () => 100 });
+  await redis.connect();
+  if (isRouted) await redis.packRoute(NAMESPACE, `${PREFIX}*`, { start: 'packed' });
+  return redis;
+}
+
+/**
+ * Stores the data at full speed, and then restarts the server under callgrind. Both clients write all the strings,
+ * because a client samples the server often during its first writes, and those of a running application are long past.
+ */
+async function prepare(server, job, calls) {
+  const [single, merged] = [await connect(server, job, false), await connect(server, job, true)];
+  for (const redis of [merged, single]) await loadStrings(redis);
+  if (job.isRouted) strictEqual(await merged.packCount(NAMESPACE), KEYS);
+  for (const load of new Set(calls.map((row) => row.load))) await load?.(merged);
+  if (job.isRouted) await merged.packCompress(NAMESPACE);
+  await untilIdle();
+  await server.admin.save();
+  server.wrapper = CALLGRIND;
+  await server.restart();
+  await Promise.all([single.ping(), merged.ping()]);
+  return { single, merged };
+}
+
+/** Makes the calls numbered from `first`, in groups that each wait for the one before. */
+async function makeCalls(redis, { call, together = 1 }, first, count) {
+  for (let i = first; i < first + count; i += together)
+    await Promise.all(Array.from({ length: together }, (_, offset) => call(redis, i + offset)));
+}
+
+/** In the child: answers with the instructions and the bytes per call of each row, by its id. */
+async function countCalls(job, serve) {
+  if (job.isRouted) require(process.env.BENCH_DIST);
+  const calls = CALLS.filter(({ id }) => job.ids.includes(id));
+  // The server's periodic work is counted too, so it runs as rarely as it can.
+  const server = await startServer({ hz: 1 }, { binary: binaryOf(job.server) });
+  const { single, merged } = await prepare(server, job, calls);
+
+  const received = () => infoNumber(server.admin, 'stats', 'total_net_input_bytes');
+  let dumps = 0;
+  async function dump() {
+    await server.admin.echo('');
+    const file = join(server.dir, `counts.${++dumps}`);
+    if (!existsSync(file)) throw new Error(`callgrind cannot find echoCommand in ${server.binary}. Is it stripped?`);
+    return file;
+  }
+
+  const results = {};
+  for (const row of calls) {
+    const redis = row.together ? merged : single;
+    // The first calls load the scripts.
+    await makeCalls(redis, row, row.count, 32);
+    const before = await received();
+    await dump();
+    await makeCalls(redis, row, 0, row.count);
+    const file = await dump();
+    results[row.id] = {
+      instructions: Number(/^totals: (\d+)/m.exec(readFileSync(file, 'utf8'))[1]) / row.count,
+      bytes: ((await received()) - before) / row.count,
+    };
+    if (job.keep) copyFileSync(file, join(job.keep, `${row.id}.${job.subject}.callgrind`));
+  }
+  await serve(results);
+}
+
+function needValgrind() {
+  try {
+    execFileSync('valgrind', ['--version']);
+  } catch (cause) {
+    throw new Error('Counting instructions needs valgrind on PATH. On Debian: apt-get install valgrind', { cause });
+  }
+}
+
+/** Rows of { name, most or mostShare, plain, released, own }. The last three are per call, and absent if not measured. */
+async function instructions(plan) {
+  needValgrind();
+  if (plan.keep) mkdirSync(plan.keep, { recursive: true });
+  const builds = {
+    ...(plan.hasBaselines && { plain: undefined, released: distOf(RELEASED) }),
+    own: distOf(plan.build),
+  };
+  const job = { server: plan.servers[0], ids: plan.calls.map(({ id }) => id), keep: plan.keep };
+  plan.progress(`instructions: ${job.ids.join(', ')} on ${job.server}`);
+  // Sharing the cores does not change a count, so all run at once.
+  const children = Object.entries(builds).map(([subject, dist]) =>
+    startChild(__filename, { ...job, subject, isRouted: subject !== 'plain' }, dist),
+  );
+  try {
+    const results = await Promise.all(children.map(({ ready }) => ready));
+    const each = (figure) => Object.fromEntries(Object.keys(builds).map((subject, i) => [subject, figure(results[i])]));
+    return plan.calls.flatMap(({ id, name, most, mostBytes }) => [
+      { name, mostShare: most, ...each((result) => result[id].instructions / 1000) },
+      ...(mostBytes
+        ? [{ name: 'The same, in bytes sent', most: mostBytes, ...each((result) => result[id].bytes) }]
+        : []),
+    ]);
+  } finally {
+    await Promise.all(children.map((child) => child.stop()));
+  }
+}
+
+if (require.main === module) serveParent(countCalls);
+
+module.exports = { instructions };
