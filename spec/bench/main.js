@@ -1,5 +1,6 @@
 // npm run bench -- [sections] [--only <scenarios>] [--server <names>] [--keys <count>] [--quick] [--publish]
 //   instructions also takes [--only <calls>] [--no-baselines] [--build <commit>] [--keep <folder>]
+//   web also takes [--build <commit>] [--keep <folder>]
 // tune.js measures single scenarios more quickly.
 const { parseArgs } = require('node:util');
 const { hitRates } = require('./cache');
@@ -17,6 +18,7 @@ const { longestScript, tenfold } = require('./scale');
 const { SCENARIOS } = require('./scenarios');
 const speed = require('./speed');
 const { hitSpeed, storeMemory } = require('./stores');
+const { web } = require('./web');
 
 /** A section of figures with targets: these measurements, on every server or on the first alone. */
 const figures = (onEach, onFirst = []) =>
@@ -32,6 +34,7 @@ const figures = (onEach, onFirst = []) =>
   };
 
 const SECTIONS = {
+  web,
   speed: speed.targets,
   profile,
   instructions,
@@ -51,6 +54,9 @@ const SECTIONS = {
   memory: memory.overview,
   'speed-overview': speed.overview,
 };
+
+/** The options that only some sections follow. */
+const ONLY_FOR = { 'no-baselines': ['instructions'], build: ['instructions', 'web'], keep: ['instructions', 'web'] };
 
 /** The names that were given, each checked, or all that are known. */
 function choose(kind, given, known) {
@@ -78,6 +84,10 @@ async function main() {
     throw new Error('--publish takes sections, and no other option');
   const known = Object.keys(SECTIONS).filter((section) => !values.publish || isPublished(section));
   const wanted = values.only && positionals.length === 0 ? ['speed'] : choose('section', positionals, known);
+  for (const [option, sections] of Object.entries(ONLY_FOR)) {
+    if (option in values && !wanted.every((section) => sections.includes(section)))
+      throw new Error(`--${option} is only for ${sections.join(' and ')}`);
+  }
   const [kind, rows] = wanted.join() === 'instructions' ? ['call', CALLS] : ['scenario', SCENARIOS];
   const ids = choose(
     kind,

@@ -8,6 +8,7 @@ const FULL = {
   requests: 400_000,
   brief: { rounds: 5, milliseconds: 80 },
   thorough: { rounds: 11, milliseconds: 200 },
+  web: { sessions: 50_000, warmUp: 10_000, requests: 2000, rounds: 11 },
 };
 
 /** Shows that everything runs, and roughly where it stands. The targets are for the full sizes. */
@@ -19,6 +20,7 @@ const QUICK = {
   requests: 100_000,
   brief: { rounds: 3, milliseconds: 15 },
   thorough: { rounds: 9, milliseconds: 80 },
+  web: { sessions: 5000, warmUp: 3000, requests: 600, rounds: 5 },
 };
 
 /** The release that the targets for instructions are shares of. */

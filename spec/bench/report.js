@@ -19,11 +19,11 @@ const title = (server) =>
     .replace(' cluster', ', 3-node Cluster');
 
 const isMet = ({ value, least = -Infinity, most = Infinity }) => value >= least && value <= most;
+const bounds = ({ least, most }) =>
+  least && most ? `${least} to ${most}` : least ? `≥ ${least}` : most ? `≤ ${most}` : '';
 
 function targets(rows) {
   const servers = unique(rows, 'server');
-  const bounds = ({ least, most }) =>
-    least && most ? `${least} to ${most}` : least ? `≥ ${least}` : most ? `≤ ${most}` : '';
   const cell = (row) =>
     !row
       ? ''
@@ -98,20 +98,33 @@ function against(rows) {
   return table(['Against the commit', 'Rate', 'Server CPU', 'Client CPU', 'Calls a second'], rows.map(line));
 }
 
+/** A number, marked if it misses its target. One that was not measured leaves its cell empty. */
+function marked(value, digits, target) {
+  if (!Number.isFinite(value)) return '';
+  const text = value.toLocaleString('en', { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  return isMet({ ...target, value }) ? text : `**${text}, missed**`;
+}
+
+function web(rows) {
+  const line = ({ name, plain, routed, value, ...target }) => [
+    name,
+    marked(plain, 0),
+    marked(routed, 0),
+    marked(value, 2, target),
+    bounds(target),
+  ];
+  return table(['Figure', 'Plain keys', 'Routed and packed', 'Ratio', 'Target'], rows.map(line));
+}
+
 function instructions(rows) {
-  const shown = (value, digits, most) => {
-    if (!Number.isFinite(value)) return '';
-    const text = value.toLocaleString('en', { minimumFractionDigits: digits, maximumFractionDigits: digits });
-    return isMet({ value, most }) ? text : `**${text}, missed**`;
-  };
-  const figure = (value, most) => shown(value, value < 200 ? 1 : 0, most);
+  const figure = (value, most) => marked(value, value < 200 ? 1 : 0, { most });
   const line = ({ name, plain, released, own, most, mostShare }) => [
     name,
     figure(plain),
     figure(released),
     figure(own, most),
-    shown(own / released, 3, mostShare),
-    most ? `≤ ${figure(most)} bytes` : mostShare ? `≤ ${mostShare}` : '',
+    marked(own / released, 3, { most: mostShare }),
+    most ? `≤ ${figure(most)} bytes` : bounds({ most: mostShare }),
   ];
   const head = [
     'Thousands of instructions per call',
@@ -185,7 +198,17 @@ function shownSpeed({ costs }) {
 
 const withoutTargets = (rows) => targets(rows.map(({ name, server, value }) => ({ name, server, value })));
 
-const RENDERERS = { against, cache, codecs, instructions, memory, profile, speed, 'speed-overview': speedOverview };
+const RENDERERS = {
+  against,
+  cache,
+  codecs,
+  instructions,
+  memory,
+  profile,
+  speed,
+  'speed-overview': speedOverview,
+  web,
+};
 
 /** The Markdown of each section. One that has no renderer of its own is a list of figures with targets. */
 function render(results, renderers = RENDERERS, list = targets) {

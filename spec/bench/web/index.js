@@ -1,0 +1,104 @@
+// What packing costs a web application: the same requests to one copy on plain keys, and to one that was moved.
+const { deepStrictEqual } = require('node:assert');
+const { execFile } = require('node:child_process');
+const { mkdirSync } = require('node:fs');
+const { join } = require('node:path');
+const { promisify } = require('node:util');
+const { distOf, startChild } = require('../builds');
+const { interleave, ratioOf, withServer } = require('../measure');
+const { ROUTES } = require('./app');
+const { makeData, storeData } = require('./data');
+const { visitorsOf } = require('./visitors');
+
+/** Part load is this share of the rate that plain keys reach at full load. */
+const PART_LOAD = 0.25;
+
+const move = (dist, { url }, namespace) =>
+  promisify(execFile)(process.execPath, [join(dist, 'cli/main.js'), 'move', namespace, '--url', url]);
+
+async function checkPacked({ admin }) {
+  for (const pattern of Object.values(ROUTES))
+    deepStrictEqual((await admin.keys(pattern)).slice(0, 3), [], `Some keys ${pattern} are not packed`);
+}
+
+/** Runs `work` on a copy of the application with a server of its own. With a `dist`, its keys are routed and moved. */
+function withApplication(serverName, data, dist, work) {
+  return withServer(serverName, async (server) => {
+    await storeData(server.connect({ enableAutoPipelining: true }), data);
+    const child = startChild(join(__dirname, 'process.js'), { url: server.url, isRouted: Boolean(dist) }, dist);
+    let visitors;
+    try {
+      visitors = visitorsOf(await child.ready, data);
+      if (dist) await Promise.all(Object.keys(ROUTES).map((namespace) => move(dist, server, namespace)));
+      const result = await work({ server, child, visitors });
+      await visitors.checkWrites();
+      if (dist) await checkPacked(server);
+      return result;
+    } finally {
+      await visitors?.close();
+      await child.stop();
+    }
+  });
+}
+
+/** One turn of an application. Its CPU times are in microseconds per request. */
+async function turn({ server, child, visitors }, count, rate) {
+  const nodeCpu = await child.ask(['cpu']);
+  const cpu = await server.cpuSeconds();
+  const start = performance.now();
+  await visitors.send(count, rate);
+  const seconds = (performance.now() - start) / 1000;
+  return {
+    rate: count / seconds,
+    nodeCpu: ((await child.ask(['cpu'])) - nodeCpu) / count,
+    cpu: (((await server.cpuSeconds()) - cpu) * 1e6) / count,
+  };
+}
+
+async function compare(plan, plain, routed) {
+  const { warmUp, requests, rounds } = plan.web;
+  const turns = (count, rate) => ({ plain: () => turn(plain, count, rate), routed: () => turn(routed, count, rate) });
+
+  /** With --keep, both are profiled, so that both bear the profiler's cost. */
+  async function phase(name, work) {
+    plan.progress(`web: ${name}`);
+    const profiled = Object.entries(plan.keep ? { plain, routed } : {});
+    for (const [, { child }] of profiled) await child.ask(['startProfile']);
+    const result = await work();
+    for (const [subject, { child }] of profiled)
+      await child.ask(['saveProfile', join(plan.keep, `${name}.${subject}.cpuprofile`)]);
+    return result;
+  }
+
+  await phase('warm-up', () => Promise.all([turn(plain, warmUp), turn(routed, warmUp)]));
+  const full = await phase('full-load', () => interleave(turns(requests), rounds));
+  const rate = full.plain.rate * PART_LOAD;
+  const part = await phase('part-load', () => interleave(turns(Math.ceil(requests * PART_LOAD), rate), rounds));
+
+  const row = (name, { plain, routed }, figure, target) => ({
+    name,
+    plain: plain[figure],
+    routed: routed[figure],
+    value: ratioOf(routed, plain, figure),
+    ...target,
+  });
+  return [
+    row('Redis CPU per request, µs', full, 'cpu', { most: 1.5 }),
+    row('Node CPU per request, µs', full, 'nodeCpu', { most: 1.15 }),
+    row('Requests a second', full, 'rate', { least: 0.85 }),
+    row('Redis CPU per request at part load, µs', part, 'cpu', { most: 1.5 }),
+  ];
+}
+
+/** Rows of { name, plain, routed, value, least or most }, on the first server. `value` is routed against plain. */
+function web(plan) {
+  if (plan.keep) mkdirSync(plan.keep, { recursive: true });
+  const [[server], dist] = [plan.servers, distOf(plan.build)];
+  plan.progress(`web: storing and moving ${plan.web.sessions} sessions on ${server}`);
+  const data = makeData(plan.web.sessions);
+  return withApplication(server, data, undefined, (plain) =>
+    withApplication(server, data, dist, (routed) => compare(plan, plain, routed)),
+  );
+}
+
+module.exports = { web };

@@ -1,0 +1,49 @@
+// The application's process. It tells its parent where it listens, and then reports its CPU time and takes profiles.
+const { once } = require('node:events');
+const { writeFileSync } = require('node:fs');
+const { Session } = require('node:inspector/promises');
+const { Redis } = require('ioredis');
+const { HOST } = require('../../support/servers');
+const { serveParent } = require('../builds');
+const { untilIdle } = require('../measure');
+const { ROUTES, createApp } = require('./app');
+
+const inspector = new Session();
+
+const ANSWERS = {
+  /** In microseconds. It includes the work that the last requests left in the background. */
+  async cpu() {
+    await untilIdle();
+    const { user, system } = process.cpuUsage();
+    return user + system;
+  },
+  async startProfile() {
+    inspector.connect();
+    await inspector.post('Profiler.enable');
+    return inspector.post('Profiler.start');
+  },
+  async saveProfile(file) {
+    writeFileSync(file, JSON.stringify((await inspector.post('Profiler.stop')).profile));
+    inspector.disconnect();
+    return file;
+  },
+};
+
+serveParent(async ({ url, isRouted }, serve) => {
+  if (isRouted) require(process.env.BENCH_DIST);
+  const redis = new Redis(url);
+  if (isRouted) for (const [namespace, pattern] of Object.entries(ROUTES)) await redis.packRoute(namespace, pattern);
+
+  const app = createApp(redis);
+  // express-session answers with 200 even if it cannot save or touch the session, so any error has to end the run.
+  // eslint-disable-next-line no-unused-vars -- Express knows an error handler by its four parameters.
+  app.use((error, req, res, next) => {
+    console.error(error);
+    process.exit(1);
+  });
+  const server = app.listen(0, HOST);
+  // The connections stay open during the other application's turn.
+  server.keepAliveTimeout = 0;
+  await once(server, 'listening');
+  await serve(`http://${HOST}:${server.address().port}`, ([name, ...args]) => ANSWERS[name](...args));
+});
