@@ -38,6 +38,9 @@ export function decodeField(field: Buffer): Buffer {
 
 /** Turns keys into fields and values into stored bytes, and back. Deadlines are the scripts' business. */
 export class Codec {
+  /** Most values have the model of the one before, and looking a model up costs a string. */
+  private lastModel: Model | undefined;
+
   constructor(
     private readonly compactKeys: boolean,
     /** The first compresses; all of them read. */
@@ -98,9 +101,10 @@ export class Codec {
   }
 
   private modelFor(stored: Buffer): Model {
+    if (this.lastModel?.coded(stored)) return this.lastModel;
     const id = modelIdOf(stored);
     const model = this.models.get(id);
-    if (model) return model;
+    if (model) return (this.lastModel = model);
     throw new PackError(
       'UNKNOWN_MODEL',
       `The value was compressed with model ${id}, whose key is not on the server. ` +

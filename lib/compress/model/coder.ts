@@ -15,8 +15,8 @@ const BOTTOM = 2 ** 40;
 /** Output starts here, and is copied out before a call returns. */
 const scratch = new Uint8Array(4096);
 
-/** 1 for the symbols that an escape has ruled out for the current byte. */
-const excluded = new Uint8Array(ESCAPE + 1);
+/** After an escape, a mask for each symbol's weight: 0 if the symbol is ruled out for the current byte, and else -1. */
+const allowed = new Int8Array(ESCAPE + 1);
 
 /**
  * Rules out the symbols of `state`, and returns the weight that is left in its fallback.
@@ -24,7 +24,10 @@ const excluded = new Uint8Array(ESCAPE + 1);
  */
 function exclude(tables: Tables, state: number, began: number, escapes: number): number {
   const { first, fallback, symbol, weight, remaining } = tables;
-  for (let entry = first[state] ?? 0; symbol[entry] !== ESCAPE; entry++) excluded[symbol[entry] ?? 0] = 1;
+  if (escapes === 0) allowed.fill(-1);
+  const escape = (first[state + 1] ?? 0) - 1;
+  const mask = allowed;
+  for (let entry = first[state] ?? 0; entry < escape; entry++) mask[symbol[entry] ?? 0] = 0;
   const place = began * REMEMBERED_ESCAPES + escapes;
   const known = escapes < REMEMBERED_ESCAPES ? (remaining[place] ?? 0) : 0;
   if (known > 0) return known;
@@ -32,7 +35,7 @@ function exclude(tables: Tables, state: number, began: number, escapes: number):
   const end = first[shorter + 1] ?? 0;
   let sum = 0;
   for (let entry = first[shorter] ?? 0; entry < end; entry++) {
-    sum += (weight[entry] ?? 0) * (1 - (excluded[symbol[entry] ?? 0] ?? 0));
+    sum += (weight[entry] ?? 0) & (mask[symbol[entry] ?? 0] ?? 0);
   }
   if (escapes < REMEMBERED_ESCAPES) remaining[place] = sum;
   return sum;
@@ -69,7 +72,7 @@ function close(out: Uint8Array, length: number, low: number, range: number): num
 
 /** Returns `header` and the code of `value`, or undefined as soon as they are longer than `most` bytes. */
 export function encode(tables: Tables, header: Buffer, value: Buffer, most: number): Buffer | undefined {
-  const { first, total, fallback, symbol, weight, next } = tables;
+  const { first, total, fallback, symbol, weight, upTo, next, inverse, likelyWeight, likely } = tables;
   const size = value.length;
   let out = scratch;
   out.set(header);
@@ -77,9 +80,17 @@ export function encode(tables: Tables, header: Buffer, value: Buffer, most: numb
   let low = 0;
   let range = TOP;
   let state = START;
-  excluded.fill(0);
+  const mask = allowed;
   // Both coders finish inside their loops. Rare branches after a hot loop can make V8 deoptimize on every call.
   for (let at = 0; ; at++) {
+    // The likeliest byte leaves `low` as it is, and seldom completes a byte of the code.
+    for (; at < size; at++) {
+      const step = likely[state] ?? 0;
+      const narrowed = Math.floor(range * (inverse[state] ?? 0)) * (likelyWeight[state] ?? 0);
+      if ((step & 255) !== value[at] || narrowed < BOTTOM) break;
+      range = narrowed;
+      state = step >> 8;
+    }
     const wanted = at < size ? (value[at] ?? 0) : END;
     let sum = total[state] ?? 0;
     for (let began = state, escapes = 0; ; escapes++) {
@@ -87,9 +98,14 @@ export function encode(tables: Tables, header: Buffer, value: Buffer, most: numb
       let entry = first[state] ?? 0;
       let one = symbol[entry] ?? 0;
       let below = 0;
-      while (one !== wanted && one !== ESCAPE) {
-        below += (weight[entry] ?? 0) * (1 - (excluded[one] ?? 0));
-        one = symbol[++entry] ?? 0;
+      if (escapes === 0) {
+        while (one !== wanted && one !== ESCAPE) one = symbol[++entry] ?? 0;
+        below = (upTo[entry] ?? 0) - (weight[entry] ?? 0);
+      } else {
+        while (one !== wanted && one !== ESCAPE) {
+          below += (weight[entry] ?? 0) & (mask[one] ?? 0);
+          one = symbol[++entry] ?? 0;
+        }
       }
       low += unit * below;
       range = unit * (weight[entry] ?? 0);
@@ -105,7 +121,6 @@ export function encode(tables: Tables, header: Buffer, value: Buffer, most: numb
         range *= 256;
       }
       if (one === wanted) {
-        if (escapes > 0) excluded.fill(0);
         state = next[entry] ?? 0;
         break;
       }
@@ -120,7 +135,7 @@ export function encode(tables: Tables, header: Buffer, value: Buffer, most: numb
 
 /** Decodes the code that fills `stored` from `start` on. */
 export function decode(tables: Tables, stored: Buffer, start: number): Buffer {
-  const { first, total, fallback, symbol, weight, next } = tables;
+  const { first, total, fallback, symbol, weight, upTo, next, inverse, likelyWeight, likely } = tables;
   const size = stored.length;
   let out = scratch;
   let length = 0;
@@ -128,22 +143,40 @@ export function decode(tables: Tables, stored: Buffer, start: number): Buffer {
   let code = 0;
   let range = 1;
   let state = START;
-  let sum = total[state] ?? 0;
+  let sum = 0;
   let began = state;
   let escapes = 0;
   for (; range < TOP; range *= 256, at++) code = code * 256 + (at < size ? (stored[at] ?? 0) : 0);
-  excluded.fill(0);
+  const mask = allowed;
   for (;;) {
+    if (escapes === 0) {
+      // The likeliest byte leaves `code` as it is, and seldom needs another byte of it.
+      for (const room = out.length; length < room;) {
+        const narrowed = Math.floor(range * (inverse[state] ?? 0)) * (likelyWeight[state] ?? 0);
+        if (code >= narrowed || narrowed < BOTTOM) break;
+        const step = likely[state] ?? 0;
+        range = narrowed;
+        out[length++] = step & 255;
+        state = step >> 8;
+      }
+      began = state;
+      sum = total[state] ?? 0;
+    }
     const unit = Math.floor(range / sum);
     if (!(code < unit * sum)) throw damagedValue('its code stands for no symbol');
+    const target = (code / unit) | 0;
     let entry = first[state] ?? 0;
-    let one = symbol[entry] ?? 0;
-    range = unit * ((weight[entry] ?? 0) * (1 - (excluded[one] ?? 0)));
-    while (code >= range) {
-      code -= range;
-      one = symbol[++entry] ?? 0;
-      range = unit * ((weight[entry] ?? 0) * (1 - (excluded[one] ?? 0)));
+    let reached = 0;
+    if (escapes === 0) {
+      while ((upTo[entry] ?? 0) <= target) entry++;
+      reached = upTo[entry] ?? 0;
+    } else {
+      while ((reached += (weight[entry] ?? 0) & (mask[symbol[entry] ?? 0] ?? 0)) <= target) entry++;
     }
+    const one = symbol[entry] ?? 0;
+    const share = weight[entry] ?? 0;
+    code -= unit * (reached - share);
+    range = unit * share;
     for (; range < BOTTOM; range *= 256, at++) {
       if (at >= size + WINDOW_BYTES) throw damagedValue('its code ends too soon');
       code = code * 256 + (at < size ? (stored[at] ?? 0) : 0);
@@ -153,7 +186,6 @@ export function decode(tables: Tables, stored: Buffer, start: number): Buffer {
       state = fallback[state] ?? 0;
       continue;
     }
-    if (escapes > 0) excluded.fill(0);
     escapes = 0;
     if (one === END) {
       // The encoder closes a code with at most one byte, the lowest that will do.
@@ -165,7 +197,6 @@ export function decode(tables: Tables, stored: Buffer, start: number): Buffer {
     if (length === MAX_VALUE_BYTES) throw damagedValue(`it is longer than ${MAX_VALUE_BYTES} bytes`);
     if (length === out.length) out = doubled(out);
     out[length++] = one;
-    began = state = next[entry] ?? 0;
-    sum = total[state] ?? 0;
+    state = next[entry] ?? 0;
   }
 }

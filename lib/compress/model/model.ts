@@ -39,9 +39,15 @@ export class Model {
     return bytes.length > MAX_VALUE_BYTES ? undefined : encode(this.tables, this.header, bytes, most);
   }
 
+  /** Whether a stored value starts with the tag and the id of this model. */
+  coded(stored: Buffer): boolean {
+    const { header } = this;
+    return stored[0] === header[0] && stored[1] === header[1] && stored[2] === header[2] && stored[3] === header[3];
+  }
+
   /** Throws DAMAGED_VALUE on a code that it cannot read. A code has no checksum, so damage may give another value. */
   decode(stored: Buffer): Buffer {
-    if (stored.length < MIN_MODELLED_BYTES || stored.readInt32BE(0) !== this.header.readInt32BE(0)) {
+    if (!this.coded(stored)) {
       throw new PackError('DAMAGED_VALUE', `A compressed value does not start with the tag and id of model ${this.id}`);
     }
     return decode(this.tables, stored, MIN_MODELLED_BYTES);

@@ -8,7 +8,7 @@ const { hasChildIn, isDigit, levelIn, symbolIn, weightOf } = words;
 const MAX_CONTEXT = 64;
 
 /** A model as the coder walks it. The entries of state `s` run from `first[s]` up to `first[s + 1]`. */
-export interface Tables {
+interface States {
   readonly first: Int32Array;
   /** By state: the sum of its weights, the escape's included. */
   readonly total: Int32Array;
@@ -17,11 +17,31 @@ export interface Tables {
   /** By entry. The last entry of a state is its escape. */
   readonly symbol: Uint16Array;
   readonly weight: Int32Array;
+  /** By entry: the sum of the weights in its state, up to and including its own. */
+  readonly upTo: Int32Array;
   /** By entry: the state after its symbol. */
   readonly next: Uint16Array;
   /** By state and number of escapes: the weight that is left after them, or 0 until the coder has added it up. */
   readonly remaining: Int32Array;
 }
+
+/** A state's first symbol is its likeliest, and most bytes of a value are that one. These let the coder take it at once. */
+interface Shortcuts {
+  /** By state: `Math.floor(range * inverse)` is `Math.floor(range / total)`, and quicker. */
+  readonly inverse: Float64Array;
+  /** By state: the weight of its first symbol, or 0 if that is no byte. */
+  readonly likelyWeight: Int32Array;
+  /** By state: that byte, plus 256 times the state after it. */
+  readonly likely: Int32Array;
+}
+
+export type Tables = States & Shortcuts;
+
+/**
+ * Keeps a product with an inverse from being rounded below the exact quotient. For a range of up to 2^48 it adds less than
+ * 1 / (2 * total), which cannot reach the next integer.
+ */
+const JUST_OVER_ONE = 1 + 2 ** -50;
 
 function damaged(reason: string): PackError {
   return new PackError('DAMAGED_VALUE', `A compression model is damaged: ${reason}`);
@@ -38,7 +58,7 @@ function readWords(bytes: Buffer): Uint16Array {
 }
 
 /** Checks the words and lists the entries, with DIGITS spelled out. Only entries with a child get their `next`. */
-function readStates(list: Uint16Array): Tables {
+function readStates(list: Uint16Array): States {
   let states = 0;
   let room = list.length + ESCAPE + 1;
   for (let i = 0; i < list.length; i++) {
@@ -52,6 +72,7 @@ function readStates(list: Uint16Array): Tables {
   const total = new Int32Array(states + 1);
   const symbol = new Uint16Array(room);
   const weight = new Int32Array(room);
+  const upTo = new Int32Array(room);
   const next = new Uint16Array(room);
   const listedBy = new Int32Array(DIGITS + 1).fill(-1);
   const depth = new Uint8Array(list.length + 2);
@@ -61,8 +82,8 @@ function readStates(list: Uint16Array): Tables {
     listedBy[one] = state;
     symbol[size] = one;
     weight[size] = share;
+    upTo[size] = total[state] = (total[state] ?? 0) + share;
     next[size++] = child;
-    total[state] = (total[state] ?? 0) + share;
   };
 
   for (let i = 0; i < list.length; i++) {
@@ -97,14 +118,23 @@ function readStates(list: Uint16Array): Tables {
   first[states + 1] = size;
   const fallback = new Uint16Array(states + 1);
   fallback[ROOT] = states;
-  return { first, total, fallback, symbol, weight, next, remaining: new Int32Array((states + 1) * REMEMBERED_ESCAPES) };
+  return {
+    first,
+    total,
+    fallback,
+    symbol,
+    weight,
+    upTo,
+    next,
+    remaining: new Int32Array((states + 1) * REMEMBERED_ESCAPES),
+  };
 }
 
 /**
  * Gives each entry the state of the longest context that holds after its symbol, and each child its fallback,
  * as the Aho-Corasick algorithm does. A fallback comes before its state, so one pass in order is enough.
  */
-function link({ first, fallback, symbol, next }: Tables): void {
+function link({ first, fallback, symbol, next }: States): void {
   // Most searches end at the root, whose list is the longest.
   const afterRoot = new Uint16Array(ESCAPE + 1);
   for (let entry = 0; entry < (first[START] ?? 0); entry++) afterRoot[symbol[entry] ?? 0] = next[entry] ?? 0;
@@ -127,9 +157,24 @@ function link({ first, fallback, symbol, next }: Tables): void {
   }
 }
 
+function shortcuts({ first, total, symbol, weight, next }: States): Shortcuts {
+  const inverse = new Float64Array(total.length);
+  const likelyWeight = new Int32Array(total.length);
+  const likely = new Int32Array(total.length);
+  for (let state = 0; state < total.length; state++) {
+    const entry = first[state] ?? 0;
+    const one = symbol[entry] ?? 0;
+    if (one >= END) continue;
+    inverse[state] = JUST_OVER_ONE / (total[state] ?? 0);
+    likelyWeight[state] = weight[entry] ?? 0;
+    likely[state] = one + 256 * (next[entry] ?? 0);
+  }
+  return { inverse, likelyWeight, likely };
+}
+
 /** Throws DAMAGED_VALUE unless `bytes` is a valid model. */
 export function load(bytes: Buffer): Tables {
-  const tables = readStates(readWords(bytes));
-  link(tables);
-  return tables;
+  const states = readStates(readWords(bytes));
+  link(states);
+  return Object.assign(states, shortcuts(states));
 }
