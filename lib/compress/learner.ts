@@ -1,17 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../errors';
+import { Backlog } from './backlog';
 import { MOST_MODELLED_BYTES } from './codec';
 import { type Data, toBuffer } from '../format/data';
-import type { Manifest } from '../format/manifest';
+import { LISTED_MODELS, type Manifest, type ModelNote } from '../format/manifest';
 import type { Layout } from '../namespace/layout';
 import type { Models } from './models';
-import { sample } from './sample';
+import { type Sample, sample } from './sample';
 import { inSlices } from './slices';
-import { bytesOf, storedBytes, train } from './training';
+import { isOutgrown, MOST_SHARE, Thrift } from './thrift';
+import { bytesOf, storedBytes, train, type Trained } from './training';
 import { timing } from '../timing';
-
-/** No model is ever dropped, because some client may still write with it. So learning stops at this many. */
-export const MOST_MODELS = 32;
 
 export const SAMPLES = 2400;
 const GLANCE = 64;
@@ -23,19 +22,20 @@ const LONGEST_BETWEEN_LOOKS = 2 ** 18;
 /** A namespace with fewer writes than this gets no model, because too few more may follow to repay its size. */
 const FEWEST_WRITES = 256;
 
-/** A new model is learned when the namespace has grown this many times, unless the last had over LARGE entries. */
-const GROWTH = 3;
-const LARGE = 5000;
-
-/** Values have drifted when they take this much more than the model promised, over this many writes. */
+/** Values have drifted when they take at least this much more than the model promised, over this many writes. */
 const DRIFT = 1.1;
-const WINDOW = 2048;
-const MOST_KEPT_BYTES = 512 * 1024;
+const WINDOW = 512;
 const LONGEST_REST = 512;
+
+/** After a drift, the values of the next writes are kept to learn from, until one of these limits is reached. */
+const MOST_KEPT_WRITES = 2048;
+const MOST_KEPT_BYTES = 512 * 1024;
+const LONGEST_KEEPING_MS = 600_000;
 
 interface Taught {
   readonly layout: Layout | undefined;
   readonly models: Models;
+  readonly site: { readonly connection: object };
   refreshed(): Promise<Layout | undefined>;
   amend(edit: (manifest: Manifest) => Manifest): Promise<Manifest>;
 }
@@ -46,39 +46,55 @@ const newest = ({ models }: Manifest) => models.at(-1);
 export class Learner {
   private writes = 0;
   private nextLook = 1;
+  /** Whether background learning is under way, or waits for values or for its turn. */
+  private isEngaged = false;
   private running: Promise<unknown> | undefined;
-  /** Totals for the latest writes. After a window has shown drift, the next also keeps each key's latest value. */
-  private window = { writes: 0, raw: 0, stored: 0, kept: undefined as Map<number, Buffer> | undefined };
-  /** How many drifting windows to skip. It doubles after each attempt, so changing data cannot use up MOST_MODELS. */
+  /** Totals for the latest writes. */
+  private window = { writes: 0, raw: 0, stored: 0 };
+  /** Takes the values that are written, while they are being kept. */
+  private keep: ((keyHash: number, value: Data) => void) | undefined;
+  /** How many drifting windows to skip. It doubles after each attempt, so data that no model suits costs little. */
   private rest = { left: 0, next: 1 };
+  private readonly thrift = new Thrift();
 
   constructor(private readonly namespace: Taught) {}
 
   /** Takes each value that is written, and the bytes that it is stored in. */
   saw(layout: Layout, keyHash: number, value: Data, stored: Data): void {
-    if (++this.writes >= this.nextLook && !this.running) {
+    if (++this.writes >= this.nextLook && !this.isEngaged && !this.running) {
       this.nextLook = this.writes + Math.min(Math.max(this.writes, SECOND_LOOK), LONGEST_BETWEEN_LOOKS);
-      this.inBackground(() => this.look());
+      this.engage(() => this.inTurn((current) => this.look(current)));
     }
     if (value.length > MOST_MODELLED_BYTES) return;
+    this.keep?.(keyHash, value);
     const { window } = this;
     window.raw += Buffer.byteLength(value);
     window.stored += Buffer.byteLength(stored);
-    // Only one value is kept per key. A model would learn a secret that many versions of one value repeat.
-    if (window.raw < MOST_KEPT_BYTES) window.kept?.set(keyHash, Buffer.from(toBuffer(value)));
-    if (++window.writes >= (window.kept ? WINDOW : WINDOW / 4)) this.judgeWindow(layout);
+    if (++window.writes >= WINDOW) this.judgeWindow(layout);
   }
 
   /** Learns from samples of `entries` values. Resolves to whether the namespace has a new model afterwards. */
-  async learnFrom(samples: readonly Buffer[], entries: number): Promise<boolean> {
-    const { layout, models } = this.namespace;
-    if (!layout?.manifest.compress || layout.manifest.models.length >= MOST_MODELS) return false;
-    const trained = await train({ values: samples, entries }, layout);
-    if (!trained) return false;
+  async learnFrom(values: readonly Buffer[], entries: number): Promise<boolean> {
+    const { layout } = this.namespace;
+    if (!layout?.manifest.compress) return false;
+    const trained = await train({ values, entries }, layout);
+    return trained !== undefined && this.publish(trained, layout);
+  }
 
+  /** Runs `work` after the learner's current work. No background learning starts until it has finished. */
+  alone<T>(work: () => Promise<T>): Promise<T> {
+    const result = (this.running ?? Promise.resolve()).then(work);
+    const running: Promise<unknown> = (this.running = result.then(ignore, ignore).then(() => {
+      if (this.running === running) this.running = undefined;
+    }));
+    return result;
+  }
+
+  /** Makes a model the successor of the newest in `layout`. Resolves to whether that has a successor afterwards. */
+  private async publish({ model, entries, ratio }: Trained, layout: Layout): Promise<boolean> {
+    const { models } = this.namespace;
     // Many processes may have learned at once. The first to list its model wins, and the others take that.
     const isFirst = (manifest: Manifest) => manifest.compress && newest(manifest)?.id === newest(layout.manifest)?.id;
-    const { model, ratio } = trained;
     const fresh = await this.namespace.refreshed();
     if (!fresh || !isFirst(fresh.manifest)) return fresh !== undefined;
     const stored = await models.store(model);
@@ -87,8 +103,10 @@ export class Learner {
     let isListed = false;
     try {
       const note = { id: model.id, entries, ratio };
+      const withNote = (notes: readonly ModelNote[]) =>
+        [...notes.filter(({ id }) => id !== note.id), note].slice(-LISTED_MODELS);
       const manifest = await this.namespace.amend((found) =>
-        isFirst(found) ? { ...found, models: [...found.models.filter(({ id }) => id !== note.id), note] } : found,
+        isFirst(found) ? { ...found, models: withNote(found.models) } : found,
       );
       isListed = manifest.models.some(({ id }) => id === model.id);
     } catch (error) {
@@ -105,48 +123,100 @@ export class Learner {
     return true;
   }
 
-  /** Runs `work` after the learner's current work. No background learning starts until it has finished. */
-  alone<T>(work: () => Promise<T>): Promise<T> {
-    const result = (this.running ?? Promise.resolve()).then(work);
-    const running: Promise<unknown> = (this.running = result.then(ignore, ignore).then(() => {
-      if (this.running === running) this.running = undefined;
-    }));
-    return result;
+  private get backlog(): Backlog {
+    return Backlog.of(this.namespace.site.connection);
   }
 
-  private inBackground(work: () => Promise<unknown>): void {
-    this.alone(() => sleep(1, undefined, { ref: false }).then(work)).catch(ignore);
+  private engage(work: () => Promise<void>): void {
+    this.isEngaged = true;
+    void sleep(1, undefined, { ref: false })
+      .then(work)
+      .catch(ignore)
+      .then(() => (this.isEngaged = false));
+  }
+
+  /** Samples and trains in the client's turn, so a namespace holds no sample while it waits. */
+  private async inTurn(learn: (layout: Layout) => Promise<Trained | undefined>): Promise<void> {
+    const endTurn = await this.backlog.turn();
+    const { layout } = this.namespace;
+    if (this.running || !layout?.manifest.compress || !layout.site.connection.isReady) {
+      endTurn();
+      return;
+    }
+    await this.alone(async () => {
+      const trained = await learn(layout).finally(endTurn);
+      if (trained) await this.publish(trained, layout);
+    });
+  }
+
+  /** The ratio above which values have drifted far enough for a new model to be worth trying. */
+  private driftedRatio(note: ModelNote): number {
+    return note.ratio * Math.max(DRIFT, 1 / this.thrift.mostShare(note));
+  }
+
+  private train(found: Sample, layout: Layout): Promise<Trained | undefined> {
+    const note = layout.model && newest(layout.manifest);
+    return train(found, layout, note && !isOutgrown(note, found.entries) ? this.thrift.mostShare(note) : MOST_SHARE);
   }
 
   /** Samples from the server, because one process may see too few values, or only one kind. */
-  private async look(): Promise<void> {
-    const { layout } = this.namespace;
-    if (!layout?.site.connection.isReady || layout.manifest.models.length >= MOST_MODELS) return;
+  private async look(layout: Layout): Promise<Trained | undefined> {
     const { entries, values } = await sample(layout, GLANCE);
     const note = layout.model && newest(layout.manifest);
-    if (note && (note.entries > LARGE || entries < note.entries * GROWTH)) {
+    if (note && !isOutgrown(note, entries)) {
       const ratio = (await inSlices(storedBytes(values, layout.codec, layout.model))) / bytesOf(values);
       // The extra margin is for the small sample, whose ratio can be off by a tenth.
-      if (!(ratio > note.ratio * DRIFT * 1.15)) return;
+      if (!(ratio > this.driftedRatio(note) * 1.15)) return undefined;
     }
-    if (Math.max(entries, this.writes) < FEWEST_WRITES || values.length === 0) return;
-    const found = await sample(layout, SAMPLES);
-    await this.learnFrom(found.values, found.entries);
+    if (Math.max(entries, this.writes) < FEWEST_WRITES || values.length === 0) return undefined;
+    return this.train(await sample(layout, SAMPLES), layout);
   }
 
   private judgeWindow(layout: Layout): void {
-    const { raw, stored, kept } = this.window;
+    const { raw, stored } = this.window;
+    this.window = { writes: 0, raw: 0, stored: 0 };
     // A lost model counts as drift. A model that is only briefly out of use (see `modelToWrite`) does not.
     const note = layout.model === layout.modelToWrite() ? newest(layout.manifest) : undefined;
-    const hasDrifted = note !== undefined && !this.running && stored / raw > note.ratio * DRIFT;
-    const keeps = hasDrifted && !kept && --this.rest.left < 0;
-    this.window = { writes: 0, raw: 0, stored: 0, kept: keeps ? new Map() : undefined };
-    if (!hasDrifted || !kept || layout.manifest.models.length >= MOST_MODELS) return;
+    const hasDrifted = note !== undefined && stored / raw > this.driftedRatio(note);
+    if (!hasDrifted || this.isEngaged || this.running || --this.rest.left >= 0) return;
     this.rest = { left: this.rest.next, next: Math.min(2 * this.rest.next, LONGEST_REST) };
-    this.inBackground(async () => {
-      // Stored values are added, or the model would fit only this minute's timestamps and this process's values.
-      const { entries, values } = await sample(layout, Math.max(GLANCE, kept.size >> 1));
-      await this.learnFrom([...kept.values(), ...values], entries);
+    this.engage(() => this.followDrift(note));
+  }
+
+  /** Learns from the next writes and the stored values. With no place to keep writes, the stored values have to do. */
+  private async followDrift(from: ModelNote): Promise<void> {
+    const hasPlace = this.backlog.takePlace();
+    try {
+      const kept = hasPlace ? await this.nextValues() : [];
+      await this.inTurn(async (layout) => {
+        if (newest(layout.manifest)?.id !== from.id) return undefined;
+        // Stored values are added, or the model would fit only this minute's timestamps and this process's values.
+        const { entries, values } = await sample(layout, hasPlace ? Math.max(GLANCE, kept.length >> 1) : SAMPLES);
+        return this.train({ entries, values: [...kept.map((text) => Buffer.from(text, 'latin1')), ...values] }, layout);
+      });
+    } finally {
+      if (hasPlace) this.backlog.leavePlace();
+    }
+  }
+
+  /** The values that are written from now on, as Latin-1 strings. A small Buffer would keep its whole pool alive. */
+  private nextValues(): Promise<string[]> {
+    return new Promise((resolve) => {
+      // Only one value is kept per key. A model would learn a secret that many versions of one value repeat.
+      const kept = new Map<number, string>();
+      let [writes, bytes] = [0, 0];
+      const finish = () => {
+        clearTimeout(timer);
+        this.keep = undefined;
+        resolve([...kept.values()]);
+      };
+      const timer = setTimeout(finish, LONGEST_KEEPING_MS).unref();
+      this.keep = (keyHash, value) => {
+        const text = toBuffer(value).toString('latin1');
+        bytes += text.length - (kept.get(keyHash)?.length ?? 0);
+        kept.set(keyHash, text);
+        if (++writes >= MOST_KEPT_WRITES || bytes >= MOST_KEPT_BYTES) finish();
+      };
     });
   }
 }

@@ -1,19 +1,48 @@
+import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 const SLICE_MS = 4;
 
-let turn: Promise<unknown> = Promise.resolve();
+/** A process is busy while its own work takes more than this share of the time. */
+const BUSY = 1 / 4;
+
+/** A busy process gets this many times the length of a slice for its own work, before the next slice. */
+const REST_PER_SLICE = 19;
+
+/** How much longer to rest after a slice, if the event loop has since been `active` and `idle`. All are milliseconds. */
+export function restLeft(slice: number, { active, idle }: { active: number; idle: number }): number {
+  return Math.min(slice * REST_PER_SLICE, active / BUSY) - (active + idle);
+}
+
+async function rest(slice: number): Promise<void> {
+  const start = performance.eventLoopUtilization();
+  for (let left = 1; left > 0; left = restLeft(slice, performance.eventLoopUtilization(start))) {
+    await sleep(Math.ceil(left), undefined, { ref: false });
+  }
+}
+
+let turn = Promise.resolve();
+
+function slice<T>(steps: Generator<void, T>): Promise<IteratorResult<void, T>> {
+  let start = 0;
+  const last = turn.then(() => {
+    start = performance.now();
+    let step = steps.next();
+    while (!step.done && performance.now() < start + SLICE_MS) step = steps.next();
+    return step;
+  });
+  const restAfter = () => rest(performance.now() - start);
+  turn = last.then(restAfter, restAfter);
+  return last;
+}
 
 /**
- * Runs a generator in short slices, with timers that do not keep the process alive. The generators of a process
- * take turns, so the event loop runs between any two slices however many there are.
+ * Runs a generator in short slices, with timers that do not keep the process alive. The generators of a process take
+ * turns, so together they get most of an idle process's time, and a twentieth of a busy one's.
  */
 export async function inSlices<T>(steps: Generator<void, T>): Promise<T> {
   for (;;) {
-    await (turn = turn.then(() => sleep(1, undefined, { ref: false })));
-    for (const until = performance.now() + SLICE_MS; performance.now() < until;) {
-      const step = steps.next();
-      if (step.done) return step.value;
-    }
+    const step = await slice(steps);
+    if (step.done) return step.value;
   }
 }

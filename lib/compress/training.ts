@@ -5,6 +5,7 @@ import { learn } from './model/learn';
 import { Model } from './model/model';
 import type { Sample } from './sample';
 import { inSlices } from './slices';
+import { MOST_SHARE } from './thrift';
 
 /** A model may take this share of the bytes of the values that it serves, within these bounds. */
 const SHARE = 1 / 16;
@@ -16,12 +17,6 @@ const FEWEST_SAMPLES = 24;
 
 /** A new model has to save twice its own size, with about this much for its key. */
 const KEY_OVERHEAD = 150;
-
-/**
- * The share of the stored bytes that a new model has to save. It rises with the number of models, so
- * that small changes, such as each week's new dates, do not use up the places that large changes need.
- */
-const leastGain = (models: number) => Math.max(0.06, models / 100);
 
 function budgetFor(entries: number, meanBytes: number): number {
   return Math.round(Math.min(Math.max(entries * meanBytes * SHARE, LEAST_BYTES), MOST_BYTES));
@@ -43,8 +38,9 @@ export function* storedBytes(
   return bytes;
 }
 
-interface Trained {
+export interface Trained {
   readonly model: Model;
+  readonly entries: number;
   /** Stored bytes per byte of value, on values that it has not seen. */
   readonly ratio: number;
 }
@@ -53,12 +49,12 @@ interface Trained {
 interface Rival {
   readonly codec: Codec;
   readonly model: Model | undefined;
-  readonly manifest: { readonly models: readonly unknown[] };
 }
 
 function* trainingSteps(
   { values: samples, entries }: Sample,
-  { codec, manifest, model: current }: Rival,
+  { codec, model: current }: Rival,
+  mostShare: number,
 ): Generator<void, Trained | undefined> {
   if (samples.length < FEWEST_SAMPLES) return undefined;
   const unseen = samples.filter((_, i) => i % HELD_OUT === 0);
@@ -71,17 +67,15 @@ function* trainingSteps(
   const before = yield* storedBytes(unseen, codec, current);
   const after = yield* storedBytes(unseen, codec, model);
   const saved = ((before - after) / unseen.length) * entries;
-  const pays =
-    after < before * (1 - (current ? leastGain(manifest.models.length) : leastGain(0))) &&
-    saved > 2 * (bytes.length + KEY_OVERHEAD);
-  return pays ? { model, ratio: Number((after / bytesOf(unseen)).toFixed(3)) } : undefined;
+  const pays = after < before * mostShare && saved > 2 * (bytes.length + KEY_OVERHEAD);
+  return pays ? { model, entries, ratio: Number((after / bytesOf(unseen)).toFixed(3)) } : undefined;
 }
 
 let previous: Promise<unknown> = Promise.resolve();
 
 /** A model of the sample, if it pays to replace the rival's. Training takes much memory, so a process does one at a time. */
-export function train(sample: Sample, rival: Rival): Promise<Trained | undefined> {
-  const run = () => inSlices(trainingSteps(sample, rival));
+export function train(sample: Sample, rival: Rival, mostShare = MOST_SHARE): Promise<Trained | undefined> {
+  const run = () => inSlices(trainingSteps(sample, rival, mostShare));
   const trained = previous.then(run);
   previous = trained.then(ignore, ignore);
   return trained;

@@ -20,6 +20,9 @@ export interface StoredRoute {
   readonly moves: number;
 }
 
+/** A new model pushes the oldest off a list of this many. That one stays stored, and readers fetch it by its id. */
+export const LISTED_MODELS = 32;
+
 /** A model in the manifest's list, with what the namespace was like when it was learned. */
 export interface ModelNote {
   readonly id: string;

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { describe, PackError } from '../errors';
 import { Dictionary } from '../format/dictionary';
-import type { Manifest, StoredRoute } from '../format/manifest';
+import { LISTED_MODELS, type Manifest, type StoredRoute } from '../format/manifest';
 import { MAX_DICTIONARIES, type PackOptions } from './options';
 
 /** The options that a call opens its namespace with: those of packDefine, and packRoute's route in its first state. */
@@ -96,7 +96,8 @@ export function complete(stored: Manifest, known: Manifest | undefined, options:
   const dictionaries = joinDictionaries(stored.dictionaries, dictionariesOf(options));
   const compress = stored.compress || known?.compress === true;
   const forgotten = known?.models.filter(({ id }) => !stored.models.some((model) => model.id === id)) ?? [];
-  const models = [...forgotten, ...stored.models];
+  // Version 1.1 lists again each model that it remembers. Cutting the stored list here would undo that, back and forth.
+  const models = [...forgotten, ...stored.models].slice(-Math.max(LISTED_MODELS, stored.models.length));
   if (stored.route || !known?.route) return { ...stored, grow: true, dictionaries, compress, models };
   const buckets = known.route.bySlot ? known.buckets : stored.buckets;
   const state = known.route.state === 'plain' ? 'plain' : 'mixed';

@@ -5,6 +5,8 @@ const { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } =
 const { tmpdir } = require('node:os');
 const { join } = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
+const { setFlagsFromString } = require('node:v8');
+const { runInNewContext } = require('node:vm');
 const { trainDictionary } = require('../../dist');
 const { Codec } = require('../../dist/compress/codec');
 const { Dictionary } = require('../../dist/format/dictionary');
@@ -13,7 +15,7 @@ const { Model } = require('../../dist/compress/model/model');
 const records = require('../support/records');
 const { storedValues } = require('../support/decoder');
 const datasets = require('./datasets');
-const { drive, withServer } = require('./measure');
+const { drive, median, withServer } = require('./measure');
 const { compressed, plain } = require('./subjects');
 
 const TTL = 86_400;
@@ -115,6 +117,90 @@ function drift(_plan, serverName, record) {
   });
 }
 
+/** How long the first model takes, and what share of its rate a saturated process keeps meanwhile. */
+function learning(_plan, serverName, record) {
+  const dataset = records.sessions(5000);
+  const keys = range(dataset.count).map((i) => dataset.entry(i)[0]);
+  return withServer(serverName, async (server) => {
+    const redis = server.connect({ enableAutoPipelining: true });
+    const read = () => drive(1000, 64, (i) => redis.packGet('other', keys[i]));
+    async function fill(name) {
+      await redis.packDefine(name, { buckets: 4 });
+      await write({ set: (...entry) => redis.packSet(name, ...entry) }, dataset, 0, dataset.count);
+    }
+    async function timed(isDone, work) {
+      const start = performance.now();
+      let rounds = 0;
+      for (; !(await isDone(performance.now() - start)); rounds++) await work();
+      const seconds = (performance.now() - start) / 1000;
+      return { seconds, rate: rounds / seconds };
+    }
+    async function untilLearned(name, work) {
+      await redis.packDefine(name, { compress: true });
+      await redis.packSet(name, ...dataset.entry(0));
+      return timed(async () => (await redis.get(`${name}:packhash`)).includes('"models"'), work);
+    }
+    const usualRate = async () =>
+      (await timed(async (ms) => (await redis.get('other:packhash')) && ms > 700, read)).rate;
+    for (const name of ['other', 'idle', 'busy0', 'busy1', 'busy2']) await fill(name);
+    const rounds = [];
+    let before = await usualRate();
+    for (const name of ['busy0', 'busy1', 'busy2']) {
+      const { seconds, rate } = await untilLearned(name, read);
+      const after = await usualRate();
+      rounds.push({ seconds, kept: (2 * rate) / (before + after) });
+      before = after;
+    }
+    const kept = median(rounds.map((round) => round.kept));
+    record('a saturated process: share of its rate while a model is learned', kept, { least: 0.9 });
+    record('a saturated process: seconds to the first model', median(rounds.map(({ seconds }) => seconds)));
+    record('an idle process: seconds to the first model', (await untilLearned('idle', () => sleep(20))).seconds);
+  });
+}
+
+/** What a client holds while many namespaces wait to learn, beyond what it holds to have them open. */
+function waiting({ keys }, serverName, record) {
+  setFlagsFromString('--expose-gc');
+  const collect = runInNewContext('gc');
+  function held() {
+    collect();
+    collect();
+    return process.memoryUsage().heapUsed + process.memoryUsage().arrayBuffers;
+  }
+  const names = range(Math.min(2000, keys / 100)).map((i) => `tenant${i}`);
+  const entries = range(300).map(records.sessions(300).entry);
+  return withServer(serverName, async (server) => {
+    const redis = server.connect({ enableAutoPipelining: true });
+    await drive(names.length, 8, async (i) => {
+      await redis.packDefine(names[i], { buckets: 4 });
+      await redis.packMset(names[i], new Map(entries));
+      await redis.packDefine(names[i], { compress: true });
+    });
+    const before = held();
+    await Promise.all(names.map((name) => redis.packSet(name, ...entries[0])));
+    await sleep(3000);
+    // The one training that is under way takes about 13 MB of this.
+    record(`${names.length} namespaces that wait to learn: MB more in the client`, (held() - before) / 1e6, {
+      most: 30,
+    });
+  });
+}
+
+/** Orders with rising ids and dates replace each other as fast as one client can write them. */
+function churn({ keys }, serverName, record) {
+  const order = (i) => {
+    const at = new Date(Date.UTC(2026, 0, 1) + i * 60_000);
+    return JSON.stringify({ id: 1e6 + i * 7, user: (i * 7919) % 5000, at, status: ['new', 'paid', 'sent'][i % 3] });
+  };
+  return withServer(serverName, async (server) => {
+    const redis = server.connect({ enableAutoPipelining: true });
+    await redis.packDefine('orders', { compress: true });
+    await drive(keys, 64, (i) => redis.packSet('orders', i % 10_000, order(i)));
+    const { models } = await server.connect().packDefine('orders');
+    record('heavy churn with rising ids and dates: models learned', models.length, { most: 4 });
+  });
+}
+
 /** Mean bytes under zstd 9 with a dictionary of 32 KB, with 2 bytes of framing in place of its 4 of magic. */
 function zstdBytes(samples, unseen) {
   const folder = mkdtempSync(join(tmpdir(), 'packhash-zstd-'));
@@ -183,4 +269,4 @@ function coding(_plan, _server, record) {
   }
 }
 
-module.exports = { coding, drift, memory };
+module.exports = { churn, coding, drift, learning, memory, waiting };

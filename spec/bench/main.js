@@ -41,7 +41,7 @@ const SECTIONS = {
   'hot-counter': figures([hotCounter]),
   backlog: figures([], [backlog]),
   'memory-targets': figures([memory.targets]),
-  compress: figures([compress.memory, compress.drift]),
+  compress: figures([compress.memory, compress.drift], [compress.learning, compress.waiting, compress.churn]),
   coding: figures([], [compress.coding]),
   expiry: figures([], [memory.stream]),
   cache: hitRates,

@@ -1,6 +1,7 @@
 // `compress: true` on real servers. spec/unit/model.spec.ts tests the coder, and spec/bench/compress.js the savings.
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import calculateSlot from 'cluster-key-slot';
 import { trainDictionary } from '../../lib';
@@ -205,15 +206,26 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect((await redis.packStats('long')).compression.ratio).toBeGreaterThan(4);
     });
 
-    test('learning stops at 32 models, and stats says so', async () => {
-      await restoreCompressed();
+    test('a 33rd model pushes the oldest off the list, and the values of that one stay readable', async () => {
+      const oldest = await restoreCompressed();
       const manifest = JSON.parse(await redis.get('n:packhash'));
-      manifest.models.unshift(...range(31, 100_000).map((id) => ({ id: `${id}`, entries: 1, ratio: 1 })));
+      const others = range(31, 100_000).map(String);
+      manifest.models.push(...others.map((id) => ({ id, entries: 1, ratio: 1 })));
       await redis.set('n:packhash', JSON.stringify(manifest));
+      const bystander = servers.connect();
+      await bystander.packDefine('n');
       await redis.packMset('n', ORDERS);
-      expect(await redis.packCompress('n')).toMatchObject({ learned: false });
-      expect((await redis.packStats('n')).warnings).toContainEqual(expect.objectContaining({ code: 'MODELS_FULL' }));
-      await expectHolds(redis, 'n', ORDERS);
+      await until(
+        async () => (await redis.packSet('n', 'k1', ORDERS.get('k1'))) && (await listed(redis))[0] !== oldest,
+      );
+
+      // A client that remembers the oldest does not list it again.
+      await bystander.packDefine('n', { compress: true });
+      expect(await listed(redis)).toEqual([...others, expect.any(String)]);
+      expect((await storedValues(redis, 'n', [KEY]))[0].toString('hex', 1, 4)).toBe(oldest);
+      await expectHolds(servers.connect(), 'n', new Map([...SESSIONS, ...ORDERS]));
+      await redis.packDrop('n');
+      expect(await servers.keys('n:*')).toEqual([]);
     });
   });
 
@@ -519,6 +531,33 @@ describe('a learner', () => {
     expect(await reopened).toMatchObject({ models: [expect.any(String)] });
     await admin.ping();
     expect(events).toEqual(['set']);
+  });
+});
+
+describe('many namespaces of one client', () => {
+  const servers = useDeployment();
+
+  test('are sampled one at a time, and all follow a change, although only eight may keep their writes', async () => {
+    const redis = servers.connect();
+    const names = range(10).map((i) => `n${i}`);
+    const send = redis.sendCommand.bind(redis);
+    const sampling = new Map();
+    let most = 0;
+    for (const name of names) await compressed(redis, SESSIONS, name);
+    redis.sendCommand = (command, ...rest) => {
+      // Only a sample names the longest value that a model codes.
+      if (command.payload?.args.at(-2) === '8192') {
+        most = Math.max(most, new Set(sampling.set(command, command.payload.keys[0].split(':')[0]).values()).size);
+        command.promise.then(() => sampling.delete(command));
+      }
+      return send(command, ...rest);
+    };
+    await until(async () => {
+      await Promise.all(names.map((name) => redis.packMset(name, ORDERS)));
+      await sleep(200);
+      return (await Promise.all(names.map((name) => listed(redis, name)))).every((ids) => ids.length > 1);
+    });
+    expect(most).toBe(1);
   });
 });
 

@@ -308,6 +308,23 @@ describe.each(TOPOLOGIES)('format 2, %s', (topology) => {
       expect([await leader.packGet('n', 'new'), await leader.packDelex('n', 'new', 'IFEQ', VALUE)]).toEqual([VALUE, 1]);
     });
 
+    test('values stay readable under a model that has left a full list', async () => {
+      await fill(leader);
+      await leader.packCompress('n');
+      const manifest = JSON.parse(await leader.get('n:packhash'));
+      const models = range(33, 100_000).map((id) => ({ id: `${id}`, entries: 1, ratio: 1 }));
+      await leader.set('n:packhash', JSON.stringify({ ...manifest, models }));
+      await expectHolds(follower, 'n', SESSIONS);
+
+      // Neither version undoes what the other makes of the list.
+      const texts = [];
+      for (const client of [leader, follower, leader, follower]) {
+        await client.packDefine('n', { compress: true });
+        texts.push(await client.get('n:packhash'));
+      }
+      expect(new Set(texts).size).toBe(1);
+    });
+
     // A released version keeps its real waits, so these moves cannot be shortened.
     test('both count on routed keys during a move in and a move back, and nothing is lost', async () => {
       const clients = [leader, follower];

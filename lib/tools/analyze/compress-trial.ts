@@ -4,7 +4,7 @@ import type { Data } from '../../format/data';
 import { train } from '../../compress/training';
 
 const COMPRESSING = new Codec(false, [], new Map(), true);
-const WITHOUT_MODEL = { codec: COMPRESSING, model: undefined, manifest: { models: [] } };
+const WITHOUT_MODEL = { codec: COMPRESSING, model: undefined };
 
 interface Compressor {
   readonly modelBytes: number;

@@ -1,6 +1,5 @@
 /** What `stats` advises, given what it has measured. */
 import { someOf } from '../../errors';
-import { MOST_MODELS } from '../../compress/learner';
 import type { PackStats } from './stats';
 
 /** A problem that `packStats` has found, and what to do about it. */
@@ -16,7 +15,6 @@ export interface PackWarning {
     | 'EMPTY_HEADERS'
     | 'LIMITS_ASSUMED'
     | 'REWRITE_WOULD_PAY'
-    | 'MODELS_FULL'
     | 'ROUTE_MIXED';
   message: string;
   remedy: string;
@@ -68,13 +66,6 @@ export function* warningsFor(
       code: 'MOSTLY_OVERFLOW',
       message: `${overflowEntries} of ${entries} entries are too long for a listpack, and save little`,
       remedy: overflowRemedy(stats),
-    };
-  }
-  if ((stats.models?.length ?? 0) >= MOST_MODELS) {
-    yield {
-      code: 'MODELS_FULL',
-      message: `The namespace has ${MOST_MODELS} models, and learns no more`,
-      remedy: 'If its values have changed since, copy it to a new namespace with compress',
     };
   }
   if (expiredEntries > entries / 2) {
