@@ -67,6 +67,8 @@ export class Delivery implements Attempts<void> {
     if (!isStop(last) && !replies.some(isError)) {
       this.done();
       answerAll(operations, replies);
+      // The gate's maps can keep a finished batch until the next full collection, and it must not keep its calls.
+      operations.length = 0;
       return;
     }
 
