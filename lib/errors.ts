@@ -57,6 +57,9 @@ export function replyError(message: string, kind = 'ERR'): Error {
   return new (ReplyError as new (message: string) => Error)(`${kind} ${message}`);
 }
 
+/** What ioredis gives a command that is called after `quit`. */
+export const closedError = () => new Error('Connection is closed.');
+
 /** Whether the server answered with an error, as against a timeout or a lost connection. */
 export function isRefusal(error: unknown): boolean {
   return (error as Error).name === 'ReplyError';

@@ -41,10 +41,10 @@ ${source}`;
 
 /** A local is quicker to reach than a field of a global, and every operation calls these. */
 function withLocals(source) {
-  const names = ['redis.call', 'string.byte', 'string.sub'];
+  const names = ['redis.call', 'redis.pcall', 'string.byte'];
   const local = (name) => name.replace('.', '_');
   const body = names.reduce((text, name) => text.replaceAll(`${name}(`, `${local(name)}(`), source);
-  return `local ${names.map(local).join(', ')} = ${names.join(', ')}\n${body}`;
+  return `local ${names.map(local).join(', ')} = ${names.join(', ')}\nlocal ARGV = ARGV\n${body}`;
 }
 
 function minify(source) {

@@ -2,9 +2,8 @@
 --
 -- KEYS       the bucket of each key
 -- ARGV[1]    see includes/clock.lua
--- ARGV[2]    'bulk'
--- ARGV[3]    'copy'; 'move', which deletes the key; or 'take over', which also replaces a packed value
--- ARGV[4-]   what includes/enter.lua reads. Then for each key: its field, what to store, its name,
+-- ARGV[2]    'copy'; 'move', which deletes the key; or 'take over', which also replaces a packed value
+-- ARGV[3-]   what includes/enter.lua reads. Then for each key: its field, what to store, its name,
 --            and the SHA-1 of its value, or '' if the value is stored as it is
 -- Reply      for each key one of the numbers below, or the packed value if the entry already has a different one
 local KeyDeadline = require('key_deadline')
@@ -18,7 +17,7 @@ local function carry(context, entry, value, source, digest)
   if not current or (digest == '' and current ~= value) or (digest ~= '' and redis.sha1hex(current) ~= digest) then
     return CHANGED
   end
-  local packed = ARGV[3] ~= 'take over' and entry.value
+  local packed = ARGV[2] ~= 'take over' and entry.value
   if packed and packed ~= value then
     return packed
   end
@@ -30,14 +29,18 @@ local function carry(context, entry, value, source, digest)
   elseif not KeyDeadline.isAlike(deadline, entry.deadline) then
     return OTHER_DEADLINE
   end
-  if ARGV[3] ~= 'copy' then
+  if ARGV[2] ~= 'copy' then
     redis.call('UNLINK', source)
   end
   return packed and PRESENT or IMPORTED
 end
 
 local ok, reply = pcall(function()
-  local context, at = require('enter')(nil, 4)
+  local context, at = require('enter')(3, ARGV[5] ~= '' and redis.pcall('MGET', ARGV[5])[1]), 7
+  -- The count tells the word from a field that is spelled the same.
+  if ARGV[at] == 'model' and #ARGV % 4 == 0 then
+    context.lacksModel, at = redis.call('STRLEN', ARGV[at + 1]) == 0, at + 2
+  end
   local mayBeOld = context.trustedUntil and require('now')(context) > context.trustedUntil
   if context.stale or context.lacksModel or mayBeOld or (context.route and context.route ~= 'packed') then
     return { err = 'PACK_STALE manifest' }

@@ -2,8 +2,8 @@
 --
 -- KEYS       the bucket of each entry
 -- ARGV[1]    see includes/clock.lua
--- ARGV[2-5]  see includes/settings.lua
--- ARGV[6-]   for each entry: its field, its stored value, the key's name, and the value as it was given
+-- ARGV[2]    see includes/parse_settings.lua
+-- ARGV[3-]   for each entry: its field, its stored value, the key's name, and the value as it was given
 -- Reply      for each entry: 1 if it is no longer packed, 0 if it has changed
 local FIRST_TAG = 248
 
@@ -25,7 +25,7 @@ local ok, reply = pcall(function()
   local context, outcomes = require('settings')(2), {}
   require('guard').rehearse(context, KEYS[1])
   for i, bucket in ipairs(KEYS) do
-    local entry, at = require('new_entry')(bucket), 2 + 4 * i
+    local entry, at = require('new_entry')(bucket), 4 * i - 1
     entry.field = ARGV[at]
     require('find')(context, entry, redis.call('MGET', bucket)[1])
     outcomes[i] = carry(context, entry, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3])

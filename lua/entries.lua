@@ -1,111 +1,249 @@
 -- Runs operations on single keys, in order. Every command uses this script.
 --
--- KEYS     the bucket of each operation, then any other names that have to be declared
+-- KEYS     the buckets, each once, then any other names that have to be declared
 -- ARGV[1]  see includes/clock.lua
--- ARGV[2-] runs of operations: a name from includes/decide.lua, how many there are, how many arguments each has,
---          and those arguments. Each namespace's runs follow the arguments of includes/enter.lua.
---          'tie' and a kind may come before a run. They apply until the next 'tie':
---            ''        separate calls
---            'bulk'    the keys of one call, which a moving slot turns away together
---            'atomic'  the same for a transaction, in which the script does not stop half-way
---            'queued'  the same inside a MULTI, where the script does not stop at all
+-- ARGV[2-] a list of the following, which starts with a namespace:
+--   A namespace, as includes/enter.lua reads it. Under a route, a count and that many names follow:
+--     for each operation on a key of the namespace, the name that the key has while it is an ordinary one.
+--   'tie' and a kind, which apply until the next 'tie':
+--     ''        separate calls
+--     'bulk'    the keys of one call, which a moving slot turns away together
+--     'atomic'  the same for a transaction, in which the script does not stop once it has changed something
+--     'queued'  the same inside a MULTI, where the script does not stop at all
+--   A run of operations: a name, how many arguments each has plus 8192 times their count, and those arguments.
+--     An operation starts with its place and its field, and includes/decide.lua lists the rest. The place is
+--     the bucket's index in KEYS, plus 8192 times the hint that includes/leaf_index.lua takes.
+--     The operations of includes/native.lua have no key, and the place 0.
 -- Reply    one reply or error per operation. If all fail with the same error, the reply is that error alone, for
 --          ioredis's reconnectOnError to see.
 --
 -- The script stops at an operation that it cannot run now. Its last reply is then a list of the reason and any
 -- details, and the client sends that operation and the later ones again.
-local becomesPlain = inline('becomes_plain')
+--
+-- Making a table or a function costs about as much as a Redis command, so the loop below makes none. It finishes the
+-- common operations itself where they need at most one HSET. At anything else, including any error, it has changed
+-- nothing yet, and hands the whole operation to includes/operate.lua. Both use the same includes.
+local clock = inline('clock')
+local deadlineBytes = inline('deadline_bytes')
+local deadlineOf = inline('deadline_of')
 local decide = inline('decide')
-local enter = inline('enter')
-local find = inline('find')
-local newEntry = inline('new_entry')
-local store = inline('store')
+local destination = inline('destination')
+local digits = inline('digits')
+local extend = inline('extend')
+local isDue = inline('is_due')
+local leafName = inline('leaf_name')
+local leafOf = inline('leaf_of')
+local parseHeader = inline('parse_header')
+local parseSettings = inline('parse_settings')
 
-local replies, done, left, at = {}, 0, 0, 2
-local context, name, width, refusal, overwrites
-local tie, tiedFrom, bytesRead = '', 0, 0
+-- A script stops once it has read BUDGET bytes of LARGE values, which bounds its time and its reply.
+local LARGE, BUDGET = 32768, 1048576
+local FIRST_TAG, LATEST_DEADLINE = 248, 281474976710655
 
--- Resumes after the last operation that it began, so an error fails only the operation that raised it.
-local function run(headers)
-  -- A script stops once it has read this many bytes of large values, which bounds its time and its reply.
-  local LARGE, BUDGET = 32768, 1048576
-  local argv, keys = ARGV, KEYS
-  local entry = newEntry(nil)
-  while left > 0 or argv[at] do
-    if left == 0 then
-      if argv[at] == 'namespace' then
-        context, at = enter(context, at)
-      end
-      if argv[at] == 'tie' then
-        tie, tiedFrom, at = argv[at + 1], done + 1, at + 2
-      end
-      name, left, width, at = argv[at], argv[at + 1] + 0, argv[at + 2] + 0, at + 3
-      overwrites = (name == 'set' or name == 'mset') and not context.route
-      refusal = context.stale
-        or (name == 'mset' and not context.grow and require('fixed').refusal(context, done, left, at))
-    end
-    local script, first, position = context, at, done + 1
-    done, left, at = position, left - 1, first + width
-    if refusal then
-      error(refusal)
-    elseif bytesRead >= BUDGET and tie ~= 'queued' and (tie ~= 'atomic' or position == tiedFrom) then
-      error({ err = 'PACK_DEFERRED large' })
-    elseif script.cluster and (script.route or (tie ~= '' and (script.grow or tie ~= 'bulk'))) then
-      require('guard').settled(script, keys[position])
-    end
+local keys, replies, done, at = KEYS, { false }, 0, 2
+local now, writes, bytesRead, isSettled, failures
+-- Operations that follow each other mostly have the same header and the same deadline.
+local lastHeader, leaves, version, overflow, deadlines = false, 0, 1, false, false
+local lastDeadline, lastBytes, lastDigits
+-- What operate.lua remembers, once it has been needed.
+local context
 
-    entry.bucket, entry.field = keys[position], argv[first]
-    entry.plain = script.route and argv[at - 1]
-    find(script, entry, headers[position], overwrites)
-    entry.type = false
-    if entry.plain and redis.call('EXISTS', entry.plain) == 1 then
-      require('plain').find(script, entry, name, first + 1)
-    end
-    if entry.size > LARGE then
-      bytesRead = bytesRead + entry.size
-    end
+-- The namespace.
+local spaceAt, manifest, isUsual, mayStore, plainAt, mayBePlain
+local cluster, route, maxEntries, maxBytes, crowded = parseSettings(ARGV[3])
+-- The tie.
+local tie, tiedFrom, hasChanged = '', 0, false
 
-    local reply, change, value, deadline, coded = decide(script, entry, name, first + 1)
-    if change then
-      local needsRoom = change == 'store' or (change == 'retime' and not entry.type)
-      if needsRoom and script.full then
-        error(script.full)
-      elseif not needsRoom and argv[at] and (entry.type or entry.hash) then
-        require('guard').noteIfFull(script, entry.type and entry.plain or entry.hash)
-      end
-      local goesPlain = entry.type
-      if entry.plain and not goesPlain and change ~= 'remove' then
-        goesPlain = becomesPlain(script, entry, change, value)
-      end
-      if goesPlain then
-        require('plain').apply(script, entry, change, value, deadline)
-      elseif change == 'remove' then
-        require('remove')(script, entry)
-      else
-        store(script, entry, coded and coded ~= '' and not script.lacksModel and coded or value, deadline)
-      end
-    end
-    replies[position] = reply or false
-  end
-end
-
-local headers = redis.pcall('MGET', unpack(KEYS))
+-- Reading the first manifest along with the buckets saves a command. On a Cluster it may be on another node by now.
+local headers = redis.pcall('MGET', not cluster and ARGV[4] ~= '' and ARGV[4] or keys[1], unpack(keys))
 if headers.err then
   return require('failure')(headers)
 end
 
-local alike = 0
-while true do
-  local finished, caught = pcall(run, headers)
-  if finished then
-    return alike > 0 and alike == done and replies[1] or replies
+while ARGV[at] do
+  if ARGV[at] == 'namespace' then
+    if at > 2 then
+      cluster, route, maxEntries, maxBytes, crowded = parseSettings(ARGV[at + 1])
+    end
+    local manifestName, expected = ARGV[at + 2], ARGV[at + 3]
+    if manifestName == '' then
+      isUsual = true
+    else
+      -- This also counts as a use, which keeps a full cache from evicting the manifest.
+      manifest = at == 2 and not cluster and headers[1] or redis.pcall('MGET', manifestName)[1]
+      isUsual = manifest and string.find(manifest, expected, 1, true) == 1
+    end
+    spaceAt, mayStore, mayBePlain, at = at, true, false, at + 4
+    if ARGV[at] == 'model' then
+      local length = redis.pcall('STRLEN', ARGV[at + 1])
+      mayStore, at = length ~= 0 and type(length) == 'number', at + 2
+    end
+    if route then
+      plainAt, at = at, at + 1 + ARGV[at]
+      local mayAsk = route == 'packed' and at > plainAt + 1 and at < plainAt + 4000
+      mayBePlain = not mayAsk or redis.pcall('EXISTS', unpack(ARGV, plainAt + 1, at - 1)) ~= 0
+    end
   end
-  local undecided = type(caught) == 'table' and caught.undecided or nil
-  local failure = undecided and { err = 'PACK_UNDECIDED value' } or require('failure')(caught)
-  if require('stops')(failure, tie, done == tiedFrom) then
-    replies[done] = { failure, undecided }
-    return replies
+  if ARGV[at] == 'tie' then
+    tie, tiedFrom, hasChanged, at = ARGV[at + 1], done + 1, false, at + 2
   end
-  replies[done] = failure
-  alike = alike == done - 1 and failure.err == replies[1].err and done or alike
+
+  local name, size = ARGV[at], ARGV[at + 1] + 0
+  local width = size % 8192
+  local last = at + 1 + (size - width) / 8192 * width
+  local isTimed = name == 'psetex' or name == 'expire' or name == 'getex'
+  local overwrites = name == 'set' or name == 'mset'
+  local isCommon = name == 'get' or name == 'mget' or isTimed or overwrites or name == 'incrby' or name == 'pttl'
+  isCommon = isUsual and (isCommon or name == 'exists' or name == 'unpack')
+  if name == 'mset' and ARGV[spaceAt + 1] % 4 < 2 then
+    context = require('operate').checkRun(context, spaceAt, manifest, at + 2, last, width)
+  end
+
+  for first = at + 2, last, width do
+    local place, field, reply = ARGV[first] + 0, ARGV[first + 1], nil
+    local index = place % 8192
+    local bucket, header, plain = keys[index], headers[index + 1], false
+    done = done + 1
+    if route and index > 0 then
+      plainAt = plainAt + 1
+      plain = ARGV[plainAt]
+    end
+    if bytesRead and bytesRead >= BUDGET and tie ~= 'queued' and (tie ~= 'atomic' or done == tiedFrom) then
+      replies[done] = { { err = 'PACK_DEFERRED large' } }
+      return replies
+    end
+
+    -- A `break` with no reply leaves the operation to operate.lua.
+    repeat
+      if not isCommon or (context and context.isUnusual) then
+        break
+      elseif cluster and not isSettled and (header or route or tie ~= '') then
+        -- See Guard.settled.
+        local scratch = leafName(bucket, '~')
+        isSettled = (header or route) and type(redis.pcall('EXISTS', bucket, scratch)) == 'number'
+        if not isSettled then
+          break
+        end
+      end
+      if mayBePlain and name ~= 'unpack' and redis.pcall('EXISTS', plain) ~= 0 then
+        local value = name == 'get' and redis.pcall('GET', plain)
+        -- A value that starts like a coded one needs escaping, and a large one counts against the budget.
+        if type(value) == 'string' and #value <= LARGE and (string.byte(value) or 0) < FIRST_TAG then
+          reply = value
+        end
+        break
+      end
+
+      if header ~= lastHeader then
+        lastHeader = header
+        leaves, version, overflow, deadlines = parseHeader(header)
+      end
+      if not leaves then
+        break
+      end
+      local leaf = leafOf(bucket, leaves, field, (place - index) / 8192)
+      -- A bucket that has not grown has no deadlines and no overflow to update, so a SET need not search it twice.
+      local hash, stored = leaf, (header or route or not overwrites) and redis.pcall('HGET', leaf, field)
+      if not stored and overflow then
+        hash = leaf .. '+'
+        stored = redis.pcall('HGET', hash, field)
+      end
+      local found, before = stored, false
+      if not stored then
+        hash = false
+        if name == 'unpack' then
+          reply = 1
+          break
+        end
+      elseif #stored == 0 and stored ~= '' then
+        -- It is an error.
+        break
+      elseif deadlines then
+        before = deadlineOf(stored)
+      end
+      if not now and (before or isTimed) then
+        now, writes = clock(ARGV[1])
+        if not now then
+          break
+        end
+      end
+      if before then
+        found = before >= now and string.sub(stored, 8)
+      end
+      if hash and #stored > LARGE then
+        bytesRead = (bytesRead or 0) + #stored
+      end
+
+      local answer, change, value, deadline, coded = decide(name, first + 2, found, before, now)
+      if not change then
+        reply = answer
+        break
+      elseif change == 'remove' or not mayStore or (deadline and deadline > LATEST_DEADLINE) then
+        break
+      elseif route and not found and not (route == 'packed' and ARGV[spaceAt + 2] ~= '') then
+        -- See becomes_plain.lua.
+        local trustedUntil = route == 'packed' and ARGV[spaceAt + 3] + 0
+        if not (trustedUntil and now and now <= trustedUntil) then
+          break
+        end
+      end
+      -- See upkeep.lua: nothing but a later deadline, or no deadline as before, spares a look at the other entries.
+      local keepsOrder = (deadline and (not hash or (before and deadline >= before)))
+        or (not deadline and hash and not before)
+      if (deadlines and not (keepsOrder and now)) or (route and #value > LARGE) then
+        break
+      end
+
+      value = coded and coded ~= '' and coded or value
+      if deadline and deadline ~= lastDeadline then
+        lastDeadline = deadline
+        lastBytes = deadlineBytes(deadline)
+        lastDigits = digits(deadline)
+      end
+      local target, item, isReady, count = destination(
+        leaf, leaves, version, overflow, deadlines, hash, stored and #stored or 0,
+        field, value, deadline and lastBytes, maxEntries, maxBytes, crowded
+      )
+      local added = isReady and redis.pcall('HSET', target, field, item)
+      if added ~= 0 and added ~= 1 then
+        break
+      end
+
+      reply, hasChanged = answer, true
+      if deadlines then
+        local failure
+        if deadline and (not hash or deadline > before) then
+          failure = extend(target, count, deadline, lastDigits, now)
+        end
+        writes = writes + 1
+        local isTime = isDue(writes, count, crowded)
+        if isTime then
+          failure = failure or select(2, pcall(require('purge_if_due'), { now = now }, target))
+        end
+        reply = failure and require('failure')(failure) or reply
+        failures = failures or failure
+      end
+    until true
+
+    if reply == nil then
+      local operate = require('operate')
+      context = operate.enter(context, spaceAt, manifest)
+      context.now, context.writes, context.lacksModel, context.settled = now, writes, not mayStore, isSettled
+      context.headers, context.tie, context.tiedFrom = headers, tie, tiedFrom
+      context.hasChanged, context.mayBePlain = hasChanged, mayBePlain
+      local stops
+      reply, stops = operate.run(context, name, first, width, plain)
+      if stops then
+        replies[done] = reply
+        return replies
+      end
+      now, writes, isSettled, failures = context.now, context.writes, context.settled, true
+      hasChanged, mayBePlain = context.hasChanged, route and context.mayBePlain
+      bytesRead = context.size > LARGE and (bytesRead or 0) + context.size or bytesRead
+    end
+    replies[done] = reply
+  end
+  at = last + 1
 end
+
+return failures and require('operate').commonFailure(replies) or replies

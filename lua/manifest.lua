@@ -6,7 +6,7 @@
 -- ARGV[3]  what to store in its place, if anything
 -- Reply    the server's time, and then 1 if the SHA-1 matched, or else the stored manifest or nil
 local ok, reply = pcall(function()
-  local now = require('clock')(ARGV[1])
+  local now = require('now')({})
   local stored = redis.call('MGET', KEYS[1])[1]
   if stored == '' or (not stored and redis.call('EXISTS', KEYS[1]) == 1) then
     return { err = 'PACK_TAKEN ' .. KEYS[1] }

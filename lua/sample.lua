@@ -2,10 +2,10 @@
 --
 -- KEYS       buckets
 -- ARGV[1]    see includes/clock.lua
--- ARGV[2-5]  see includes/settings.lua
--- ARGV[6]    how many values to pick from each bucket
--- ARGV[7]    the most bytes in a value that is worth picking
--- ARGV[8]    a random whole number
+-- ARGV[2]    see includes/parse_settings.lua
+-- ARGV[3]    how many values to pick from each bucket
+-- ARGV[4]    the most bytes in a value that is worth picking
+-- ARGV[5]    a random whole number
 -- Reply      the estimate, then the values
 local Bucket = require('bucket')
 local unwrap = require('unwrap')
@@ -16,7 +16,7 @@ local picked, bytes = { 0 }, 0
 
 local function pick(context, bucket, hash, count)
   for _, field in ipairs(redis.call('HRANDFIELD', hash, math.ceil(count))) do
-    if bytes < MOST_BYTES and redis.call('HSTRLEN', hash, field) <= tonumber(ARGV[7]) then
+    if bytes < MOST_BYTES and redis.call('HSTRLEN', hash, field) <= tonumber(ARGV[4]) then
       local value = redis.call('HGET', hash, field)
       if bucket.deadlines then
         value = unwrap(context, value)
@@ -31,7 +31,7 @@ local function sample(context, bucket)
   local visits = math.min(leaves, MOST_LEAVES)
   local sizes, held = {}, 0
   for visit = 1, visits do
-    for _, hash in ipairs(Bucket.hashes(bucket, (ARGV[8] + math.floor(visit * leaves / visits)) % leaves)) do
+    for _, hash in ipairs(Bucket.hashes(bucket, (ARGV[5] + math.floor(visit * leaves / visits)) % leaves)) do
       sizes[hash] = redis.call('HLEN', hash)
       held = held + sizes[hash]
     end
@@ -39,7 +39,7 @@ local function sample(context, bucket)
   picked[1] = picked[1] + held * leaves / visits
   for hash, size in pairs(sizes) do
     if size > 0 then
-      pick(context, bucket, hash, ARGV[6] * size / held)
+      pick(context, bucket, hash, ARGV[3] * size / held)
     end
   end
 end

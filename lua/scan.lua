@@ -1,11 +1,11 @@
 -- Lists live entries. Keys, arguments and reply: see includes/walk.lua.
 --
--- ARGV[8]  'keys' to list each entry's field, or 'entries' for its field, value and deadline (0 for none)
+-- ARGV[5]  'keys' to list each entry's field, or 'entries' for its field, value and deadline (0 for none)
 local Bucket = require('bucket')
 local Walk = require('walk')
 local unwrap = inline('unwrap')
 
-local withValues = ARGV[8] == 'entries'
+local withValues = ARGV[5] == 'entries'
 
 -- Large values spend the budget faster, which bounds the reply too.
 local BYTES_PER_ENTRY = 1024

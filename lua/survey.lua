@@ -1,9 +1,9 @@
 -- Describes what is stored at a namespace's names. Writes nothing.
 --
 -- KEYS       bucket names
--- ARGV[2-5]  see includes/settings.lua
--- ARGV[6]    how many fields to give of a hash that has not grown
--- ARGV[7]    how many fields to give of a grown bucket
+-- ARGV[2]    see includes/parse_settings.lua
+-- ARGV[3]    how many fields to give of a hash that has not grown
+-- ARGV[4]    how many fields to give of a grown bucket
 -- Reply      for each name in use: its place in KEYS, its kind, and some of its fields. The kind is
 --            a Redis type, or 'grown' for a header, or 'grown 2' for a header of format 2.
 local Bucket = require('bucket')
@@ -14,7 +14,7 @@ local function sampleLeaves(bucket)
   require('guard').settled(require('settings')(2), bucket.bucket)
   for index = 0, math.min(bucket.leaves, MOST_LEAVES) - 1 do
     for _, hash in ipairs(Bucket.hashes(bucket, index)) do
-      local fields = redis.call('HRANDFIELD', hash, ARGV[7])
+      local fields = redis.call('HRANDFIELD', hash, ARGV[4])
       if #fields > 0 then
         return fields
       end
@@ -25,11 +25,11 @@ end
 
 local function describe(name, kind)
   if kind == 'hash' then
-    return kind, redis.call('HRANDFIELD', name, ARGV[6])
+    return kind, redis.call('HRANDFIELD', name, ARGV[3])
   elseif kind == 'string' then
     local ours, bucket = pcall(Bucket.load, name)
     if ours then
-      return bucket.version == 2 and 'grown 2' or 'grown', ARGV[7] == '0' and {} or sampleLeaves(bucket)
+      return bucket.version == 2 and 'grown 2' or 'grown', ARGV[4] == '0' and {} or sampleLeaves(bucket)
     elseif not string.find(require('failure')(bucket).err, '^PACK_TAKEN') then
       error(bucket, 0)
     end

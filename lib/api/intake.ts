@@ -1,52 +1,43 @@
 /** Brings each command and pipeline of the application to the gate, in the order in which they were called. */
-import type { Data } from '../format/data';
+import { closedError, ignore } from '../errors';
 import { traitsOf } from '../ioredis/command-table';
-import type { Client, Command } from '../ioredis/internals';
+import { callerOf, type Client, type Command } from '../ioredis/internals';
 import type { Pipeline } from '../ioredis/pipelines';
 import { type Interceptor, trafficOf } from '../ioredis/traffic';
 import type { Session } from '../namespace/session';
-import type { Ticket } from '../send/gate';
 import { listOf } from '../young';
+import { InlineTransaction } from './inline-transaction';
 import { Native } from './native';
 import { PackStep } from './pack-call';
 import { begin, type CallPlan } from './pending';
+import type { Routing } from './routing';
 import { type Step, Transaction } from './transaction';
-
-/** Gives a promise while a native command cannot be sent yet. */
-export type Check = () => Promise<unknown> | undefined;
-
-/** What a client's routes do to its ordinary commands. */
-export interface Routing {
-  /** Whether any of the other methods could have something to say about the command. */
-  concerns(command: Command): boolean;
-  /** The call that takes the command's place. */
-  planOf(command: Command): CallPlan | undefined;
-  /** A ticket that answers the command in some other way. `node` is the client that it was called on. */
-  ticketOf(command: Command, node: Client): Ticket | undefined;
-  /** For a command that is sent as it is. */
-  checkOf(command: Command): Check | undefined;
-  /** The number by which the gate knows a routed key. */
-  idOf(key: Data): number | undefined;
-}
 
 const isNamed = (step: Step | undefined, name: string) => step !== undefined && traitsOf(step).name === name;
 
 /** The intake of one client. */
 export class Intake {
   routing: Routing | undefined;
+  private inline: InlineTransaction | undefined;
 
   constructor(readonly session: Session) {
-    this.listenTo(session.connection.client);
+    const { connection, gate } = session;
+    let earlier: Promise<unknown> | undefined = connection.takeOverAutoPipelining()?.then(() => (earlier = undefined));
+    if (earlier)
+      gate.enter({ keys: [], concernsAll: true, writes: true, prepare: () => earlier, pass: ignore, fail: ignore });
+    this.listenTo(connection.client);
   }
 
-  /** Takes the commands of the client, or of one of its Cluster's nodes. Of a node's, only those that routes concern. */
+  /** Takes the commands of the client, or of one of its Cluster's nodes. A node's unrelated commands go as they are. */
   listenTo(node: Client): void {
     const { outbox, connection } = this.session;
     const isNode = node !== connection.client;
     const interceptor: Interceptor = {
       command: (command, send) => {
-        if (!this.routing?.concerns(command) && (isNode || outbox.isBypassed)) return false;
-        this.enter(command, node, send);
+        const isDirect = isNode ? !traitsOf(command).concernsAll : outbox.isBypassed && !this.session.isQuitting;
+        if (isDirect && !this.routing?.concerns(command) && !this.isInline(command, node)) return false;
+        if (this.session.isQuitting) command.reject(closedError());
+        else this.enter(command, node, send);
         return true;
       },
       pipeline: (pipeline) => this.enterPipeline(pipeline, node),
@@ -61,13 +52,24 @@ export class Intake {
 
   private enter(step: Step, node: Client, send: () => void): void {
     const { session, routing } = this;
-    const plan = this.planOf(step);
     const command = step as Command;
+    if (!(step instanceof PackStep) && this.isInline(command, node)) return this.enterInline(command, node);
+    const plan = this.planOf(step);
     const ticket = plan
-      ? begin(session, plan, step)
-      : (routing?.ticketOf(command, node) ??
-        new Native(session, routing, listOf(command), send, routing?.checkOf(command)));
+      ? begin(session, plan, step instanceof PackStep ? step : callerOf(step))
+      : (routing?.ticketOf(command, node, send) ?? new Native(session, routing, listOf(command), send));
     if (ticket) session.gate.enter(ticket);
+  }
+
+  private isInline(command: Command, node: Client): boolean {
+    const isKept = this.routing !== undefined && !node.isCluster && node === this.session.connection.client;
+    return isKept && (this.inline !== undefined || isNamed(command, 'multi'));
+  }
+
+  private enterInline(command: Command, node: Client): void {
+    const steps = this.inline?.take(command);
+    this.inline = steps ? undefined : (this.inline ?? new InlineTransaction(command));
+    if (steps) this.session.gate.enter(new Transaction(this, node, steps));
   }
 
   /** A pipeline of native commands waits as a whole. Any other is taken apart into its steps and transactions. */
@@ -75,7 +77,10 @@ export class Intake {
     const { session, routing } = this;
     const steps = pipeline.steps as readonly Step[];
     const traffic = trafficOf(node);
-    if (steps.every((step): step is Command => !(step instanceof PackStep || routing?.concerns(step)))) {
+    if (session.isQuitting) return steps.forEach((step) => step.reject(closedError()));
+    const isNative = (step: Step): step is Command =>
+      !(step instanceof PackStep || this.inline || routing?.concerns(step));
+    if (steps.every(isNative)) {
       const send = () => pipeline.sendWhole();
       if (node === session.connection.client) session.gate.enter(new Native(session, routing, steps, send));
       else send();
@@ -85,7 +90,7 @@ export class Intake {
     session.outbox.gather(() => {
       for (let at = 0; at < steps.length; at++) {
         const step = steps[at] as Step;
-        const end = isNamed(step, 'multi') ? endOfTransaction(steps, at) : undefined;
+        const end = isNamed(step, 'multi') && !this.inline ? endOfTransaction(steps, at) : undefined;
         if (end === undefined) {
           this.enter(step, node, () => pipeline.sendAlone(step as Command));
           traffic.called(step as Command);

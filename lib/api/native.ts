@@ -5,11 +5,13 @@ import type { Command } from '../ioredis/internals';
 import type { Session } from '../namespace/session';
 import { keyIdOf, type Ticket } from '../send/gate';
 import { listOf } from '../young';
-import type { Check, Routing } from './intake';
+import type { Check, Routing } from './routing';
 
 /** Native commands at the gate: one alone, or a pipeline that has no others. */
 export class Native implements Ticket {
-  readonly keys: number[] | undefined = listOf();
+  readonly keys = listOf<number>();
+  readonly concernsAll: boolean = false;
+  readonly isNative = true;
   readonly writes: boolean = false;
   private readonly mayBlock: boolean = false;
 
@@ -23,10 +25,12 @@ export class Native implements Ticket {
     for (const command of commands) {
       const { name, isReadOnly, mayBlock, concernsAll } = traitsOf(command);
       // A pipeline has the end of its MULTI too, so no script can land between them.
-      if (concernsAll && !(name === 'multi' && commands.length > 1)) this.keys = undefined;
+      this.concernsAll ||= concernsAll && !(name === 'multi' && commands.length > 1);
+      // A WATCH concerns the next transaction, whatever its keys.
+      this.concernsAll ||= session.connection.isCluster && (name === 'watch' || name === 'unwatch');
       this.writes ||= !isReadOnly;
       this.mayBlock ||= mayBlock;
-      for (const key of keysOf(command).map(canonical)) this.keys?.push(routing?.idOf(key) ?? keyIdOf(hashKey(key), 0));
+      for (const key of keysOf(command).map(canonical)) this.keys.push(routing?.idOf(key) ?? keyIdOf(hashKey(key), 0));
     }
   }
 
@@ -34,7 +38,7 @@ export class Native implements Ticket {
     return this.check?.();
   }
 
-  pass(): void {
+  pass(): undefined {
     const { outbox } = this.session;
     // A later call must not join an earlier script, and so be applied before this command has stopped blocking.
     if (this.mayBlock) outbox.flush();

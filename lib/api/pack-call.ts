@@ -1,4 +1,5 @@
-import { Call, type Caller, checkSizes, type Form, Home } from '../commands/call';
+import { Call, type Caller, checkSizes, type Form } from '../commands/call';
+import { Home } from '../commands/home';
 import type { Request } from '../commands/request';
 import type { CommandRow } from '../commands/table';
 import { type Callback, invoke } from '../ioredis/callbacks';
@@ -24,6 +25,7 @@ export class PackCall implements CallPlan {
   ) {
     try {
       this.request = checkSizes(row.parse(args, commandName));
+      this.request.name = commandName;
     } catch (error) {
       this.failure = error;
     }

@@ -16,14 +16,15 @@ export interface CallPlan {
 export class Pending implements Caller {
   private readonly trace: Trace | undefined;
 
-  /** Throws if the client is quitting. */
+  /** Throws if the client is quitting, unless the command has been called before that. */
   constructor(
     private readonly session: Session,
     namespace: unknown,
     commandName: string,
     private readonly caller: Caller,
+    wasCalled = false,
   ) {
-    session.begin();
+    session.begin(wasCalled);
     this.trace = trace(namespace, commandName);
   }
 

@@ -1,17 +1,20 @@
 import type { Call } from '../commands/call';
-import { hasCode, isRefusal, PackError } from '../errors';
+import { permitting } from '../commands/native';
+import { hasCode, ignore, isRefusal, PackError, replyError } from '../errors';
 import { traitsOf } from '../ioredis/command-table';
 import type { Client, Command, Outcome, Reply } from '../ioredis/internals';
 import { trafficOf } from '../ioredis/traffic';
-import { Batch } from '../send/batch';
+import { MOST_BUCKETS } from '../send/batch';
 import { Holder, type Ticket } from '../send/gate';
 import { type Queued, sendMulti } from '../send/multi';
-import { type Operation, Tie } from '../send/operation';
+import { Operation, Tie } from '../send/operation';
 import { listOf } from '../young';
-import type { Check, Intake } from './intake';
+import type { Intake } from './intake';
 import { Native } from './native';
 import { PackStep } from './pack-call';
 import { begin } from './pending';
+import type { Check } from './routing';
+import { type Anchor, callOf, Scripted, unpack } from './scripted';
 
 export type Step = Command | PackStep;
 
@@ -23,8 +26,10 @@ const failsWhole = (error: unknown) =>
 
 /** One of the steps between MULTI and EXEC. */
 class Part {
-  /** Undefined for a native command, and for a step whose arguments are wrong. */
+  /** Undefined for a command that is sent as it is, and for a step whose arguments are wrong. */
   call: Call | undefined;
+  /** Set for a native command, unless it is one that routes refuse or record. */
+  scripted: Scripted | undefined;
   /** Why the server did not queue it. */
   refusal: Error | undefined;
   /** What stands for it in the reply to EXEC. */
@@ -49,21 +54,27 @@ class Part {
 }
 
 /**
- * A MULTI that has pack or routed steps. If it has no others, it goes as one script, which is as atomic and can share
- * its round trip with other calls. Otherwise it goes as a real MULTI, with a script for each run of such steps.
+ * A MULTI that has pack or routed steps. It goes as one script, which runs its native commands too. That is as atomic,
+ * and if the server has lost the script, nothing is applied. What a script cannot do, such as seeing a WATCH, needs a
+ * real MULTI, which has to carry the script's source.
  */
 export class Transaction implements Ticket {
-  readonly keys: number[] | undefined = listOf();
+  readonly keys = listOf<number>();
+  readonly concernsAll: boolean = false;
   readonly writes = true;
   private readonly multi: Command;
   private readonly end: Command;
   private readonly parts = listOf<Part>();
   private readonly checks = listOf<Check>();
-  /** Whether keys were watched. Only a real EXEC can see that, and a refused one has lost its WATCH. */
   private readonly watches: boolean;
-  /** Set once it is known that one script can take it all. */
+  private isPlanned = false;
+  /** Set if one script can take it all. */
   private operations: Operation[] | undefined;
-  /** The calls that have no result yet, and one more until the server has answered. */
+  /** The routed keys of its native commands, until they have been unpacked. */
+  private packed: Anchor[] = [];
+  private preliminary: Call[] = [];
+  private failure: Error | undefined;
+  /** The calls and operations that have no result yet, and one more until it has been sent or answered. */
   private left = 1;
   /** What MULTI and EXEC give. EXEC gives the parts' results if its reply is a list. */
   private opened: Outcome = [null, OK];
@@ -76,72 +87,100 @@ export class Transaction implements Ticket {
     steps: readonly Step[],
   ) {
     const { session, routing } = intake;
-    const traffic = trafficOf(node);
     const natives = listOf<Command>();
-    [this.multi, this.end] = [steps[0] as Command, steps.at(-1) as Command];
+    const traffic = trafficOf(node);
+    this.multi = steps[0] as Command;
+    this.end = steps.at(-1) as Command;
     this.watches = traffic.watches;
-    for (const step of steps.slice(1, -1)) {
+    traffic.called(this.end);
+    for (let at = 1; at < steps.length - 1; at++) {
+      const step = steps[at] as Step;
       const plan = intake.planOf(step);
       const part = new Part(step, !plan, this);
       this.parts.push(part);
       if (plan) {
         this.left++;
         part.call = begin(session, plan, part);
-        if (part.call) for (const key of part.call.keys) this.keys?.push(key);
+        if (part.call) for (const key of part.call.keys) this.keys.push(key);
       } else {
-        natives.push(step as Command);
-        if (traitsOf(step).name === 'select') traffic.called(step as Command);
+        const command = step as Command;
+        natives.push(command);
+        if (!this.check(command)) part.scripted = new Scripted(session, routing, command);
+        if (traitsOf(command).name === 'select') traffic.called(command);
       }
     }
-    for (const command of [...natives, this.end]) {
-      const check = routing?.checkOf(command);
-      if (check) this.checks.push(check);
-    }
-    traffic.called(this.end);
+    this.check(this.end);
     if (natives.length === 0) return;
-    const { keys } = new Native(session, routing, natives, () => undefined);
-    this.keys = keys && this.keys?.concat(keys);
+    const { keys, concernsAll } = new Native(session, routing, natives, () => undefined);
+    for (const key of keys) this.keys.push(key);
+    this.concernsAll = concernsAll;
   }
 
   prepare(): Promise<unknown> | undefined {
     for (const { call } of this.parts) {
       const opening = call?.prepare();
       if (opening) return opening;
+      // The rest of a transaction must not commit without a step whose namespace cannot be opened.
+      this.failure ??= call?.openFailure;
     }
     for (const check of this.checks) {
       const pending = check();
       if (pending) return pending;
     }
-    this.operations ??= this.asOneScript();
+    const mayBeOneScript = !this.watches && this.checks.length === 0 && traitsOf(this.end).name === 'exec';
+    // Each native command starts to prepare itself now, so that they share their round trip.
+    let pending: Promise<unknown> | undefined;
+    for (const { scripted } of this.parts) {
+      if (!scripted || !(mayBeOneScript || scripted.mayBeRouted)) continue;
+      pending = scripted.prepare() ?? pending;
+      this.failure ??= scripted.failure;
+    }
+    if (pending || this.isPlanned || this.failure) return pending;
+    this.isPlanned = true;
+    this.plan(mayBeOneScript);
     return undefined;
   }
 
   fits(script: Holder, isAllThere: boolean): boolean {
-    return this.operations !== undefined && this.intake.session.outbox.fits(this.operations, script, isAllThere);
+    const { operations, packed } = this;
+    return (
+      operations !== undefined && packed.length === 0 && this.intake.session.outbox.fits(operations, script, isAllThere)
+    );
   }
 
-  pass(script: Holder | undefined, since: number | undefined): void {
-    // The rest of a transaction must not commit without a step whose namespace cannot be opened.
-    const failure = this.parts.find(({ call }) => call?.openFailure)?.call?.openFailure;
-    if (failure) return this.fail(failure);
-    if (!this.operations) return this.sendReal(since);
-    this.intake.session.outbox.add(this.operations, script, since);
-    this.partDone();
+  pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined {
+    const { operations, packed } = this;
+    const { session } = this.intake;
+    if (this.failure) {
+      this.fail(this.failure);
+    } else if (packed.length > 0) {
+      // Only the client can decode a value, and a real MULTI cannot stop to ask it.
+      this.packed = [];
+      return new Promise((resolve) => {
+        const reject = (error: unknown) => resolve((this.failure = error as Error));
+        unpack(session, packed, { resolve, reject }).pass(undefined, since);
+      });
+    } else if (operations) {
+      session.outbox.add(this, operations, script, since);
+      this.partDone();
+    } else {
+      this.sendReal(since);
+    }
+    return undefined;
   }
 
   fail(error: Error): void {
-    this.opened = this.ended = [error];
-    for (const part of this.parts) {
-      part.refusal = error;
-      part.call?.fail(error);
-    }
+    this.ended = [error];
+    for (const { call } of this.parts) call?.fail(error);
+    for (const call of this.preliminary) call.fail(error);
     this.partDone();
   }
 
   partDone(): void {
     if (--this.left > 0) return;
     const { parts } = this;
-    const lost = this.operations && parts.find((part) => part.call && part.hasFailed && failsWhole(part.result));
+    const isLost = ({ call, hasFailed, result }: Part) => call && hasFailed && failsWhole(result);
+    const lost = this.operations && parts.find(isLost);
     if (lost) this.ended = [lost.result as Error];
     const [error, reply] = this.ended;
 
@@ -151,51 +190,132 @@ export class Transaction implements Ticket {
         if (hasFailed || error) step.report(hasFailed ? result : error);
         else step.report(null, result);
         step.fill(refusal ? [refusal] : [null, 'QUEUED']);
+      } else if (refusal) {
+        step.reject(refusal);
       } else {
-        settle(step, [refusal ?? null, QUEUED]);
+        step.resolve(QUEUED);
       }
     }
-    settle(this.end, [error, Array.isArray(reply) ? parts.map(({ result }) => result) : reply]);
+    // Redis refuses a WATCH or a MULTI inside a transaction without discarding it, and gives no result for that step.
+    const results = () => parts.filter(({ refusal }) => !refusal).map(({ result }) => result);
+    settle(this.end, [error, Array.isArray(reply) ? results() : reply]);
   }
 
-  private asOneScript(): Operation[] | undefined {
-    if (this.watches || traitsOf(this.end).name !== 'exec') return undefined;
-    const operations = listOf<Operation>();
-    for (const { call, isNative } of this.parts) {
-      if (isNative) return undefined;
-      for (const operation of call?.operations ?? []) operations.push(operation);
+  /** Gives whether routes have a check for the command. */
+  private check(command: Command): boolean {
+    const check = this.intake.routing?.checkOf(command);
+    if (check) this.checks.push(check);
+    return check !== undefined;
+  }
+
+  private plan(mayBeOneScript: boolean): void {
+    const { parts } = this;
+    const { session } = this.intake;
+    const routed = parts.flatMap(({ scripted }) => scripted?.anchors ?? []);
+    const abroad = parts.flatMap(({ scripted }) => scripted?.abroad ?? []);
+    const own = listOf<Operation>();
+    for (const { call } of parts) for (const operation of call?.operations ?? []) own.push(operation);
+    if (routed.length > 0) for (const { call } of parts) if (call) keepPlain(call, routed);
+
+    const [first] = own;
+    const owner = parts.find(({ call }) => call?.operations?.length)?.call;
+    const anchor =
+      first && owner ? { home: owner.homeOf(first), key: first.key, isOutside: first.isOutside } : routed[0];
+    const bucket =
+      first?.bucket ?? parts.find(({ scripted }) => scripted?.anchors.length)?.scripted?.keys[0]?.toString();
+    const mayRunNatives = anchor?.home.layout.mayTouchAnyKey === true && session.server.checksRights;
+    const canRun = ({ scripted }: Part) =>
+      mayRunNatives && scripted?.info?.arity !== undefined && scripted.canRun(bucket);
+    const isOneScript =
+      mayBeOneScript &&
+      own.length + routed.length <= MOST_BUCKETS &&
+      own.every(({ group, target }) => group === first?.group && target.db === first.target.db) &&
+      parts.every((part) => !part.isNative || canRun(part));
+
+    for (const part of parts) {
+      const { scripted } = part;
+      if (!scripted || !(isOneScript || (scripted.anchors.length > 0 && scripted.canRun()))) continue;
+      this.left++;
+      part.call = scripted.run(part, anchor);
     }
-    if (operations[0] && !new Batch(operations[0]).fits(operations)) return undefined;
-    const tie = new Tie('atomic');
-    for (const operation of operations) operation.tie = tie;
-    return operations;
+    this.packed = isOneScript ? abroad : [...routed, ...abroad];
+    if (!isOneScript) return;
+    const calls = anchor ? this.preliminaries(anchor) : [];
+    for (const { call } of parts) if (call) calls.push(call);
+    const [operations, tie] = [(this.operations = listOf<Operation>()), new Tie('atomic')];
+    for (const call of calls)
+      for (const operation of call.operations ?? []) operations.push(Object.assign(operation, { tie }));
+  }
+
+  /** What the script does before it changes anything: the checks of Redis before it queues a step, and unpacking. */
+  private preliminaries(anchor: Anchor): Call[] {
+    const { session } = this.intake;
+    const callerFor = (part: Part) => {
+      this.left++;
+      return { resolve: () => this.partDone(), reject: (error: unknown) => this.refused(part, error as Error) };
+    };
+    const check = (part: Part, operation: Operation) =>
+      callOf<unknown>(session, [[operation, anchor]], ignore, callerFor(part));
+    const calls = listOf<Call>();
+    let needsRoom: Part | undefined;
+    for (const part of this.parts) {
+      const { step, scripted, call } = part;
+      if (scripted) calls.push(check(part, permitting(scripted.command, scripted.keys, anchor.key)));
+      if (scripted?.anchors.length && part !== this.parts[0])
+        calls.push(unpack(session, scripted.anchors, callerFor(part)));
+      if (scripted ? scripted.info?.flags.has('denyoom') : call?.needsRoom && !(step instanceof PackStep))
+        needsRoom ??= part;
+    }
+    if (needsRoom) calls.unshift(check(needsRoom, new Operation('room', anchor.key)));
+    this.preliminary = calls;
+    return [...calls];
+  }
+
+  /** After one refusal, the script applies no step. */
+  private refused(part: Part, error: Error): void {
+    if (!this.ended[0] && !failsWhole(error)) {
+      part.refusal = error;
+      this.ended = [replyError('Transaction discarded because of previous errors.', 'EXECABORT')];
+    }
+    this.partDone();
   }
 
   private sendReal(since: number | undefined): void {
-    const { session } = this.intake;
-    const { connection, gate, outbox } = session;
-    const sent = this.parts.filter(({ isNative, call }) => isNative || call?.operations?.length);
+    const { connection, gate, outbox } = this.intake.session;
+    const sent = this.parts.filter(({ isNative, call }) => (call ? call.operations?.length : isNative));
     const queued = sent.map(({ step, call }): Queued => call?.operations ?? (step as Command));
     // Only on a Cluster is it ever sent again.
     const holder = new Holder();
     holder.isOpen = false;
-    if (connection.isCluster) for (const key of this.keys ?? []) gate.hold(holder, key, true);
+    if (connection.isCluster) for (const key of this.keys) gate.hold(holder, key, true);
 
     const send = async () => {
       const { multi, end, watches, node } = this;
+      // A refused transaction has lost its WATCH.
       const outcome = await sendMulti(connection, node, { multi, queued, end, mayRetry: !watches, since });
       gate.release(holder);
       ({ opened: this.opened, ended: this.ended } = outcome);
       const [error, replies] = this.ended;
       sent.forEach((part, i) => {
         part.refusal = outcome.refusals[i];
-        if (part.isNative) part.result = outcome.results[i];
-        else if (error) part.call?.fail(error);
-        else if (!Array.isArray(replies)) part.call?.discard();
+        if (!part.call) part.result = outcome.results[i];
+        else if (error) part.call.fail(error);
+        else if (!Array.isArray(replies)) part.call.discard();
       });
       this.partDone();
     };
     outbox.write(() => void send());
+  }
+}
+
+/** Keeps a call from packing a key that a native command of its transaction needs. */
+function keepPlain(call: Call, needed: readonly Anchor[]): void {
+  const keys = new Set(needed.map(({ key }) => key.toString()));
+  for (const operation of call.operations ?? []) {
+    const { namespace } = call.homeOf(operation);
+    if (!keys.has(operation.key.toString()) || !needed.some(({ home }) => home.namespace === namespace)) continue;
+    operation.staysPlain = true;
+    call.address(operation);
   }
 }
 

@@ -1,11 +1,12 @@
 /** Makes the arguments of an operation, by a namespace's layout. */
 import { type Data, escape, MAX_VALUE_BYTES, sha1, toBuffer } from '../format/data';
+import { leafHint } from '../format/leaf-hint';
 import { MODELLED } from '../compress/model/model';
 import { scratchName } from '../format/names';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import { entryTooLong } from '../send/failures';
-import type { Condition, Operation, Target } from '../send/operation';
+import type { Condition, Operation } from '../send/operation';
 import { listOf } from '../young';
 
 /** No key has this field, so an operation with it finds only the ordinary key. */
@@ -15,7 +16,9 @@ const NO_FIELD = Buffer.of(0xfe);
 function pushValue(args: Data[], namespace: Namespace, layout: Layout, hash: number, value: Data): void {
   const { codec, manifest, site } = layout;
   const mayCompress =
-    codec.compresses && (value.length * 3 < MAX_VALUE_BYTES || Buffer.byteLength(value) <= MAX_VALUE_BYTES);
+    codec.compresses &&
+    layout.mayHoldEntries &&
+    (value.length * 3 < MAX_VALUE_BYTES || Buffer.byteLength(value) <= MAX_VALUE_BYTES);
   const coded = mayCompress ? codec.compress(value, layout.modelToWrite()) : undefined;
   if (manifest.compress && (manifest.route?.state ?? 'packed') === 'packed')
     namespace.learner.saw(layout, hash, value, coded ?? value);
@@ -34,32 +37,27 @@ function pushCondition(args: Data[], { codec }: Layout, { name, value, equal, di
   args.push(name, Buffer.concat(forms), different ? sha1(different) : '');
 }
 
-/** The target for keys that no route covers. It makes the script treat them as ordinary keys. */
-function outside({ db, reshardTimeout, settings }: Layout): Target {
-  return {
-    db,
-    reshardTimeout,
-    isStale: false,
-    introduce: (args) => args.push('namespace', ...settings, 'route', 'plain', '0'),
-  };
-}
-
 export function address(operation: Operation, namespace: Namespace, layout: Layout): void {
   const { key, hash, value, condition } = operation;
   const plainName = operation.isOutside ? key : layout.plainName(key);
   const isOutside = operation.isOutside || (plainName !== undefined && layout.isExcepted(plainName));
-  const args = listOf<Data>(isOutside ? NO_FIELD : layout.codec.encodeKey(key));
-  if (value !== undefined && isOutside) args.push(escape(value), '');
+  const isPlain = isOutside || operation.staysPlain;
+  const args = listOf<Data>();
+  if (!operation.kind.isKeyless) args.push(isOutside ? NO_FIELD : layout.codec.encodeKey(key));
+  if (value !== undefined && isPlain) args.push(escape(value), '');
   else if (value !== undefined) pushValue(args, namespace, layout, hash, value);
   if (condition) pushCondition(args, layout, condition);
   for (const arg of operation.options) args.push(arg);
-  if (plainName !== undefined) args.push(plainName);
 
-  operation.target = isOutside ? outside(layout) : layout;
+  operation.target = isPlain ? layout.outside : layout;
+  operation.plainName = plainName;
+  const wantsHint =
+    (layout.expectsLeaves || operation.kind.isTimed) && !operation.kind.isKeyless && layout.mayHoldEntries;
+  operation.hint = wantsHint ? leafHint(args[0] as Data) : 0;
   operation.bucket = layout.bucketOf(hash, plainName);
   operation.group = layout.groupOf(operation.bucket);
   operation.args = args;
-  operation.bytes = 0;
+  operation.bytes = plainName?.length ?? 0;
   for (const arg of args) operation.bytes += arg.length;
   // With grow: false, a script touches no key that it has not declared.
   if (!layout.manifest.grow && operation.kind.calculates) operation.declares = scratchName(operation.bucket);

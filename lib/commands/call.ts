@@ -1,18 +1,20 @@
 import { modelIdOf } from '../compress/model/model';
-import { hasCode, ignore, replyError } from '../errors';
-import { type Data, isTagged, toBuffer, toValue } from '../format/data';
+import { hasCode, ignore, PackError, replyError } from '../errors';
+import { type Data, isTagged, sha1, toBuffer, toValue } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import type { Reply } from '../ioredis/connection';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
+import { MOST_BUCKETS } from '../send/batch';
 import { deadlineTooLate, isError, translate } from '../send/failures';
 import { type Holder, keyIdOf, type Ticket } from '../send/gate';
 import { Condition, Operation, type Owner, Tie } from '../send/operation';
 import { info } from '../server/facts';
 import { listOf } from '../young';
 import { address, checkLengths } from './address';
+import { Home } from './home';
 import { one, type Reader, type Request } from './request';
 
 /** `text`: values come as strings. `binary`: as Buffers. `all binary`: so do replies such as OK. */
@@ -24,17 +26,6 @@ export interface Caller<T = unknown> {
   reject(error: unknown): void;
 }
 
-/** A namespace that a call has keys in, and the options to open it with. */
-export class Home {
-  /** Set once the namespace is open for the call. */
-  layout!: Layout;
-
-  constructor(
-    readonly namespace: Namespace,
-    readonly options: OpenOptions | undefined,
-  ) {}
-}
-
 /** A request under way. Making it starts to open its namespaces, and it is sent by entering it at the gate. */
 export class Call<T = unknown> implements Ticket, Owner, Reader {
   readonly keys = listOf<number>();
@@ -43,8 +34,9 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
   operations: readonly Operation[] | undefined;
   /** Why one of its namespaces could not be opened. */
   openFailure: Error | undefined;
+  /** Whether a full server refuses the plain command. */
+  readonly needsRoom: boolean = false;
   private readonly stores: boolean = false;
-  private opening: Promise<void> | undefined;
   private readonly replies: Reply[];
   private left: number;
   private failure: Error | undefined;
@@ -72,16 +64,17 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
       operation.index = this.keys.push(operation.keyId) - 1;
       this.writes ||= operation.kind.effect !== 'read';
       this.stores ||= operation.kind.effect === 'store';
+      this.needsRoom ||= operation.kind.effect === 'store' && !operation.kind.isRetiming;
     }
-    for (const home of homes) {
-      const layout = home.namespace.openNow(this.stores, home.options);
-      if (layout) home.layout = layout;
-      else this.opening = this.open(home, this.opening);
-    }
+    for (const home of homes) home.open(this.stores);
   }
 
   prepare(): Promise<unknown> | undefined {
-    if (this.opening || this.operations) return this.opening;
+    if (this.operations) return undefined;
+    for (const { opening, failure } of this.homes) {
+      if (opening) return opening;
+      this.openFailure ??= failure;
+    }
     try {
       this.operations = this.plan();
     } catch (error) {
@@ -95,8 +88,8 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
     return this.session.outbox.fits(this.operations ?? [], script, isAllThere);
   }
 
-  pass(script: Holder | undefined, since: number | undefined): void {
-    this.session.outbox.add(this.operations ?? [], script, since);
+  pass(script: Holder | undefined, since: number | undefined): undefined {
+    this.session.outbox.add(this, this.operations ?? [], script, since);
   }
 
   fail(error: unknown): void {
@@ -117,6 +110,13 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
     address(operation, home.namespace, home.layout);
   }
 
+  describe(operation: Operation): [string, Data | undefined] {
+    if (operation.kind.isKeyless) return [this.request.name, operation.shownKey];
+    if (operation.name === 'unpack') return [this.request.name, undefined];
+    const { stem } = this.homeOf(operation).namespace.site.names;
+    return [this.request.name || operation.name, operation.plainName ?? stem + operation.key.toString()];
+  }
+
   async reopen(operation: Operation): Promise<void> {
     const home = this.homeOf(operation);
     const { namespace, options } = home;
@@ -124,10 +124,11 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
     home.layout = namespace.ready(this.stores, options) ?? (await namespace.open(this.stores, options));
   }
 
-  async compare(operation: Operation, stored: Buffer): Promise<void> {
-    const condition = operation.condition as Condition;
-    const value = await decodeLate(this.session, this.homeOf(operation).namespace, operation.key, stored);
-    condition[value?.equals(toBuffer(condition.value)) ? 'equal' : 'different'] = stored;
+  async decode(operation: Operation, stored: Buffer): Promise<void> {
+    const { condition, key } = operation;
+    const value = await decodeLate(this.session, this.homeOf(operation).namespace, key, stored);
+    if (condition) condition[value?.equals(toBuffer(condition.value)) ? 'equal' : 'different'] = stored;
+    else operation.options = [sha1(stored), value ?? '', value ? '' : 'lost'];
   }
 
   accept(operation: Operation, reply: Reply): void {
@@ -156,24 +157,17 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
     return typeof digits === 'number' ? digits : Number(digits.toString());
   }
 
+  float(reply: Reply | undefined): Data | number | null {
+    const { mapsResp3, stringNumbers } = this.session.connection;
+    return mapsResp3 && !stringNumbers ? Number((reply as Buffer).toString()) : this.value(reply);
+  }
+
   status(text: string): Data {
     return this.form === 'all binary' ? Buffer.from(text) : text;
   }
 
-  private homeOf(operation: Operation): Home {
+  homeOf(operation: Operation): Home {
     return this.homes[operation.home] as Home;
-  }
-
-  /** `earlier` is the opening of the homes before this one. */
-  private open(home: Home, earlier: Promise<void> | undefined): Promise<void> {
-    const opened = home.namespace.whenOpen(this.stores, home.options).then(
-      (layout) => void (home.layout = layout),
-      (error: unknown) => void (this.openFailure ??= error as Error),
-    );
-    const opening = (earlier ? earlier.then(() => opened) : opened).then(() => {
-      if (this.opening === opening) this.opening = undefined;
-    });
-    return opening;
   }
 
   private plan(): readonly Operation[] {
@@ -182,6 +176,16 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
     for (const operation of operations) {
       this.address(operation);
       if (operation.value !== undefined && operation.tie) checkLengths(this.homeOf(operation).layout, operation);
+    }
+    if (
+      isAtomic &&
+      operations.length > MOST_BUCKETS &&
+      new Set(operations.map(({ bucket }) => bucket)).size > MOST_BUCKETS
+    ) {
+      throw new PackError(
+        'INVALID_ARGUMENT',
+        `A call that has to be atomic can have keys in at most ${MOST_BUCKETS} buckets`,
+      );
     }
     if (isAtomic && operations.some(({ group }) => group !== operations[0]?.group)) {
       throw replyError("Keys in request don't hash to the same slot", 'CROSSSLOT');

@@ -9,7 +9,7 @@ export const integer: Conversion = (replies, read) => read.integer(replies[0]);
 
 export const integers: Conversion = (replies, read) => (replies[0] as Buffer[]).map((reply) => read.integer(reply));
 
-export const numbers: Conversion = (replies, read) => (replies[0] as Buffer[]).map((reply) => read.value(reply));
+export const numbers: Conversion = (replies, read) => (replies[0] as Buffer[]).map((reply) => read.float(reply));
 
 export const sum: Conversion = (replies, read) =>
   read.integer(replies.reduce<number>((total, reply) => total + Number(reply), 0));
@@ -19,7 +19,8 @@ export const ok: Conversion = (replies, read) => (replies[0] === null ? null : r
 /** 1 if the last step was applied, else 0. */
 export const applied: Conversion = (replies, read) => read.integer(replies.at(-1) === null ? 0 : 1);
 
-export const length: Conversion = (replies, read) => read.integer((replies[0] as Buffer | null)?.length ?? 0);
+/** The script gives a packed key's value, and an ordinary key's length. */
+export const length: Conversion = ([reply], read) => read.integer(Buffer.isBuffer(reply) ? reply.length : (reply ?? 0));
 
 export const seconds: Conversion = (replies, read) => {
   const milliseconds = Number(replies[0]);

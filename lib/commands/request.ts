@@ -9,6 +9,8 @@ export const ALWAYS = new Condition('');
 export interface Reader {
   value(reply: Reply | undefined): Data | null;
   integer(reply: Reply | undefined): number | string;
+  /** For a reply that is a double in RESP3. */
+  float(reply: Reply | undefined): Data | number | null;
   status(text: string): Data;
 }
 
@@ -17,6 +19,8 @@ export type Conversion<T = unknown> = (replies: readonly Reply[], read: Reader) 
 
 /** What a command's arguments ask for: its operations, and how their replies make its own. */
 export class Request<T = unknown> {
+  /** The command's name, for a tracer. */
+  name = '';
   /** Whether its operations must share one script. */
   isAtomic = false;
   /** Whether values are left in their stored form. */

@@ -14,7 +14,7 @@ import { decodeLate } from './call';
 import type { Manner } from './namespaces';
 
 const DEFAULT_COUNT = 10;
-const MAX_COUNT = 10_000;
+export const MAX_COUNT = 10_000;
 
 /** Like SCAN, a call gives up after this many empty buckets per key asked for. */
 const BUCKETS_PER_KEY = 10;

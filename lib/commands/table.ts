@@ -22,6 +22,8 @@ import { ALWAYS, type Conversion, one, Request } from './request';
 import { countedPairs, setAll, setOne } from './writes';
 
 export interface CommandRow {
+  /** Set unless its first argument is its only key. */
+  readonly hasManyKeys?: true;
   /** Checks the arguments after the namespace. `name` is for messages. */
   readonly parse: (args: readonly unknown[], name: string) => Request;
   /** Set if it can reply with stored values. It then has a Buffer twin. */
@@ -49,6 +51,7 @@ const onKeyAlone = (operation: OperationName, convert: Conversion, args?: readon
   onKey(0, 0, (key) => one(convert, new Operation(operation, key, args)));
 
 const onKeys = (operation: OperationName, convert: Conversion): CommandRow => ({
+  hasManyKeys: true,
   parse(args, name) {
     // A lone undefined is a missing key, and no callback.
     const keys = args.length === 1 && args[0] === undefined ? args : spread(args);
@@ -59,6 +62,7 @@ const onKeys = (operation: OperationName, convert: Conversion): CommandRow => ({
 });
 
 const onPairs = (convert: Conversion, condition: Condition): CommandRow => ({
+  hasManyKeys: true,
   parse: (args, name) => setAll(name, alternating(args), convert, condition, FOREVER),
 });
 
@@ -133,7 +137,7 @@ export const COMMANDS = {
   getdel: reading(onKeyAlone('getdel', reply.value)),
   getex: reading(onKey(0, Infinity, getex)),
   mget: reading(onKeys('mget', reply.values)),
-  strlen: onKeyAlone('get', reply.length),
+  strlen: onKeyAlone('strlen', reply.length),
   exists: onKeys('exists', reply.sum),
 
   set: givingValues(onKey(1, Infinity, set)),
@@ -143,7 +147,7 @@ export const COMMANDS = {
   psetex: settingFor('PX'),
   mset: onPairs(reply.ok, ALWAYS),
   msetnx: onPairs(reply.applied, new Condition('NX')),
-  msetex: { parse: msetex },
+  msetex: { hasManyKeys: true, parse: msetex },
 
   del: onKeys('del', reply.sum),
   unlink: onKeys('del', reply.sum),
@@ -172,7 +176,7 @@ export const COMMANDS = {
 /** These have only a routed form. */
 const ROUTED_ONLY = {
   type: onKeyAlone('type', reply.value),
-  touch: onKeys('exists', reply.sum),
+  touch: onKeys('touch', reply.sum),
 } satisfies Record<string, CommandRow>;
 
 export const COMMAND_ROWS = new Map<string, CommandRow>(Object.entries({ ...COMMANDS, ...ROUTED_ONLY }));

@@ -1,7 +1,6 @@
 /** The operations of SET and MSET in all their forms. */
-import { PackError, replyError } from '../errors';
+import { replyError } from '../errors';
 import { type Data, toData, toKey } from '../format/data';
-import { BATCH_OPERATIONS } from '../send/batch';
 import { Condition, Operation } from '../send/operation';
 import { listOf } from '../young';
 import { FOREVER, integer, type Lifetime, wrongArity } from './arguments';
@@ -49,12 +48,6 @@ export function setAll(
     );
   }
   if (items.length === 0 || items.length % 2 === 1) throw wrongArity(name);
-  if (checks.length > BATCH_OPERATIONS) {
-    throw new PackError(
-      'INVALID_ARGUMENT',
-      `${name.toUpperCase()} with a condition takes at most ${BATCH_OPERATIONS} packed keys, and was given ${checks.length}`,
-    );
-  }
   const request = new Request(reply, [...checks, ...writes.values()]);
   request.isAtomic = checks.length > 0;
   return request;

@@ -32,7 +32,7 @@ export async function sampleStored(
     const groups = ranges(visited, Math.min(site.span, Math.floor(VALUES_PER_SCRIPT / each)));
     await fanOut(groups, Math.min(site.concurrency, 4), async ([from, to]) => {
       const keys = Array.from({ length: to - from }, (_, i) => site.names.bucket(bucketAt(from + i)));
-      const args = [...settings, String(each), String(mostBytes), String(randomInt(2 ** 30))];
+      const args = [settings, String(each), String(mostBytes), String(randomInt(2 ** 30))];
       const [held, ...picked] = (await site.run('sample', { keys, args, readOnly: true })) as [Reply, ...Buffer[]];
       entries += (Number(held) * manifest.buckets) / visited;
       values.push(...picked);

@@ -1,5 +1,6 @@
 /** What the plugin needs to know about the commands of Redis. It does not depend on the version of the client. */
 import { getKeyIndexes, hasFlag, list } from '@ioredis/commands';
+import table from '@ioredis/commands/built/commands.json';
 import type { Data } from '../format/data';
 import type { Command } from './internals';
 
@@ -18,6 +19,10 @@ const CONCERN_ALL = new Set([
   ...['wait', 'waitaof', 'save', 'bgsave', 'shutdown'],
   ...['multi', 'auth', 'hello', 'reset', 'quit', 'subscribe', 'psubscribe', 'ssubscribe'],
 ]);
+
+const CHANNELS = new Set(['spublish', 'ssubscribe', 'sunsubscribe']);
+
+const ROWS: Partial<Record<string, { arity: number; flags: string[] }>> = table;
 
 const TRAITS = new Map(
   list.map((name): [string, Traits] => [
@@ -44,7 +49,29 @@ export function keysOf(command: Command): Data[] {
   const { args } = command;
   const { name, isKnown } = traitsOf(command);
   if (!isKnown) return args;
+  // The table counts the channels of sharded pub/sub as keys, because they have slots.
+  if (CHANNELS.has(name)) return [];
   const keys: Data[] = [];
   for (const index of getKeyIndexes(name, args)) if (index < args.length) keys.push(args[index] as Data);
   return keys;
+}
+
+/** For a server that does not tell. A command that the table lacks is taken to write. */
+export function tableFlagsOf(name: string): Set<string> {
+  return new Set(traitsOf({ name }).isKnown ? ROWS[name]?.flags : ['write', 'denyoom']);
+}
+
+export function hasWrongArity(command: Command): boolean {
+  const { name, isKnown } = traitsOf(command);
+  const [arity = -1, words] = [isKnown ? ROWS[name]?.arity : undefined, command.args.length + 1];
+  return arity < 0 ? words < -arity : words !== arity;
+}
+
+/** The database and the key that MOVE, or COPY with DB, writes. */
+export function otherDatabaseOf(command: Command): [db: number, key: Data] | undefined {
+  const { args } = command;
+  const { name } = traitsOf(command);
+  const at = name === 'copy' ? args.findLastIndex((arg, i) => i > 1 && /^db$/i.test(arg.toString())) : -1;
+  const [db, key] = name === 'move' ? [args[1], args[0]] : at > 0 ? [args[at + 1], args[1]] : [];
+  return key !== undefined && /^\d+$/.test(String(db)) ? [Number(db), key] : undefined;
 }

@@ -1,13 +1,13 @@
-import { ignore, ignoreRefusal, PackError } from '../errors';
+import { closedError, ignore, ignoreRefusal, PackError } from '../errors';
 import { type Data, sha1 } from '../format/data';
 import { slotOf } from '../format/slots';
 import { keysOf } from './command-table';
 import { HangUps } from './hang-ups';
-import type { Client, Command, CommandClass, RawClient, RawCommand, Reply } from './internals';
+import type { Client, Command, CommandClass, CommandQueue, RawClient, RawCommand, Reply } from './internals';
 import { stopAutoPipelining } from './pipelines';
 import { SCRIPTS } from './scripts.generated';
 import { inlineTransactionError, type Traffic, trafficOf } from './traffic';
-import { type Payload, type Script, type ScriptCommandClass, scriptCommandFor } from './wire';
+import { type Payload, type Script, type ScriptCommandClass, scriptCommandFor, whenWritten } from './wire';
 
 export type { Payload, Reply };
 
@@ -30,6 +30,8 @@ export class Connection {
   readonly autoPipelines: boolean;
   readonly prefix: string;
   readonly stringNumbers: boolean;
+  /** Whether the application sees the doubles and maps of RESP3, and not the shapes of RESP2. */
+  readonly mapsResp3: boolean;
   readonly commandTimeout: number | undefined;
   readonly traffic: Traffic;
   /** Whether the server has EVALSHA_RO. */
@@ -52,6 +54,7 @@ export class Connection {
     this.autoPipelines = options.enableAutoPipelining === true;
     this.prefix = options.keyPrefix?.toString() ?? '';
     this.stringNumbers = ofServer?.stringNumbers === true;
+    this.mapsResp3 = ofServer?.replyMapping === 'resp3' && ofServer.protocol !== 2;
     this.commandTimeout = ofServer?.commandTimeout;
     this.traffic = trafficOf(raw);
     this.hangUps = new HangUps(raw, () => this.serverAt(raw, this.db)('ping'));
@@ -63,8 +66,8 @@ export class Connection {
       override hasEntered = true;
       override needsMaster = true;
     };
-    if (this.autoPipelines) stopAutoPipelining(raw);
-    if (!raw.isCluster) raw.on('close', () => this.closed());
+    if (options.autoResendUnfulfilledCommands === false) raw.on('close', () => this.abort(raw.commandQueue));
+    raw.on('end', () => this.abort(raw.prevCommandQueue));
   }
 
   get isReady(): boolean {
@@ -81,6 +84,11 @@ export class Connection {
     if (this.raw.options.enableOfflineQueue !== false || /^(?:ready|wait)$/.test(this.raw.status)) return undefined;
     const state = this.isCluster ? "Cluster isn't ready" : "Stream isn't writeable";
     return new Error(`${state} and enableOfflineQueue options is false`);
+  }
+
+  /** Gives a promise if ioredis still has earlier commands to send. See `stopAutoPipelining`. */
+  takeOverAutoPipelining(): Promise<void> | undefined {
+    return this.autoPipelines ? stopAutoPipelining(this.raw) : undefined;
   }
 
   shaOf(script: ScriptName): string {
@@ -196,19 +204,16 @@ export class Connection {
     return this.isCluster ? send() : this.hangUps.guard(command, send);
   }
 
-  /**
-   * With `autoResendUnfulfilledCommands: false`, ioredis 5 drops unanswered commands without
-   * settling them. This rejects those that other commands may be waiting for.
-   */
-  private closed(): void {
-    const { options, commandQueue } = this.raw;
-    if (options.autoResendUnfulfilledCommands !== false) return;
-    for (const { command } of commandQueue?.toArray() ?? []) {
+  /** ioredis drops some unanswered commands without settling them. This rejects those that others may be waiting for. */
+  private abort(queue: CommandQueue | null | undefined): void {
+    queue?.toArray().forEach(({ command }) => {
       const isOwn = [this.Script, this.Native].some((Class) => command instanceof Class);
       if (isOwn || command.inTransaction || command.name === 'exec' || this.traffic.blocking.has(command)) {
         command.reject(new Error('Command aborted due to connection close'));
+        // If the application connects again, ioredis sends them again.
+        whenWritten(command, () => ['ping']);
       }
-    }
+    });
   }
 
   private select(db: number): void {
@@ -222,7 +227,7 @@ export class Connection {
     this.beforeSending();
     const { isQueueing, isQuitting, sentDb } = this.traffic;
     if (isQueueing) return Promise.reject(inlineTransactionError());
-    if (isQuitting) return Promise.reject(new Error('Connection is closed.'));
+    if (isQuitting) return Promise.reject(closedError());
     if (db !== sentDb) this.select(db);
     node.sendCommand(command);
     if (db !== sentDb) this.select(sentDb);

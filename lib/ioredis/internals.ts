@@ -3,6 +3,8 @@
  * touches those that are not public, and spec/integration/internals.spec.ts names any that a new version moves.
  */
 import type { Writable } from 'node:stream';
+import { ReplyError } from 'ioredis';
+import { isRefusal } from '../errors';
 import type { Data } from '../format/data';
 
 /** A reply as it comes from the server. Integers arrive as strings under ioredis's `stringNumbers`. */
@@ -21,11 +23,14 @@ export interface RawCommand extends Command {
   /** Filled by `getKeys`, and trusted by it from then on. */
   keys: readonly Data[] | undefined;
   inTransaction: boolean;
+  /** Filled by `getSlot`, and trusted by it from then on. */
+  slot: number | null | undefined;
   pipelineIndex: number | undefined;
   replyEncoding: string | null | undefined;
   callback: unknown;
   initPromise(): void;
   getKeys(): Data[];
+  getSlot(): number | null;
   toWritable(socket: Writable): Data;
   transformReply(reply: unknown): unknown;
   /** Only in ioredis 6. */
@@ -36,9 +41,15 @@ export interface RawCommand extends Command {
   hasEntered?: boolean;
   /** Keeps `scaleReads` from taking the command to a replica. */
   needsMaster?: boolean;
+  /** Set once a stand-in has written it. */
+  wasWritten?: boolean;
 }
 
 export type CommandClass = new (name: string, args: Data[]) => RawCommand;
+
+export interface CommandQueue {
+  toArray(): { command: RawCommand }[];
+}
 
 export type Outcome = [error: Error | null, value?: unknown];
 
@@ -66,23 +77,34 @@ export interface Client {
   disconnect(): void;
 }
 
+/** A Cluster has these in its `redisOptions`. */
+interface ServerOptions {
+  stringNumbers?: boolean;
+  commandTimeout?: number;
+  protocol?: number;
+  replyMapping?: string;
+}
+
 export interface RawClient extends Client {
-  options: Client['options'] & {
-    db?: number;
-    keyPrefix?: Data;
-    stringNumbers?: boolean;
-    commandTimeout?: number;
-    enableAutoPipelining?: boolean;
-    enableOfflineQueue?: boolean;
-    autoResendUnfulfilledCommands?: boolean;
-    scaleReads?: unknown;
-    redisOptions?: { stringNumbers?: boolean; commandTimeout?: number };
-  };
+  options: Client['options'] &
+    ServerOptions & {
+      db?: number;
+      keyPrefix?: Data;
+      enableAutoPipelining?: boolean;
+      enableOfflineQueue?: boolean;
+      autoResendUnfulfilledCommands?: boolean;
+      scaleReads?: unknown;
+      redisOptions?: ServerOptions;
+    };
   condition?: { select: number } | null;
   stream?: Writable;
   scriptsSet: Record<string, { Command: CommandClass }>;
   _autoPipelines: Map<string, RawPipeline>;
-  commandQueue?: { toArray(): { command: RawCommand }[] };
+  /** The unanswered commands of this connection, and of the one that was lost. */
+  commandQueue?: CommandQueue;
+  prevCommandQueue?: CommandQueue | null;
+  /** What a Cluster has put off until it knows its slots. */
+  _readyDelayedCallbacks?: (() => void)[];
   flushQueue: (this: RawClient, error: Error, which?: { offlineQueue?: boolean }) => void;
   defineCommand(name: string, definition: { lua: string }): void;
   sendCommand(command: RawCommand, stream?: object, node?: object): unknown;
@@ -104,6 +126,29 @@ export function isMock(client: object): boolean {
 /** Whether the application called the form of the command that gives strings, and not its `Buffer` twin. */
 export function wantsText(command: Command): boolean {
   return (command as RawCommand).replyEncoding === 'utf8';
+}
+
+/** Settles a command with the outcome of what was sent in its place. An error names the command, as in ioredis. */
+export function callerOf(command: Command): { resolve(reply: unknown): void; reject(error: unknown): void } {
+  return new CommandCaller(command);
+}
+
+class CommandCaller {
+  constructor(private readonly command: Command) {}
+
+  resolve(reply: unknown): void {
+    this.command.resolve(reply as Reply);
+  }
+
+  reject(error: unknown): void {
+    const { name, args } = this.command;
+    const { message } = error as Error;
+    this.command.reject(
+      isRefusal(error)
+        ? Object.assign(new (ReplyError as ErrorConstructor)(message), { command: { name, args } })
+        : (error as Error),
+    );
+  }
 }
 
 /** Calls `send` as if the client had no `scaleReads`, which would take reads to a replica that may lag. */

@@ -6,8 +6,7 @@ import { watchCommands } from './traffic';
 
 /** What the plugin has under way for a client that is being closed. */
 interface Closing {
-  /** Writes what has gathered. */
-  flush(): void;
+  flush(isFinal: boolean): void;
   whenIdle<T>(quit: () => Promise<T>): Promise<T>;
 }
 
@@ -36,7 +35,7 @@ export function overrideClient(prototype: object, closingOf: (client: object) =>
       );
     },
     disconnect(...args) {
-      closingOf(this)?.flush();
+      closingOf(this)?.flush(!args[0]);
       return disconnect.apply(this, args);
     },
   };

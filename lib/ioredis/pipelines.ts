@@ -1,6 +1,8 @@
 /** Takes over ioredis's pipelines at `exec`, and its auto-pipelining, so that their commands can wait at the gate. */
+import { Writable } from 'node:stream';
 import { withCallback } from './callbacks';
-import type { Client, Command, Method, Outcome, RawClient, RawCommand, RawPipeline } from './internals';
+import { traitsOf } from './command-table';
+import type { Client, Command, Method, Outcome, RawClient, RawCommand, RawPipeline, Reply } from './internals';
 import { interceptorOf } from './traffic';
 
 /** Says what has become of a pipeline. ioredis calls `exec` again to follow a redirect. */
@@ -53,13 +55,21 @@ export class Pipeline {
     const { raw } = this;
     raw[FATE] = 'left to ioredis';
     raw.isCluster = raw.redis.isCluster;
-    void this.exec.call(raw);
+    // If a Cluster refuses the pipeline, its commands are never settled, and others may wait for one that blocks.
+    this.exec.call(raw).catch((error: unknown) => {
+      for (const step of this.steps) if (traitsOf(step).mayBlock) (step as Command).reject(error as Error);
+    });
   }
 
   /** Sends one of its commands as if it had been called on the client. */
   sendAlone(command: Command): void {
+    const own = command as RawCommand;
+    if (this.raw.redis.isCluster && own.getSlot() === null) {
+      // A command with no key, such as WAIT, goes where the pipeline would have gone.
+      own.slot = (this.steps as Partial<RawCommand>[]).find((step) => step.getKeys?.().length)?.getSlot?.() ?? null;
+    }
     // After a dropped connection, ioredis aborts the commands of a pipeline that are not numbered in sequence.
-    this.raw.redis.sendCommand(Object.assign(command as RawCommand, { pipelineIndex: undefined, needsMaster: true }));
+    this.raw.redis.sendCommand(Object.assign(own, { pipelineIndex: undefined, needsMaster: true }));
   }
 }
 
@@ -92,13 +102,27 @@ export function watchTransactions(multi: Method): Method {
 
 /** A stand-in that writes the same bytes as a command, and keeps the reply for itself. */
 export function standInFor(command: Command): Command {
+  const own = command as RawCommand;
   const standIn = Object.assign(Object.create(command) as RawCommand, {
     callback: undefined,
+    toWritable(socket: Writable) {
+      // A script of the application's takes itself for loaded once it has been written, even in a refused transaction.
+      const written = own.toWritable(own.wasWritten ? new Writable() : socket);
+      own.wasWritten = true;
+      return written;
+    },
     transformReply: (reply: unknown) => reply,
-    setReplyContext: (context: unknown) => (command as RawCommand).setReplyContext?.(context),
+    setReplyContext: (context: unknown) => own.setReplyContext?.(context),
   });
   standIn.initPromise();
   return standIn;
+}
+
+/** Sends a command past the gate, and leaves it unsettled. `answer` gets the outcome. */
+export function sendStandIn(client: Client, command: Command, answer: (error: unknown, reply?: Reply) => void): void {
+  const standIn = standInFor(command);
+  standIn.promise.then((reply) => answer(undefined, reply), answer);
+  (client as RawClient).sendCommand(standIn as RawCommand);
 }
 
 /** Sends commands in one write to one server, past the gate. */
@@ -115,17 +139,31 @@ export function callbacksOf(pipeline: RawPipeline): ((...outcome: Outcome) => vo
   return Reflect.get(pipeline, key as symbol) as ReturnType<typeof callbacksOf>;
 }
 
-/**
- * Stops ioredis from gathering the client's commands, because the gate has to see each when it is called. The outbox
- * gathers them instead. ioredis leaves a client alone that says it is a pipeline, and then looks for its `redis`.
- */
-export function stopAutoPipelining(client: RawClient): void {
-  Object.defineProperties(client, { isPipeline: { value: true }, redis: { value: client, writable: true } });
-  for (const [node, pipeline] of client._autoPipelines) {
-    client._autoPipelines.delete(node);
+function sendAutoPipelines({ _autoPipelines }: RawClient): void {
+  for (const [node, pipeline] of _autoPipelines) {
+    _autoPipelines.delete(node);
     const callbacks = callbacksOf(pipeline);
+    (pipeline as Taken)[FATE] = 'left to ioredis';
     void pipeline.exec((error: Error | null, outcomes?: Outcome[]) => {
       callbacks.forEach((callback, i) => callback(...(outcomes?.[i] ?? [error])));
     });
   }
+}
+
+/**
+ * Stops ioredis from gathering the client's commands, because the gate has to see each when it is called. The outbox
+ * gathers them instead. ioredis leaves a client alone that says it is a pipeline, and then looks for its `redis`.
+ * What it has gathered is sent now. A Cluster that is not ready has put that off, and the promise tells when it is done.
+ */
+export function stopAutoPipelining(client: RawClient): Promise<void> | undefined {
+  Object.defineProperties(client, { isPipeline: { value: true }, redis: { value: client, writable: true } });
+  sendAutoPipelines(client);
+  const putOff = client._readyDelayedCallbacks;
+  if (!putOff?.length) return undefined;
+  return new Promise((resolve) =>
+    putOff.push(() => {
+      sendAutoPipelines(client);
+      resolve();
+    }),
+  );
 }

@@ -22,8 +22,7 @@ export interface Interceptor {
 export function inlineTransactionError(): PackError {
   return new PackError(
     'UNSUPPORTED_CALL',
-    'Pack commands, and commands on routed keys, do not work under multi({ pipeline: false }). ' +
-      'Chain them instead: redis.multi().packSet(…).exec()',
+    'Pack commands do not work under multi({ pipeline: false }). Chain them instead: redis.multi().packSet(…).exec()',
   );
 }
 
@@ -69,7 +68,8 @@ export class Traffic {
   /** Notes what a command of the application does to the connection. Commands come here in call order. */
   called(command: Command): void {
     const { name, mayBlock } = traitsOf(command);
-    if (mayBlock && !this.inTransaction) {
+    if (this.inTransaction && !ENDS_TRANSACTION.has(name) && name !== 'select') return;
+    if (mayBlock) {
       const forget = () => this.blocking.delete(command);
       this.blocking.add(command);
       command.promise.then(forget, forget);
@@ -82,7 +82,7 @@ export class Traffic {
     } else if (name === 'watch') {
       this.watches = true;
     } else if (name === 'unwatch' || ENDS_TRANSACTION.has(name)) {
-      this.inTransaction &&= name === 'unwatch';
+      this.inTransaction = false;
       this.watches &&= this.client.isCluster;
     }
   }
@@ -113,9 +113,8 @@ export class Traffic {
     if (name === 'asking') return true;
     const { status, condition } = this.client;
     if (status === 'ready') return !this.wasAnnounced && RESUMPTION.has(name);
-    return (
-      status === 'connect' && (HANDSHAKE.has(name) || (name === 'select' && Number(args[0]) === condition?.select))
-    );
+    const selectsAgain = name === 'select' && condition?.select !== 0 && Number(args[0]) === condition?.select;
+    return status === 'connect' && (HANDSHAKE.has(name) || selectsAgain);
   }
 }
 

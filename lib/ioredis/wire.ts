@@ -1,5 +1,6 @@
 /** The ioredis command that carries a script. */
 import type { Writable } from 'node:stream';
+import { ignore } from '../errors';
 import type { Data } from '../format/data';
 import type { Command, CommandClass, RawCommand } from './internals';
 
@@ -9,6 +10,9 @@ export interface Payload {
   readonly args: readonly Data[];
   /** Whether it is sure to write nothing. It then runs while the server has paused writes. */
   readonly readOnly?: boolean;
+  /** What a tracer is to take for the command's name and arguments. Without these, it sees the script and its keys. */
+  readonly name?: string;
+  describe?(): Data[];
 }
 
 export interface Script {
@@ -65,11 +69,12 @@ export function whenWritten(command: Command, instead: () => Data[] | undefined)
 
 function define(Base: CommandClass): ScriptCommandClass {
   /**
-   * Tracers record a command's `args`, so `args` holds only the keys, and the values are added in `toWritable`.
+   * Tracers record a command's `name` and `args`, so these tell of the calls, and `toWritable` writes the script.
    * ioredis's own script command is not used, because it resends itself after NOSCRIPT, behind later commands.
    */
-  return class extends Base {
+  class ScriptCommand extends Base {
     override hasEntered = true;
+    override needsMaster = true;
 
     constructor(
       private readonly server: Abilities,
@@ -79,7 +84,18 @@ function define(Base: CommandClass): ScriptCommandClass {
     ) {
       super('evalsha', []);
       this.keys = payload.keys;
-      this.args.push(script.sha, String(payload.keys.length), ...payload.keys);
+      Object.assign(this, { name: payload.name ?? 'evalsha' });
+    }
+
+    describe(): Data[] {
+      const { payload, script } = this;
+      if (!('payload' in this)) return [];
+      return payload.describe?.() ?? [script.sha, String(payload.keys.length), ...payload.keys];
+    }
+
+    /** The application's transformer for a command of that name is not for the script's reply. */
+    override transformReply(reply: unknown): unknown {
+      return reply;
     }
 
     override toWritable(socket: Writable): Data {
@@ -95,7 +111,16 @@ function define(Base: CommandClass): ScriptCommandClass {
         payload.args,
       );
     }
+  }
+  // Few commands are ever asked for their arguments. The constructor of the base class assigns them.
+  const args = {
+    get(this: ScriptCommand) {
+      return this.describe();
+    },
+    set: ignore,
   };
+  Object.defineProperty(ScriptCommand.prototype, 'args', args);
+  return ScriptCommand;
 }
 
 const classes = new WeakMap<CommandClass, ScriptCommandClass>();

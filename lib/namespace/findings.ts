@@ -67,7 +67,7 @@ export async function look(
   grown = plain,
 ): Promise<Finding[]> {
   const findings: Finding[] = [];
-  const args = [...site.readingSettings, String(plain), String(grown)];
+  const args = [site.readingSettings, String(plain), String(grown)];
   await fanOut(ranges(indexes.length, Math.min(site.span, 256)), site.concurrency, async ([from, to]) => {
     const keys = indexes.slice(from, to).map((index) => site.names.bucket(index));
     const rows = (await site.run('survey', { keys, args, readOnly: true })) as [Reply, Buffer, Buffer[]][];

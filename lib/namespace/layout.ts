@@ -3,6 +3,7 @@ import { type Data, toBuffer } from '../format/data';
 import { compileGlob } from '../format/glob';
 import { formatOf, type Manifest, type RouteState, serializeManifest } from '../format/manifest';
 import type { Model } from '../compress/model/model';
+import { encodeSettings } from '../format/settings';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { slotOf } from '../format/slots';
 import type { Limits } from '../server/limits';
@@ -64,8 +65,14 @@ export class Layout implements Target {
   readonly codec: Codec;
   readonly serverLimits: Limits | undefined;
   readonly limits: Limits;
-  /** What lua/includes/settings.lua reads. */
-  readonly settings: readonly string[];
+  /** What lua/includes/parse_settings.lua reads. */
+  readonly settings: string;
+  readonly mayTouchAnyKey: boolean;
+  readonly isRouted: boolean;
+  /** Whether its buckets have usually grown, which makes it worth hashing a field for the script. */
+  readonly expectsLeaves: boolean;
+  /** The target that makes the script store a new key as an ordinary one, as for a key that no route covers. */
+  readonly outside: Target;
   /** The `Operation.group` of all its buckets, if they are sure to be on one server. Else each bucket has its own. */
   private readonly group: string | undefined;
   /** Whether its scripts compare the manifest themselves. */
@@ -76,7 +83,8 @@ export class Layout implements Target {
   /** When the manifest was last read, by the server's clock and by this process's. */
   readAt = { server: 0, here: -Infinity };
   private readonly exceptions: ((key: Buffer) => boolean)[];
-  private readonly manifestArgs: readonly string[];
+  /** How the manifest starts. Scripts compare this with the stored one. */
+  private readonly start: string;
 
   constructor(
     home: Site,
@@ -93,21 +101,38 @@ export class Layout implements Target {
     this.model = models.held.get(manifest.models.at(-1)?.id ?? '');
     this.serverLimits = server.limits;
     const { entries, bytes } = (this.limits = limitsInForce(server.limits, grow, options));
-    this.settings = [site.connection.isCluster ? 'cluster' : '', grow ? 'grow' : '', String(entries), String(bytes)];
+    this.mayTouchAnyKey = grow;
+    this.isRouted = route !== undefined;
+    this.expectsLeaves = compress;
     this.group = site.isSpread ? undefined : server.holdsEverything ? '' : site.names.tag;
 
     this.exceptions = route?.except.map((pattern) => compileGlob(Buffer.from(pattern))) ?? [];
 
     const text = serializeManifest(manifest);
-    const ifMissing = route ? '' : dictionaries.length + manifest.models.length > 0 ? 'refuse' : 'restore';
+    const ifMissing = route ? undefined : dictionaries.length + manifest.models.length > 0 ? 'refuse' : 'restore';
     this.isChecked = !site.isSpread && text.length <= MOST_CHECKED_BYTES;
-    const start = text.slice(0, text.lastIndexOf('"dictionaries":['));
-    this.manifestArgs = this.isChecked ? ['manifest', site.names.manifest, start, ifMissing] : [];
+    this.start = text.slice(0, text.lastIndexOf('"dictionaries":['));
+
+    const common = { isCluster: site.connection.isCluster, grow, entries, bytes };
+    this.settings = encodeSettings({ ...common, route: route?.state, ifMissing });
+    this.outside = {
+      db: this.db,
+      reshardTimeout: this.reshardTimeout,
+      isStale: false,
+      mayTouchAnyKey: true,
+      isRouted: true,
+      introduce: (args) => args.push('namespace', encodeSettings({ ...common, route: 'plain' }), '', '0'),
+    };
   }
 
   /** Whether the route's state was read recently enough to act on. See timing.routeTrusted. */
   get isTrusted(): boolean {
     return performance.now() - this.readAt.here < timing.routeTrusted * 0.75;
+  }
+
+  /** False under a route that no move has begun on. */
+  get mayHoldEntries(): boolean {
+    return this.manifest.route?.state !== 'plain';
   }
 
   /** Whether a move may have begun since the route's state was read. */
@@ -150,11 +175,11 @@ export class Layout implements Target {
   introduce(args: Data[], declared: Data[], stores: boolean): void {
     const { site, model } = this;
     const { route, grow } = this.manifest;
-    args.push('namespace', ...this.settings, ...this.manifestArgs);
+    if (this.isChecked) args.push('namespace', this.settings, site.names.manifest, this.start);
+    else args.push('namespace', this.settings, '', route ? String(this.readAt.server + timing.routeTrusted) : '');
     // With grow: false, a script touches no key that it has not declared.
     if (!grow && this.isChecked && !site.connection.isCluster) declared.push(site.names.manifest);
     if (stores && model && !site.isSpread) args.push('model', site.names.model(model.id));
-    if (route) args.push('route', route.state, String(this.readAt.server + timing.routeTrusted));
   }
 
   /** Whether the other layout puts every key in the same place. */

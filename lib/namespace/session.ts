@@ -1,3 +1,4 @@
+import { closedError, ignore } from '../errors';
 import type { Connection } from '../ioredis/connection';
 import type { Gate } from '../send/gate';
 import { Outbox } from '../send/outbox';
@@ -52,9 +53,14 @@ export class Session {
     return (await Promise.all([namespace.whenOpen(stores, options), this.gate.settled()]))[0];
   }
 
+  /** Whether `quit` has been called, and waits for earlier commands. */
+  get isQuitting(): boolean {
+    return this.onIdle.length > 0;
+  }
+
   /** Counts a call in, so that `quit` waits for it. A call after `quit` fails as a native one does. */
-  begin(): void {
-    if (this.onIdle.length > 0) throw new Error('Connection is closed.');
+  begin(wasCalled = false): void {
+    if (this.isQuitting && !wasCalled) throw closedError();
     this.underWay++;
   }
 
@@ -71,11 +77,12 @@ export class Session {
     }
   }
 
-  /** Calls `quit` when no pack call is under way: at once, if none is. */
+  /** Calls `quit` when no pack call is under way and nothing waits at the gate: at once, if that is so now. */
   whenIdle<T>(quit: () => Promise<T>): Promise<T> {
+    if (!this.gate.isIdle && !this.isQuitting) this.track(() => this.gate.settled()).catch(ignore);
     return new Promise((resolve) => {
       const close = () => {
-        this.flush();
+        this.outbox.flush();
         resolve(quit());
       };
       if (this.underWay === 0) close();
@@ -83,7 +90,10 @@ export class Session {
     });
   }
 
-  flush(): void {
+  /** Writes what can be written before `disconnect`. If the connection ends for good, so does any need to wait. */
+  flush(isFinal: boolean): void {
+    do this.outbox.flush();
+    while (isFinal && this.gate.releaseAll());
     this.outbox.flush();
   }
 }

@@ -1,5 +1,6 @@
 import { type Data, sha1 } from '../format/data';
 import { Names } from '../format/names';
+import { encodeSettings } from '../format/settings';
 import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
 import { CLUSTER_CONCURRENCY } from '../send/fan-out';
 import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../send/retry';
@@ -38,9 +39,9 @@ export class Site {
     return this.isSpread ? CLUSTER_CONCURRENCY : 1;
   }
 
-  /** What lua/includes/settings.lua reads, for a script that stores nothing. */
-  get readingSettings(): string[] {
-    return [this.connection.isCluster ? 'cluster' : '', '', '0', '0'];
+  /** What lua/includes/parse_settings.lua reads, for a script that stores nothing. */
+  get readingSettings(): string {
+    return encodeSettings({ isCluster: this.connection.isCluster });
   }
 
   /** This site, with or without the bucket names that a route has on a Cluster. */

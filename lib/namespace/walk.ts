@@ -10,7 +10,7 @@ type WalkScript = 'clear' | 'count' | 'repair' | 'scan' | 'stats' | 'sweep';
 /** What a walk needs of a layout. */
 interface Terrain {
   readonly site: Site;
-  readonly settings: readonly string[];
+  readonly settings: string;
   readonly manifest: { readonly buckets: number };
 }
 
@@ -30,7 +30,7 @@ export async function stride(
   ...extra: string[]
 ): Promise<{ next: Place; found: Reply[] }> {
   const keys = site.buckets(place.bucket, Math.min(end, place.bucket + site.span));
-  const args = [...settings, String(place.position), String(budget), ...extra];
+  const args = [settings, String(place.position), String(budget), ...extra];
   const readOnly = script === 'count' || script === 'scan' || script === 'stats';
   const [finished, position, found] = (await site.run(script, { keys, args, readOnly })) as [Reply, Reply, Reply[]];
   return { next: { bucket: place.bucket + Number(finished), position: Number(position) }, found };

@@ -1,7 +1,8 @@
-/** Handles commands that need a real string key. They are recorded in the state `plain`, and refused in the others. */
-import type { Check } from '../api/intake';
+/** Handles the commands that cannot work on packed keys. They are recorded in the state `plain`, and refused in the others. */
+import type { Check } from '../api/routing';
 import { describe, ignore, PackError } from '../errors';
 import type { Data } from '../format/data';
+import { escapeGlob } from '../format/glob';
 import { keysOf, traitsOf } from '../ioredis/command-table';
 import type { Command } from '../ioredis/internals';
 import { whenWritten } from '../ioredis/wire';
@@ -10,9 +11,8 @@ import type { Route } from './route';
 import type { Router } from './router';
 import { isScan, patternOf } from './scan';
 
-/** The commands of hashes, lists, sets, sorted sets, streams and channels, which a route does not affect. */
-const OF_OTHER_TYPES =
-  /^(?!lcs$|.*store$)(?:[hlxz]|b[lrz]|geo|rp[ou]|s(?:add|card|diff|inter|union|m?ismember|members|move|pop|randmember|rem|scan|publish|(?:un)?subscribe))/;
+/** The commands that name keys, and that a script cannot run. */
+const UNSCRIPTABLE = new Set(['eval', 'evalsha', 'eval_ro', 'evalsha_ro', 'fcall', 'fcall_ro', 'watch']);
 
 const ENDS_WATCH = new Set(['exec', 'discard', 'unwatch']);
 
@@ -56,6 +56,26 @@ const allOf =
   () =>
     checks.reduce<Promise<unknown> | undefined>((pending, { run }) => pending ?? run(), undefined);
 
+/** The arguments that follow any of these words, from the third argument on. */
+const valuesOf = (args: readonly Data[], words: RegExp) =>
+  args.filter((_, i) => i > 1 && words.test(String(args[i - 1]))).map(String);
+
+/** The key or the pattern by which the command would miss the route's packed keys, if it would. */
+function obstacleIn(command: Command, name: string, route: Route): Data | undefined {
+  const { args } = command;
+  if (UNSCRIPTABLE.has(name)) return keysOf(command).find((key) => route.covers(key));
+  if (isScan(command)) return [patternOf(name, args)].find((pattern) => route.mayMatch(pattern.toString()));
+  const mayCover = (start: string) => route.mayMatch(escapeGlob(start));
+  if (name === 'sort' || name === 'sort_ro') {
+    return valuesOf(args, /^(?:by|get)$/i).find(
+      (pattern) => pattern.includes('*') && mayCover(pattern.split('*')[0] ?? ''),
+    );
+  }
+  if (name !== 'client' || !/^tracking on$/i.test(args.slice(0, 2).join(' '))) return undefined;
+  const prefixes = valuesOf(args, /^prefix$/i);
+  return prefixes.length === 0 || prefixes.some(mayCover) ? `${route.prefix}*` : undefined;
+}
+
 export class Guard {
   private readonly recorded = new Map<string, Set<string>>();
   private recordedSince = performance.now();
@@ -64,21 +84,25 @@ export class Guard {
 
   constructor(private readonly router: Router) {}
 
-  endsWatch(command: Command): boolean {
-    return this.watched.size > 0 && ENDS_WATCH.has(traitsOf(command).name);
+  /** Whether it may have a check for a command that names no routed key. */
+  concerns(command: Command): boolean {
+    const { name } = traitsOf(command);
+    return this.endsWatch(name) || name === 'sort' || name === 'sort_ro' || name === 'client';
   }
 
-  /** Takes each command of the application that is sent as it is, in call order. */
+  /** Takes each command of the application that has no plan, in call order. */
   checkOf(command: Command): Check | undefined {
-    if (this.endsWatch(command)) return this.endWatch(command);
-    const { name, isKnown } = traitsOf(command);
-    if (!this.router.concerns(command) || (isKnown && OF_OTHER_TYPES.test(name))) return undefined;
-    const keys = isScan(command) ? [patternOf(name, command.args)] : keysOf(command);
+    const { name } = traitsOf(command);
+    if (this.endsWatch(name)) return this.endWatch(command);
     const checks = this.router.routes.flatMap((route) => {
-      const key = keys.find((own) => (isScan(command) ? route.mayMatch(own.toString()) : route.covers(own)));
-      return key === undefined ? [] : [this.guard(command, name, route, key)];
+      const key = obstacleIn(command, name, route);
+      return key === undefined ? [] : [this.guard(command, name === 'client' ? 'client tracking' : name, route, key)];
     });
-    return allOf(checks);
+    return checks.length > 0 ? allOf(checks) : undefined;
+  }
+
+  private endsWatch(name: string): boolean {
+    return this.watched.size > 0 && ENDS_WATCH.has(name);
   }
 
   private guard(command: Command, name: string, route: Route, key: Data): StateCheck {
@@ -143,13 +167,14 @@ export class Guard {
 function refusal(name: string, route: Route, key: Data): PackError {
   const command = name.toUpperCase();
   const where = `the route ${describe(`${route.prefix}*`)} of ${describe(route.namespace)}`;
-  return new PackError(
-    'ROUTED_KEY',
-    name === 'scan' || name === 'keys'
-      ? `${command} in a transaction cannot list the keys that ${where} packs. Call it outside the transaction`
-      : `${command} needs a real string key, and ${describe(key.toString())} may be packed by ${where}. ` +
-          'Move the keys back, add a pattern for this key to the except option of packRoute, and move them again',
-  );
+  const reason = UNSCRIPTABLE.has(name)
+    ? `needs a real key, and ${describe(key.toString())} may be packed by ${where}. ` +
+      'Move the keys back, add a pattern for this key to the except option of packRoute, and move them again'
+    : name === 'scan' || name === 'keys'
+      ? `in a transaction cannot list the keys that ${where} packs. Call it outside the transaction`
+      : `cannot see the keys that ${where} packs, and ${describe(key.toString())} may stand for them. ` +
+        'Give it a prefix that no routed key has';
+  return new PackError('ROUTED_KEY', `${command} ${reason}`);
 }
 
 function outdated(name: string, route: Route): PackError {

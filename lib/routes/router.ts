@@ -1,11 +1,16 @@
 /** Decides what becomes of each ordinary command of a client that has routes. */
-import type { Check, Routing } from '../api/intake';
+import { Native } from '../api/native';
+import type { Check, Routing } from '../api/routing';
+import { Scripted } from '../api/scripted';
 import type { CallPlan } from '../api/pending';
-import { Call, type Caller, Home } from '../commands/call';
-import { COMMAND_ROWS, type CommandRow } from '../commands/table';
+import { Call, type Caller } from '../commands/call';
+import { Home } from '../commands/home';
+import type { Request } from '../commands/request';
+import { isRefusal } from '../errors';
+import { COMMAND_ROWS } from '../commands/table';
 import type { Data } from '../format/data';
 import { hashKey } from '../format/fnv1a';
-import { keysOf, traitsOf } from '../ioredis/command-table';
+import { hasWrongArity, keysOf, traitsOf } from '../ioredis/command-table';
 import { type Client, type Command, wantsText } from '../ioredis/internals';
 import type { Session } from '../namespace/session';
 import { keyIdOf, type Ticket } from '../send/gate';
@@ -13,6 +18,7 @@ import { listOf } from '../young';
 import { Guard } from './guard';
 import type { Route } from './route';
 import { isScan, ScanTicket } from './scan';
+import { Unpacking } from './unpacking';
 
 /** A command on routed keys, as a pack call. Its other keys may have other routes than the first, or none. */
 class RoutedCall implements CallPlan {
@@ -20,7 +26,7 @@ class RoutedCall implements CallPlan {
     private readonly router: Router,
     private readonly first: Route,
     readonly commandName: string,
-    private readonly row: CommandRow,
+    private readonly request: Request | Error,
     private readonly command: Command,
   ) {}
 
@@ -29,9 +35,12 @@ class RoutedCall implements CallPlan {
   }
 
   makeCall(caller: Caller): Call {
-    const { router, first, command } = this;
+    const { router, first, command, request } = this;
     const { session } = router;
-    const request = this.row.parse(command.args, this.commandName);
+    if (!('operations' in request)) throw request;
+    // A plain command is atomic however many keys it has.
+    request.isAtomic = request.operations.length > 1;
+    request.name = this.commandName;
     const routes = listOf(first);
     for (const operation of request.operations) {
       const route = request.operations.length === 1 ? first : router.routeOf(operation.key);
@@ -60,24 +69,32 @@ export class Router implements Routing {
 
   concerns(command: Command): boolean {
     for (const arg of command.args) if (this.routeOf(arg)) return true;
-    return isScan(command) || this.guard.endsWatch(command);
+    return isScan(command) || this.guard.concerns(command);
   }
 
   planOf(command: Command): CallPlan | undefined {
     const { name } = traitsOf(command);
     const row = COMMAND_ROWS.get(name);
-    if (!row) return undefined;
-    for (const key of keysOf(command)) {
-      const route = this.routeOf(key);
-      if (route) return new RoutedCall(this, route, name, row, command);
+    if (!row || hasWrongArity(command)) return undefined;
+    let route: Route | undefined;
+    for (const key of row.hasManyKeys ? keysOf(command) : listOf(command.args[0] as Data)) route ??= this.routeOf(key);
+    if (!route) return undefined;
+    try {
+      return new RoutedCall(this, route, name, row.parse(command.args, name), command);
+    } catch (error) {
+      // What a pack command cannot do, such as IFDEQ, is left to Redis.
+      return isRefusal(error) ? new RoutedCall(this, route, name, error as Error, command) : undefined;
     }
-    return undefined;
   }
 
-  ticketOf(command: Command, node: Client): Ticket | undefined {
-    return isScan(command) && !this.session.connection.traffic.inTransaction
-      ? new ScanTicket(this, command, node)
-      : undefined;
+  ticketOf(command: Command, node: Client, send: () => void): Ticket {
+    const { session } = this;
+    if (isScan(command) && !session.connection.traffic.inTransaction) return new ScanTicket(this, command, node);
+    const check = this.checkOf(command);
+    const scripted = !check && this.concerns(command) ? new Scripted(session, this, command) : undefined;
+    return scripted?.mayBeRouted
+      ? new Unpacking(session, this, scripted, node, send)
+      : new Native(session, this, listOf(command), send, check);
   }
 
   checkOf(command: Command): Check | undefined {

@@ -4,7 +4,7 @@ import { traitsOf } from '../ioredis/command-table';
 import type { Client, Command, Reply } from '../ioredis/internals';
 import type { Ticket } from '../send/gate';
 import { replyError } from '../errors';
-import { scanKeys } from '../commands/scan';
+import { MAX_COUNT, scanKeys } from '../commands/scan';
 import { type Data, toBuffer } from '../format/data';
 import { compileGlob } from '../format/glob';
 import { slotOf } from '../format/slots';
@@ -20,6 +20,8 @@ function optionOf(args: readonly Data[], name: string): Data | undefined {
   return args.findLast((_, i) => i >= 2 && i % 2 === 0 && args[i - 1]?.toString().toUpperCase() === name);
 }
 
+const countOf = (args: readonly Data[]) => Number(optionOf(args, 'COUNT')?.toString() ?? 10);
+
 export const patternOf = (command: string, args: readonly Data[]): Data =>
   (command === 'keys' ? args[0] : optionOf(args, 'MATCH')) ?? '*';
 
@@ -30,7 +32,8 @@ export function isScan(command: Command): boolean {
 
 /** A SCAN or KEYS at the gate. It takes several round trips, and later commands wait until it has its answer. */
 export class ScanTicket implements Ticket {
-  readonly keys = undefined;
+  readonly keys = [];
+  readonly concernsAll = true;
   readonly writes = false;
   private readonly scan: RoutedScan;
   private work: Promise<void> | undefined;
@@ -55,7 +58,7 @@ export class ScanTicket implements Ticket {
     return this.isDone ? undefined : this.work;
   }
 
-  pass(): void {}
+  pass(): undefined {}
 
   fail(error: Error): void {
     this.command.reject(error);
@@ -66,7 +69,7 @@ export class ScanTicket implements Ticket {
     const { name } = traitsOf(this.command);
     if (args.length === 0 || (name === 'keys' && args.length > 1)) throw wrongArity(name);
     if (name === 'keys') return this.scan.all(args[0] as Data);
-    const [cursor, keys] = await this.scan.step(args);
+    const [cursor, keys] = await this.scan.call(args);
     return [Buffer.from(cursor), keys];
   }
 }
@@ -82,11 +85,23 @@ class RoutedScan {
     this.db = router.session.connection.db;
   }
 
+  /** One SCAN call. It goes on from one part of the keys to the next until it has looked at about COUNT of them. */
+  async call([given = '', ...options]: Data[]): Promise<[string, Buffer[]]> {
+    const found = new Map<string, Buffer>();
+    let cursor = given.toString();
+    for (let left = countOf([given, ...options]); ;) {
+      const [next, keys, seen] = await this.step([cursor, ...options]);
+      for (const key of keys) found.set(key.toString('latin1'), key);
+      [cursor, left] = [next, left - seen];
+      if (cursor === '0' || !(left > 0)) return [cursor, [...found.values()]];
+    }
+  }
+
   /**
-   * One SCAN call. A move packs ordinary keys, so those are listed first, and then each route's packed keys.
+   * Gives the next cursor, the keys found, and about how many it has looked at. A move packs ordinary keys, so those are listed first, and then each route's packed keys.
    * In the state `mixed` a move back may be under way, so the ordinary keys are listed again at the end.
    */
-  async step([given = '', ...options]: Data[]): Promise<[string, Buffer[]]> {
+  private async step([given = '', ...options]: Data[]): Promise<[string, Buffer[], number]> {
     if (!/^\d{1,30}$/.test(given.toString())) throw replyError('invalid cursor');
     const args = [given, ...options];
     const pattern = patternOf('scan', args);
@@ -108,13 +123,14 @@ class RoutedScan {
     const place = cursor % MOVES === moves ? cursor / MOVES : 0n;
     const [part, inner] = [Number(place % width), place / width];
     const layout = parts[part];
-    const count = Number(optionOf(args, 'COUNT')?.toString() ?? 10);
+    const count = countOf(args);
     const [next, keys] = await (layout
       ? this.packedKeys(layout, inner, count, pattern)
       : this.plainKeys(layouts, inner, options));
+    const seen = next === '0' ? keys.length : Math.min(count, layout ? MAX_COUNT : Infinity);
     const following =
       next !== '0' ? BigInt(next) * width + BigInt(part) : part + 1 < parts.length ? BigInt(part + 1) : undefined;
-    return [following === undefined ? '0' : String(following * MOVES + moves), keys];
+    return [following === undefined ? '0' : String(following * MOVES + moves), keys, seen];
   }
 
   async all(pattern: Data): Promise<Buffer[]> {

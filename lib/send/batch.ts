@@ -1,12 +1,14 @@
-import type { Data } from '../format/data';
-import type { Payload } from '../ioredis/connection';
 import { listOf } from '../young';
 import { Holder } from './gate';
-import type { Operation, Target, Tie } from './operation';
+import type { Operation } from './operation';
+import { EntriesPayload } from './payload';
 
 /** A bulk call is atomic up to this many keys and bytes. They also bound how long one script holds the server. */
 export const BATCH_OPERATIONS = 256;
 const BATCH_BYTES = 256 * 1024;
+
+/** One script names at most this many buckets, because Lua's `unpack` fails near 8,000 items. */
+export const MOST_BUCKETS = 3500;
 
 /** A longer bulk write is not atomic anyway. Each of its writes may grow a bucket, so it goes in shorter scripts. */
 const LONG_WRITE_OPERATIONS = 64;
@@ -45,44 +47,9 @@ export class Batch extends Holder {
     this.bytes += operation.bytes;
   }
 
-  /** The keys and arguments of lua/entries.lua. */
-  payload(): Payload {
-    const { operations } = this;
-    const keys = listOf<Data>();
-    const declared = listOf<Data>();
-    const args = listOf<Data>();
-    const stores = operations.some(({ kind }) => kind.effect === 'store');
-    let target: Target | undefined;
-    let tie: Tie | undefined;
-    let [name, countAt, count] = ['', 0, 0];
-    for (const operation of operations) {
-      if (operation.target.isStale) operation.owner.address(operation);
-      if (operation.name !== name || operation.target !== target || operation.tie !== tie) {
-        if (target) args[countAt] = String(count);
-        if (operation.target !== target) operation.target.introduce(args, declared, stores);
-        if (operation.tie !== tie) args.push('tie', operation.tie?.kind ?? '');
-        ({ name, target, tie } = operation);
-        countAt = args.push(name, '', String(operation.args.length)) - 2;
-        count = 0;
-      }
-      count++;
-      keys.push(operation.bucket);
-      for (const arg of operation.args) args.push(arg);
-      if (operation.declares !== undefined) declared.push(operation.declares);
-    }
-    args[countAt] = String(count);
-    for (const key of declared) keys.push(key);
-    return new BatchPayload(keys, args, !stores && operations.every(({ kind }) => kind.effect === 'read'));
+  payload(): EntriesPayload {
+    return new EntriesPayload(this.operations);
   }
-}
-
-/** A class, for the reason given at `listOf`. */
-class BatchPayload implements Payload {
-  constructor(
-    readonly keys: Data[],
-    readonly args: Data[],
-    readonly readOnly: boolean,
-  ) {}
 }
 
 /** Cuts the operations of one call into bounded batches, one group to each. */

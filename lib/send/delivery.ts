@@ -31,7 +31,6 @@ export class Delivery implements Attempts<void> {
   readonly since: number | undefined;
   /** The operation at which the script last stopped, and the details that it gave. */
   private stop: [Operation, Buffer | undefined] | undefined;
-  private revisions = 0;
   private timesFull = 0;
   /** The error of an operation that failed while others in its script did not. */
   private setback: Error | undefined;
@@ -72,16 +71,19 @@ export class Delivery implements Attempts<void> {
       return;
     }
 
-    const reached = isStop(last) ? replies.length - 1 : replies.length;
+    const stopped = isStop(last) ? operations[replies.length - 1] : undefined;
+    // A transaction in which the script has stopped has changed nothing, and goes again from its start.
+    const startsOver = (operation: Operation) => operation.tie === stopped?.tie;
+    const reached =
+      stopped?.tie?.kind === 'atomic' ? operations.findIndex(startsOver) : replies.length - (stopped ? 1 : 0);
     const again = this.worthAnotherTry(replies, reached);
     batch.operations = operations.filter((operation, i) => i >= reached || again.has(operation));
     if (batch.operations.length === 0) this.done();
     operations.slice(0, reached).forEach((operation, i) => {
       if (!again.has(operation)) operation.owner.accept(operation, replies[i] ?? null);
     });
-    if (isStop(last)) {
-      if (this.stop?.[0] !== operations[reached]) this.revisions = 0;
-      this.stop = [operations[reached] as Operation, last[1]];
+    if (stopped && isStop(last)) {
+      this.stop = [stopped, last[1]];
       throw last[0];
     }
     if (again.size > 0) throw this.setback as Error;
@@ -98,9 +100,9 @@ export class Delivery implements Attempts<void> {
       ? listOf(stopped)
       : this.batch.operations.filter(({ target }) => target === stopped.target);
     try {
-      if (++this.revisions > MOST_REVISIONS) throw refusal;
+      if (++stopped.revisions > MOST_REVISIONS) throw refusal;
       for (const operation of concerned) {
-        await (stored ? operation.owner.compare(operation, stored) : operation.owner.reopen(operation));
+        await (stored ? operation.owner.decode(operation, stored) : operation.owner.reopen(operation));
         operation.owner.address(operation);
       }
     } catch (error) {
@@ -118,6 +120,8 @@ export class Delivery implements Attempts<void> {
     const usedKeys = new Set<number>();
     for (let i = reached - 1; i >= 0; i--) {
       const [operation, reply] = [this.batch.operations[i] as Operation, replies[i]];
+      // A native command may have used any key.
+      if (operation.kind.isKeyless && !isError(reply)) break;
       const mayPass = isError(reply) && (isReadOnly(reply) || (isFull(reply) && this.timesFull < OOM_RETRIES));
       if (mayPass && operation.tie?.kind !== 'atomic' && !usedKeys.has(operation.keyId)) {
         again.add(operation);

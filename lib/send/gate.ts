@@ -5,15 +5,21 @@ import { listOf } from '../young';
  * that share a number merely wait for each other.
  */
 export interface Ticket {
-  /** Undefined if it concerns every key. */
-  readonly keys: readonly number[] | undefined;
+  readonly keys: readonly number[];
+  /** Whether it also concerns keys that it does not name. It then waits for all that came before it. */
+  readonly concernsAll?: boolean;
   readonly writes: boolean;
   /** Gives a promise if something has to happen first, such as opening a namespace. It is asked again after that. */
   prepare(): Promise<unknown> | undefined;
+  /** Whether it is sent as a native command, unless it becomes a part of a script. */
+  readonly isNative?: boolean;
   /** Whether it can become a part of this unsent script. `isAllThere`: the script already has each of its keys. */
   fits?(script: Holder, isAllThere: boolean): boolean;
-  /** Sends it, as a part of `script` if that is given. `since` tells when it began to wait, if it had to. */
-  pass(script: Holder | undefined, since: number | undefined): void;
+  /**
+   * Sends it, as a part of `script` if that is given. `since` tells when it began to wait, if it had to.
+   * It gives a promise if it has sent only what has to come first. It then keeps its place, and is asked again.
+   */
+  pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined;
   fail(error: Error): void;
 }
 
@@ -27,6 +33,10 @@ export class Holder extends Awaited {
   /** Whether it is unsent, and may take more operations. */
   isOpen = true;
   readonly held = listOf<number>();
+
+  close(): void {
+    this.isOpen = false;
+  }
 }
 
 /** Either one script that writes the key, or any number that read it. */
@@ -81,6 +91,8 @@ export class Gate {
   private readonly waiters = new Set<Waiter>();
   /** The last waiter in each lane. One server has a single lane, and a Cluster has one for each key. */
   private readonly last = new Map<number, Waiter>();
+  /** On a Cluster, the last waiter that may change any key. All later tickets wait behind it. */
+  private barrier: Waiter | undefined;
   private readonly due = listOf<Waiter>();
 
   /** `gather` runs a function that lets tickets pass which have waited, and sends them together. */
@@ -94,14 +106,17 @@ export class Gate {
   }
 
   enter(ticket: Ticket): void {
-    const { keys } = ticket;
-    const isFirst = this.waiters.size === 0 && (keys || this.holders.size === 0);
-    if (isFirst && !this.attempt(ticket, undefined)) return;
+    const { keys, concernsAll, writes } = ticket;
+    const isFirst = this.waiters.size === 0 && !(concernsAll && this.holders.size > 0);
+    const obstacle = isFirst ? this.attempt(ticket, undefined) : undefined;
+    if (isFirst && !obstacle) return;
 
     const { isCluster, commandTimeout, offlineError } = this.settings;
     if (offlineError) return ticket.fail(offlineError);
-    const waiter = new Waiter(ticket, isCluster ? (keys ?? []) : ONE_LANE);
-    if (isCluster && !keys) for (const earlier of this.waiters) follow(waiter, earlier);
+    const waiter = new Waiter(ticket, isCluster ? keys : ONE_LANE);
+    if (isCluster && concernsAll) for (const earlier of this.waiters) follow(waiter, earlier);
+    else if (this.barrier) follow(waiter, this.barrier);
+    if (isCluster && concernsAll && writes) this.barrier = waiter;
     for (const lane of waiter.lanes) {
       const earlier = this.last.get(lane);
       if (earlier && earlier !== waiter) follow(waiter, earlier);
@@ -111,14 +126,22 @@ export class Gate {
     if (commandTimeout !== undefined) {
       waiter.timer = setTimeout(() => this.fail([waiter], new Error('Command timed out')), commandTimeout);
     }
-    if (waiter.left === 0) this.advance(waiter, undefined);
+    if (obstacle) this.await(waiter, obstacle);
+    else if (waiter.left === 0) this.advance(waiter, undefined);
   }
 
   /** Resolves once everything that has entered so far has been sent, and each script among it has been answered. */
   settled(): Promise<void> {
     if (this.isIdle) return Promise.resolve();
     return new Promise((resolve, fail) => {
-      this.enter({ keys: undefined, writes: false, prepare: () => undefined, pass: () => resolve(), fail });
+      this.enter({
+        keys: [],
+        concernsAll: true,
+        writes: false,
+        prepare: () => undefined,
+        pass,
+        fail,
+      });
     });
   }
 
@@ -145,6 +168,13 @@ export class Gate {
     this.wake(holder);
   }
 
+  /** Stops waiting for the scripts that are under way, because none can be sent again. Gives whether there were any. */
+  releaseAll(): boolean {
+    const holders = [...this.holders];
+    for (const holder of holders) this.release(holder);
+    return holders.length > 0;
+  }
+
   /** Fails every ticket that is waiting. */
   failAll(error: Error): void {
     this.fail([...this.waiters], error);
@@ -160,7 +190,7 @@ export class Gate {
   private attempt(ticket: Ticket, since: number | undefined): Promise<unknown> | Holder | undefined {
     const pending = ticket.prepare();
     if (pending) return pending;
-    const keys = ticket.keys ?? [];
+    const { keys } = ticket;
     let script: Holder | undefined;
     for (const key of keys) {
       const hold = this.holds.get(key);
@@ -168,17 +198,15 @@ export class Gate {
       if (hold.writes || ticket.writes) {
         if (hold.count > 1 || (script ??= hold.latest) !== hold.latest || !this.holders.has(script))
           return this.holderOf(key, hold);
-      } else if (!ticket.fits) {
-        // A write that joined that script later would pass this read.
-        hold.latest.isOpen = false;
       }
     }
     if (script) {
       const isAllThere = keys.every((key) => this.holds.get(key)?.latest === script);
       if (!script.isOpen || !ticket.fits?.(script, isAllThere)) return script;
     }
-    ticket.pass(script, since);
-    return undefined;
+    // A write that joined one of those scripts later would pass this read.
+    if (ticket.isNative && !script) for (const key of keys) this.holds.get(key)?.latest.close();
+    return ticket.pass(script, since);
   }
 
   /** Some script that holds the key. Reads can be answered out of order, so the latest may be gone. */
@@ -190,26 +218,29 @@ export class Gate {
   /** Takes a waiter that nothing is ahead of any more. */
   private advance(waiter: Waiter, since: number | undefined): void {
     if (!this.waiters.has(waiter)) return;
-    if (!waiter.ticket.keys && !waiter.hasWaitedForAll) {
+    if (waiter.ticket.concernsAll && !waiter.hasWaitedForAll) {
       waiter.hasWaitedForAll = true;
       for (const holder of this.holders) follow(waiter, holder);
       if (waiter.left > 0) return;
     }
     const obstacle = this.attempt(waiter.ticket, since);
-    if (obstacle instanceof Holder) return follow(waiter, obstacle);
-    if (obstacle) {
-      const awaited = new Awaited();
-      const wake = () => this.wake(awaited);
-      follow(waiter, awaited);
-      return void obstacle.then(wake, wake);
-    }
+    if (obstacle) return this.await(waiter, obstacle);
     this.remove(waiter);
     this.wake(waiter);
+  }
+
+  private await(waiter: Waiter, obstacle: Promise<unknown> | Holder): void {
+    if (obstacle instanceof Holder) return follow(waiter, obstacle);
+    const awaited = new Awaited();
+    const wake = () => this.wake(awaited);
+    follow(waiter, awaited);
+    obstacle.then(wake, wake);
   }
 
   private remove(waiter: Waiter): void {
     clearTimeout(waiter.timer);
     this.waiters.delete(waiter);
+    if (this.barrier === waiter) this.barrier = undefined;
     for (const lane of waiter.lanes) if (this.last.get(lane) === waiter) this.last.delete(lane);
   }
 
@@ -221,8 +252,11 @@ export class Gate {
     for (const waiter of followers) if (--waiter.left === 0) due.push(waiter);
     if (isLooping || due.length === 0) return;
     this.gather(() => {
-      for (const waiter of due) this.advance(waiter, waiter.since);
-      due.length = 0;
+      try {
+        for (const waiter of due) this.advance(waiter, waiter.since);
+      } finally {
+        due.length = 0;
+      }
     });
   }
 }

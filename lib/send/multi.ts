@@ -70,11 +70,11 @@ export async function sendMulti(connection: Connection, node: Client, request: M
 
   const commandOf = (item: Command | Batch): Command => {
     if (!(item instanceof Batch)) return standInFor(item);
-    const { keys, args, readOnly } = item.payload();
+    const payload = item.payload();
     // On a Cluster it also declares a key that never exists, so that Redis refuses all of it while the slot is moving.
-    const declared = connection.isCluster ? [...keys, scratchName(keys[0] as string)] : keys;
+    if (connection.isCluster) payload.keys.push(scratchName(payload.keys[0] as string));
     // After NOSCRIPT the other commands would commit, so a transaction never relies on the server's cache.
-    return connection.queued('entries', { keys: declared, args, readOnly }, item === first);
+    return connection.queued('entries', payload, item === first);
   };
   const outcomes = await retry({
     reshardTimeout: mayRetry ? (first?.operations[0]?.target.reshardTimeout ?? DEFAULT_RESHARD_TIMEOUT) : undefined,
@@ -88,7 +88,9 @@ export async function sendMulti(connection: Connection, node: Client, request: M
   }).catch((error: unknown) => [multi, ...sent, end].map((): Outcome => [error as Error]));
 
   const ended = outcomes.at(-1) as Outcome;
-  const replies = Array.isArray(ended[1]) ? (ended[1] as Reply[]) : undefined;
+  const given = Array.isArray(ended[1]) ? (ended[1] as Reply[]) : undefined;
+  let at = 0;
+  const replies = given && sent.map((_, i) => outcomes[i + 1]?.[0] ?? given[at++]);
   if (replies) sent.forEach((item, i) => item instanceof Batch && answerAll(item.operations, replies[i] ?? null));
   return {
     opened: outcomes[0] as Outcome,

@@ -10,30 +10,44 @@ export interface OperationKind {
   readonly givesValue?: true;
   /** Whether the script may have Redis calculate on a scratch key. */
   readonly calculates?: true;
+  /** Whether it writes a deadline, after which the bucket has leaves. */
+  readonly isTimed?: true;
+  /** Whether it only changes a deadline, which a full server allows for an ordinary key. */
+  readonly isRetiming?: true;
+  /** Whether it is one of lua/includes/native.lua. Its key then only decides which script it goes in. */
+  readonly isKeyless?: true;
 }
 
 /** The operations of lua/includes/decide.lua, which lists their arguments. */
 const OPERATIONS = {
   get: { effect: 'read', givesValue: true },
   mget: { effect: 'read', givesValue: true },
+  strlen: { effect: 'read', givesValue: true },
   exists: { effect: 'read' },
+  touch: { effect: 'read' },
   type: { effect: 'read' },
   pttl: { effect: 'read' },
   pexpiretime: { effect: 'read' },
   expect: { effect: 'read' },
+  unpack: { effect: 'remove' },
   del: { effect: 'remove' },
   delex: { effect: 'remove' },
   getdel: { effect: 'remove', givesValue: true },
   set: { effect: 'store' },
   mset: { effect: 'store' },
-  psetex: { effect: 'store' },
+  psetex: { effect: 'store', isTimed: true },
   setif: { effect: 'store' },
   getset: { effect: 'store', givesValue: true },
-  getex: { effect: 'store', givesValue: true },
-  expire: { effect: 'store' },
+  getex: { effect: 'store', givesValue: true, isRetiming: true },
+  expire: { effect: 'store', isTimed: true, isRetiming: true },
   incrby: { effect: 'store', calculates: true },
   incrbyfloat: { effect: 'store', calculates: true },
   increx: { effect: 'store', calculates: true },
+  read: { effect: 'read', isKeyless: true },
+  write: { effect: 'remove', isKeyless: true },
+  store: { effect: 'remove', isKeyless: true },
+  permit: { effect: 'read', isKeyless: true },
+  room: { effect: 'remove', isKeyless: true },
 } satisfies Record<string, OperationKind>;
 
 export type OperationName = keyof typeof OPERATIONS;
@@ -61,6 +75,9 @@ export interface Target {
   readonly reshardTimeout: number;
   /** Set once the stored manifest has been found to give another layout. */
   readonly isStale: boolean;
+  /** With `grow: false`, a script touches only the keys that it has declared. */
+  readonly mayTouchAnyKey: boolean;
+  readonly isRouted: boolean;
   /** Adds what lua/includes/enter.lua reads to a script's arguments, and any names that have to be declared. */
   introduce(args: Data[], declared: Data[], stores: boolean): void;
 }
@@ -68,12 +85,14 @@ export interface Target {
 /** The call that an operation is a part of. */
 export interface Owner {
   accept(operation: Operation, reply: Reply): void;
+  /** For a tracer: the command that the application called, and the operation's key as the application knows it. */
+  describe(operation: Operation): [command: string, key: Data | undefined];
   /** Addresses the operation again, by the layout that is in force now. */
   address(operation: Operation): void;
   /** Reads the manifest again, after the script has found that the operation's layout is not the stored one. */
   reopen(operation: Operation): Promise<void>;
-  /** Settles the operation's condition for a stored value that the script could not compare. */
-  compare(operation: Operation, stored: Buffer): Promise<void>;
+  /** Decodes a stored value that the script could not compare or unpack, and tells the operation what it is. */
+  decode(operation: Operation, stored: Buffer): Promise<void>;
 }
 
 const NONE: readonly Data[] = [];
@@ -87,6 +106,12 @@ export class Operation {
   home = 0;
   /** Set for a key that no route covers, in a call with routed keys. `key` is then its whole name. */
   isOutside = false;
+  /** Set if a native command needs its routed key next, so that it is not to be packed. */
+  staysPlain = false;
+  /** If it is keyless, what a tracer is to show as its key. */
+  shownKey: Data | undefined;
+  /** How often it has been prepared anew. */
+  revisions = 0;
 
   // Its call fills in the following when it is made.
   owner!: Owner;
@@ -101,6 +126,10 @@ export class Operation {
   bucket = '';
   /** Equal for operations that may share a script, because one server is sure to have their buckets. */
   group = '';
+  /** See lua/includes/leaf_index.lua. */
+  hint = 0;
+  /** Under a route, the name that the key has while it is an ordinary one. */
+  plainName: Data | undefined;
   /** The field, the value, the condition and `options`, as the script takes them. */
   args = NONE;
   bytes = 0;
@@ -110,7 +139,7 @@ export class Operation {
   constructor(
     readonly name: OperationName,
     public key: Data,
-    readonly options = NONE,
+    public options = NONE,
     readonly value?: Data,
     readonly condition?: Condition,
   ) {

@@ -5,7 +5,7 @@ import { listOf } from '../young';
 import { Batch, cut } from './batch';
 import { Delivery } from './delivery';
 import { CLUSTER_CONCURRENCY } from './fan-out';
-import { Gate, type Holder } from './gate';
+import { Gate, type Holder, type Ticket } from './gate';
 import type { Operation } from './operation';
 import { Pacer } from './pacer';
 
@@ -63,18 +63,21 @@ export class Outbox {
   }
 
   /** Adds the operations of one call or transaction. `script` and `since` are as in `Ticket.pass`. */
-  add(operations: readonly Operation[], script: Holder | undefined, since: number | undefined): void {
+  add(ticket: Ticket, operations: readonly Operation[], script: Holder | undefined, since: number | undefined): void {
     const first = operations[0];
     if (!first) return;
     let batch = (script as Batch | undefined) ?? this.newest.get(first.group);
     if (!script && !(batch?.isOpen && batch.fits(operations))) {
       batch = new Batch(first);
-      if (first.tie?.kind === 'bulk' && !batch.fits(operations)) return this.addLong(cut(operations), since);
+      if (first.tie?.kind === 'bulk' && !batch.fits(operations))
+        return this.addLong(cut(operations), ticket.writes, since);
       this.items.push(batch);
       this.newest.set(batch.group, batch);
     }
     for (const operation of operations) (batch as Batch).add(operation);
-    this.claim(batch as Batch, operations, since);
+    for (const key of ticket.keys) this.gate.hold(batch as Batch, key, ticket.writes);
+    (batch as Batch).since ??= since;
+    this.pacer.added(operations.length);
     this.isContended ||= script !== undefined;
     this.pace(false);
   }
@@ -102,21 +105,17 @@ export class Outbox {
     else this.connection.together(sendAll);
   };
 
-  private addLong(batches: readonly Batch[], since: number | undefined): void {
+  private addLong(batches: readonly Batch[], writes: boolean, since: number | undefined): void {
     const width = this.connection.isCluster ? CLUSTER_CONCURRENCY : batches.length;
     batches.forEach((batch, i) => {
       batch.isOpen = false;
       batch.next = batches[i + width];
-      this.claim(batch, batch.operations, since);
+      batch.since = since;
+      for (const { keyId } of batch.operations) this.gate.hold(batch, keyId, writes);
+      this.pacer.added(batch.operations.length);
       if (i < width) this.items.push(batch);
     });
     this.pace(false);
-  }
-
-  private claim(batch: Batch, operations: readonly Operation[], since: number | undefined): void {
-    for (const { keyId, kind } of operations) this.gate.hold(batch, keyId, kind.effect !== 'read');
-    batch.since ??= since;
-    this.pacer.added(operations.length);
   }
 
   private pace(hasWaited: boolean): void {

@@ -1,7 +1,7 @@
-import { PackError } from '../errors';
+import { ignoreRefusal, PackError } from '../errors';
 import { type Names, scratchName } from '../format/names';
 import type { Connection, Reply } from '../ioredis/connection';
-import { ignoreRefusal } from '../errors';
+import { ServerCommands } from './commands';
 import { askLimits, ASSUMED, type Limits, noListpacks, probeLimits } from './limits';
 import { Once } from '../once';
 import { runScript } from '../send/retry';
@@ -10,10 +10,16 @@ import { SCRIPTS } from '../ioredis/scripts.generated';
 /** If there are shards behind the endpoint, this many names are all but sure to reach two of them. */
 const NAMES_TO_COMPARE = 32;
 
+/** An earlier identity can come back after two flushes, so one difference is not enough. */
+const TRIES_TO_DIFFER = 3;
+
 /** What the server at the other end of one client allows. Each fact is found once, not once per namespace. */
 export class ServerFacts {
   /** The limits that were last found. Undefined if CONFIG does not tell, and no write has needed the probe. */
   limits: Limits | undefined;
+  /** Whether a script can check the user's right to run a command. Known once a namespace has been opened. */
+  checksRights = false;
+  readonly commands: ServerCommands;
   /** For the present connection: whether CONFIG has been asked, and whether `limits` has been found. */
   private hasAsked = false;
   private isFresh = false;
@@ -24,6 +30,7 @@ export class ServerFacts {
   private isOneServer = false;
 
   constructor(private readonly connection: Connection) {
+    this.commands = new ServerCommands(connection);
     const forget = () => {
       this.hasAsked = this.isFresh = false;
       this.asking = new Once();
@@ -109,7 +116,8 @@ export class ServerFacts {
     const readOnly = await connection.ask(db, key, 'eval_ro', SCRIPTS.identify, '1', key);
     const hasBoth = readOnly && (await connection.ask(db, key, 'evalsha_ro', connection.shaOf('identify'), '1', key));
     connection.hasReadOnlyScripts = Boolean(hasBoth);
-    const [, readsClock, one] = (readOnly ?? (await this.identify(db, [key]))) as [Reply, Reply, Buffer];
+    const [, readsClock, one, checks] = (readOnly ?? (await this.identify(db, [key]))) as [Reply, Reply, Buffer, Reply];
+    this.checksRights = Number(checks) === 1;
     if (one.toString() !== '1') {
       throw new PackError(
         'UNSUPPORTED_SERVER',
@@ -124,9 +132,14 @@ export class ServerFacts {
   /** Some sharded servers refuse a script on keys of two shards. A proxy just sends it to the first key's. */
   private async reachesShards(db: number, names: Names): Promise<boolean> {
     const keys = [names.manifest, ...Array.from({ length: NAMES_TO_COMPARE }, (_, i) => names.bucket(i * i * 37))];
-    const together = this.identify(db, keys).catch(ignoreRefusal);
-    const replies = await Promise.all([together, ...keys.map((key) => this.identify(db, [key]))]);
-    return new Set(replies.map((reply) => (reply?.[0] as Buffer | undefined)?.toString())).size > 1;
+    const idOf = async (some: string[]) => ((await this.identify(db, some))[0] as Buffer).toString();
+    // SCRIPT FLUSH gives a server a new identity, so the first key is asked before and after the others.
+    for (let tries = 1; ; tries++) {
+      const before = idOf([names.manifest]);
+      const ids = await Promise.all([before, idOf(keys).catch(ignoreRefusal), ...keys.map((key) => idOf([key]))]);
+      if (new Set(ids).size === 1) return false;
+      if ((await idOf([names.manifest])) === ids[0] && tries >= TRIES_TO_DIFFER) return true;
+    }
   }
 }
 

@@ -13,8 +13,10 @@ function Bucket.save(context, bucket)
   local flags = (bucket.overflow and 1 or 0) + (bucket.deadlines and 2 or 0)
   local header = struct.pack('>c4BBI4', '\255PKH', bucket.version, flags, bucket.leaves)
   redis.call('SET', bucket.bucket, header)
-  context.rewritten = context.rewritten or {}
-  context.rewritten[bucket.bucket], bucket.header = header, header
+  bucket.header = header
+  if bucket.index then
+    context.headers[bucket.index + 1] = header
+  end
 end
 
 -- The hashes that make up one leaf. A bucket that has not grown counts as one leaf.

@@ -45,7 +45,7 @@ end
 
 -- Arguments: value, coded value, a condition, unit, time.
 local function set(context, entry, at)
-  local deadline, passed = require('deadline_for')(context, entry, ARGV[at + 5], ARGV[at + 6])
+  local deadline, passed = require('lifetime')(context, entry, ARGV[at + 5], ARGV[at + 6])
   local change = holds(context, entry, at + 2) and (passed and 'remove' or 'store')
   return change and 1, change, ARGV[at], deadline, ARGV[at + 1]
 end
@@ -71,9 +71,17 @@ function Conditional.expect(context, entry, at)
 end
 
 -- Arguments: amount.
-function Conditional.incrbyfloat(context, entry, at)
-  local sum = require('arithmetic')(context, entry.bucket, 'INCRBYFLOAT', entry.value or '0', ARGV[at])
-  return sum, 'store', sum, entry.value and entry.deadline
+local function adding(command)
+  return function(context, entry, at)
+    local sum = require('arithmetic')(context, entry.bucket, command, entry.value or '0', ARGV[at])
+    return sum, 'store', sum, entry.value and entry.deadline
+  end
+end
+
+Conditional.incrby, Conditional.incrbyfloat = adding('INCRBY'), adding('INCRBYFLOAT')
+
+function Conditional.increx(context, entry, at)
+  return require('increx')(context, entry, at)
 end
 
 function Conditional.type(_, entry)

@@ -2,9 +2,9 @@
 local TAG, SIZE = 249, 7
 
 return function(stored)
-  if string.byte(stored) ~= TAG or #stored < SIZE then
+  if #stored < SIZE then
     return false
   end
-  local high, low = struct.unpack('>I2I4', stored, 2)
-  return high * 4294967296 + low
+  local tag, high, low = struct.unpack('>BI2I4', stored)
+  return tag == TAG and high * 4294967296 + low
 end

@@ -20,10 +20,10 @@ end
 
 -- Does PEXPIREAT with GT on Redis 6.2, which lacks GT. Time passes during a script there, so the clock
 -- is read after PTTL: the hash may then expire a little late, but never early.
-function Expiry.extend(context, hash, deadline)
+function Expiry.extend(time, hash, deadline)
   local ttl = redis.call('PTTL', hash)
-  if ttl >= 0 and deadline > now(context) + ttl then
-    redis.call('PEXPIREAT', hash, require('digits')(math.max(deadline, require('clock')(ARGV[1]) + ttl)))
+  if ttl >= 0 and deadline > time + ttl then
+    redis.call('PEXPIREAT', hash, require('digits')(math.max(deadline, now({}) + ttl)))
   end
 end
 
@@ -53,16 +53,6 @@ function Expiry.purge(context, hash)
   end
   require('hash').each('HDEL', hash, expired)
   return items, #expired
-end
-
--- Purges a hash if a sample of it has an expired entry, which costs little while nothing expires.
-function Expiry.purgeIfDue(context, hash)
-  local sample = redis.call('HRANDFIELD', hash, '8', 'WITHVALUES')
-  for i = 2, #sample, 2 do
-    if (deadlineOf(sample[i]) or FOREVER) < now(context) then
-      return Expiry.purge(context, hash)
-    end
-  end
 end
 
 -- Shortens a hash's TTL if the removed entry had the latest deadline in the hash, or had none.

@@ -1,13 +1,13 @@
 -- Fills in an entry, given its bucket and field, and what MGET gave for the bucket. See new_entry.lua.
--- `overwrites` says that the old value is not needed. In a bucket that has not grown, the entry is then reported
--- as absent without being read, which saves one search. Such a bucket has no deadlines and no overflow to update.
-local locate = inline('locate')
+local leafOf = inline('leaf_of')
+local readHeader = inline('read_header')
 local unwrap = inline('unwrap')
 
-return function(context, entry, header, overwrites)
-  locate(context, entry, header)
-  local hash = entry.leaf
-  local stored = (entry.header or not overwrites) and redis.call('HGET', hash, entry.field)
+return function(context, entry, header)
+  readHeader(entry, header)
+  local hash = leafOf(entry.bucket, entry.leaves, entry.field, entry.hint)
+  entry.leaf = hash
+  local stored = redis.call('HGET', hash, entry.field)
   if not stored and entry.overflow then
     hash = hash .. '+'
     stored = redis.call('HGET', hash, entry.field)

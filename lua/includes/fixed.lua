@@ -29,13 +29,13 @@ function Fixed.check(context, entry, value, deadline, count)
 end
 
 -- Checks a run of writes before any is made. Returns the first error that one of them would meet, or false.
--- Their buckets follow KEYS[before], and their arguments, three each, start at ARGV[at].
-function Fixed.refusal(context, before, writes, at)
+-- Their arguments, `width` each, are ARGV[first] to ARGV[last].
+function Fixed.refusal(context, first, last, width)
   local counts, seen = {}, {}
   local fits, caught = pcall(function()
-    for i = 1, writes do
-      local name, field = KEYS[before + i], ARGV[at + 3 * i - 3]
-      checkLength(context, field, ARGV[at + 3 * i - 2])
+    for at = first, last, width do
+      local name, field = KEYS[ARGV[at] % 8192], ARGV[at + 1]
+      checkLength(context, field, ARGV[at + 2])
       if not seen[field] and not redis.call('MGET', name)[1] and redis.call('HEXISTS', name, field) == 0 then
         seen[field] = true
         counts[name] = (counts[name] or redis.call('HLEN', name)) + 1

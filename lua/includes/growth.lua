@@ -51,7 +51,7 @@ local function spread(context, bucket, count)
   end
   local items = redis.call('HGETALL', bucket.bucket)
   for i = 1, #items, 2 do
-    local share = shares[leafIndex(leaves, items[i])]
+    local share = shares[leafIndex(leaves, items[i], 0)]
     local size = #share
     share[size + 1], share[size + 2] = items[i], items[i + 1]
   end
@@ -94,7 +94,7 @@ function Growth.split(context, bucket)
     local fields, kept = {}, {}
     for i = 1, #items, 2 do
       local field = items[i]
-      if leafIndex(added + 1, field) == added then
+      if leafIndex(added + 1, field, 0) == added then
         moving[size + 1], moving[size + 2], size = field, items[i + 1], size + 2
         fields[#fields + 1] = field
       elseif bucket.deadlines then

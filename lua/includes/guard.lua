@@ -33,10 +33,11 @@ function Guard.rehearse(context, bucket)
 end
 
 -- Redis checks maxmemory only until a script's first write. So before a write that a full server allows, this asks
--- whether the server is full, and keeps the error for later writes that need room. `key` must exist.
-function Guard.noteIfFull(context, key)
+-- whether the server is full, and keeps the error for later writes that need room. The SET must do nothing:
+-- `condition` is 'NX' for a key that exists, or 'XX' for one that does not.
+function Guard.noteIfFull(context, key, condition)
   if context.full == nil then
-    local answer = redis.pcall('SET', key, '', 'NX')
+    local answer = redis.pcall('SET', key, '', condition)
     local failure = type(answer) == 'table' and answer.err and require('failure')(answer)
     context.full = failure and string.find(failure.err, '^OOM') and failure or false
   end

@@ -1,7 +1,6 @@
 -- INCREX. Returns what decide.lua does. The reply is the counter's value and what was added to it.
 -- Arguments from ARGV[at] on: 'INCRBY' or 'INCRBYFLOAT', the amount, the lower and the upper bound or '',
 -- 'SATURATE' or '', unit, time, and 'ENX' or ''.
-local deadlineFor = inline('deadline_for')
 local digits = inline('digits')
 
 local function isSmall(text)
@@ -34,6 +33,6 @@ return function(context, entry, at)
     return { value, '0' }
   end
   local keeps = onlyIfNone ~= '' and entry.value and entry.deadline
-  local deadline, passed = deadlineFor(context, entry, keeps and 'KEEPTTL' or unit, time)
+  local deadline, passed = require('lifetime')(context, entry, keeps and 'KEEPTTL' or unit, time)
   return { new, added }, passed and 'remove' or 'store', new, deadline
 end

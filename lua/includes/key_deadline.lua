@@ -4,7 +4,7 @@ local KeyDeadline = {}
 -- The deadline of a key, or false.
 function KeyDeadline.of(key)
   local ttl = redis.call('PTTL', key)
-  return ttl >= 0 and require('clock')(ARGV[1]) + ttl
+  return ttl >= 0 and require('now')({}) + ttl
 end
 
 -- An application that writes a value both as an ordinary key and packed gives the two slightly different deadlines.

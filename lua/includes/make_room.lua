@@ -16,13 +16,13 @@ local function hasRoom(context, entry, count)
   return count < context.maxEntries or entry.hash == entry.leaf
 end
 
-local function measure(_, entry)
+local function measure(entry)
   return redis.call('HLEN', entry.leaf), entry.overflow and redis.call('HLEN', entry.leaf .. '+') or 0
 end
 
 local function findAgain(context, entry)
   require('find')(context, entry, redis.call('MGET', entry.bucket)[1])
-  return measure(context, entry)
+  return measure(entry)
 end
 
 local function staysUngrown(context, entry, short, count)
@@ -34,12 +34,12 @@ local function staysUngrown(context, entry, short, count)
 end
 
 -- A leaf splits when it is crowded, or when its overflow has several entries and gets a large value. To
--- keep a script short, a crowded leaf waits once the script has rehashed 64 entries plus two per key.
+-- keep a script short, a crowded leaf waits once the script has rehashed 64 entries plus two or so per key.
 local function wantsSplit(context, entry, size, count, spilled)
   if size > HEAVY_BYTES and entry.size <= HEAVY_BYTES and spilled >= HEAVY_ENTRIES then
     return true
   end
-  return not entry.hash and count + spilled >= context.crowded and context.rehashed < 64 + 2 * #KEYS
+  return not entry.hash and count + spilled >= context.crowded and context.rehashed < 64 + #ARGV / 3
 end
 
 local function purgeAndSplit(context, entry, size, short, count, spilled)
@@ -62,8 +62,7 @@ local function purgeAndSplit(context, entry, size, short, count, spilled)
 end
 
 return function(context, entry, stored, short, deadline, version)
-  -- In a bucket that has not grown, the entry may not have been read yet. See `overwrites` in find.lua.
-  local count, spilled = (entry.leaves == 0 and findAgain or measure)(context, entry)
+  local count, spilled = measure(entry)
   if entry.leaves == 0 then
     if not context.grow then
       require('fixed').check(context, entry, stored, deadline, count)

@@ -1,5 +1,7 @@
 -- An entry is one key of a namespace, with all that a script has found out about it:
 --   bucket, field        what was asked for
+--   hint                 see leaf_index.lua
+--   index                in the entries script, the bucket's place in KEYS
 --   plain                under a route, the name of the ordinary key that may hold it instead
 --   type                 that key's type if it exists, or false
 --   header               the bucket's header, or false
@@ -13,6 +15,8 @@ return function(bucket)
   return {
     bucket = bucket or false,
     field = false,
+    hint = 0,
+    index = false,
     plain = false,
     type = false,
     header = false,

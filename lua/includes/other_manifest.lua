@@ -1,6 +1,5 @@
 -- Decides what follows when the stored manifest does not start as the client expects.
--- `found` is its text, false if it is missing, or nil if it could not be read because its slot is moving.
--- ARGV[at] is its name, followed by the expected start, and 'restore', 'refuse' or '' for a missing one.
+-- `found` is as in enter.lua, `start` is what the client expects, and `flags` are those of parse_settings.lua.
 local END = '"dictionaries":[]}'
 
 local function addressesAlike(stored, expected)
@@ -12,12 +11,14 @@ local function addressesAlike(stored, expected)
     and route.bySlot == expectedRoute.bySlot
 end
 
-return function(context, found, at)
-  local name, expected, ifMissing = ARGV[at], ARGV[at + 1] .. END, ARGV[at + 2]
+local RESTORE, REFUSE = 16, 32
+
+return function(context, found, name, start, flags)
+  local expected = start .. END
   -- Until the stored manifest gives the route's state, assume 'mixed', which is safe in every state.
   context.route = context.route and 'mixed'
-  if found == false and ifMissing ~= '' then
-    context.missingManifest = { name = name, text = ifMissing == 'restore' and expected }
+  if found == false and flags >= RESTORE then
+    context.missingManifest = { name = name, text = flags < REFUSE and expected }
   elseif found then
     local readable, stored = pcall(cjson.decode, found)
     local comparable, alike = pcall(addressesAlike, stored, cjson.decode(expected))

@@ -2,8 +2,12 @@
 -- `entry` is as it was before the write, and `hash` is the hash that was written to.
 -- `count` is how many entries that hash had, or nil if the write replaced one of them.
 local currentTime = inline('now')
+local digits = inline('digits')
+local extend = inline('extend')
+local isDue = inline('is_due')
 
-return function(context, entry, hash, count, deadline, digits)
+return function(context, entry, hash, count, deadline)
+  local now = currentTime(context)
   -- `lifted` is set if the previous write removed a hash's TTL (see Expiry.lift). It holds for this write only.
   local replaced, before, lifted = entry.hash == hash, entry.deadline or math.huge, context.lifted
   if lifted then
@@ -19,24 +23,19 @@ return function(context, entry, hash, count, deadline, digits)
       context.lifted = require('expiry').lift(hash, entry)
     end
   elseif not replaced or deadline > before then
-    if count == 0 then
-      redis.call('PEXPIREAT', hash, digits)
-    elseif redis.REDIS_VERSION_NUM then
-      redis.call('PEXPIREAT', hash, digits, 'GT')
-    else
-      require('expiry').extend(context, hash, deadline)
+    local text = digits(deadline)
+    local failure = extend(hash, count, deadline, text, now)
+    if failure then
+      error(failure, 0)
     end
   end
   if entry.hash and not restores and (not replaced or (deadline and deadline < before)) then
     require('expiry').release(context, entry.hash, entry.deadline)
   end
 
-  -- About 6 in every `count` new entries check for expired ones, which keeps those to about a fifth of the hash.
-  -- A write that replaces an entry takes no more memory, so it checks less often.
-  currentTime(context)
-  local writes, period = context.writes + 1, count and count / 6 or context.crowded / 2
-  context.writes = writes
-  if writes % (period > 3 and period or 3) < 1 then
-    require('expiry').purgeIfDue(context, hash)
+  context.writes = context.writes + 1
+  local isTime = isDue(context.writes, count, context.crowded)
+  if isTime then
+    require('purge_if_due')(context, hash)
   end
 end

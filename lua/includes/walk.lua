@@ -2,16 +2,16 @@
 --
 -- KEYS       consecutive buckets
 -- ARGV[1]    see clock.lua
--- ARGV[2-5]  see settings.lua
--- ARGV[6]    where to resume in the first bucket: a leaf's number, or a negated HSCAN cursor
--- ARGV[7]    the budget, in entries
+-- ARGV[2]    see parse_settings.lua
+-- ARGV[3]    where to resume in the first bucket: a leaf's number, or a negated HSCAN cursor
+-- ARGV[4]    the budget, in entries
 -- Reply      how many buckets are finished, where to resume in the next, and what the visits found
 local Bucket = require('bucket')
 local Guard = require('guard')
 
 local Walk = {}
 
-Walk.budget = tonumber(ARGV[7])
+Walk.budget = tonumber(ARGV[4])
 
 -- The leaf after this one, or nil. Entries only ever move to higher leaves, so none is missed.
 function Walk.after(bucket, index)
@@ -20,7 +20,7 @@ end
 
 local function walk(visit)
   local context = require('settings')(2)
-  local found, spent, position = {}, 0, tonumber(ARGV[6])
+  local found, spent, position = {}, 0, tonumber(ARGV[3])
   for i, name in ipairs(KEYS) do
     local bucket = Bucket.load(name)
     local grown = bucket.leaves > 0

@@ -9,7 +9,13 @@ const FIGURES = { rate: 'rate', cpu: 'server CPU', p50: 'p50' };
 /** Loads every subject into one server. Resolves to a function that makes a trial of one kind of call for each. */
 async function prepare(server, subjects, dataset) {
   const nameOf = (subject) => `users${subjects.indexOf(subject)}`;
-  for (const subject of subjects) await load(server, subject, dataset, nameOf(subject));
+  for (const subject of subjects) {
+    const { redis } = await load(server, subject, dataset, nameOf(subject));
+    // A load may end before there is a model, and reads would then have nothing to decode.
+    for (const key of await redis.keys(`*${nameOf(subject)}:packhash`)) {
+      if (JSON.parse(await redis.get(key)).compress) await redis.packCompress(key.slice(0, -':packhash'.length));
+    }
+  }
   const next = cycle(dataset);
   return async ({ width, options }, makeCall, milliseconds) => {
     const trials = {};

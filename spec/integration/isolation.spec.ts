@@ -57,7 +57,7 @@ describe.each([false, true])('merged: %s', (enableAutoPipelining) => {
     expect((await sent()) - before).toBeLessThan(10_000);
   });
 
-  test('no key or value reaches a tracer', async () => {
+  test('a tracer sees each command and its key, and no value', async () => {
     const exporter = new InMemorySpanExporter();
     const instrumentation = new IORedisInstrumentation({ enabled: false, requireParentSpan: false });
     instrumentation.setTracerProvider(new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }));
@@ -68,7 +68,12 @@ describe.each([false, true])('merged: %s', (enableAutoPipelining) => {
     patch(Redis);
     tracingChannel('ioredis:command').subscribe(listener);
     try {
-      await Promise.all([redis.set('visible', 'secret'), redis.packSet('n', 'secret key', 'secret')]);
+      await redis.packRoute('packed', 'r:*', { start: 'packed' });
+      await Promise.all([redis.set('visible', 'secret'), redis.packSet('n', 'alone', 'secret')]);
+      await redis.set('r:1', 'secret');
+      await redis.hset('r:h', 'field', 'secret');
+      await Promise.all([redis.get('r:1'), redis.getset('r:2', 'secret')]);
+      await redis.multi().set('r:3', 'secret').sadd('set', 'secret').exec();
       await Promise.all([redis.ping(), redis.packMset('n', { a: 'secret', b: 'secret' })]);
       await redis.multi().packSet('n', 'a', 'secret').ping().exec();
     } finally {
@@ -76,9 +81,17 @@ describe.each([false, true])('merged: %s', (enableAutoPipelining) => {
       tracingChannel('ioredis:command').unsubscribe(listener);
     }
     const recorded = JSON.stringify([traced, exporter.getFinishedSpans().map(({ attributes }) => attributes)]);
-    expect([/visible/.test(recorded), /evalsha [\da-f]{40} \d+ n:\d+/.test(recorded), /secret/.test(recorded)]).toEqual(
-      [true, true, false],
+    const statements = exporter.getFinishedSpans().map(({ attributes }) => attributes['db.statement']);
+    expect(statements).toEqual(
+      expect.arrayContaining([
+        'set n:alone',
+        'set r:1',
+        'hset r:h',
+        'evalsha get r:1 getset r:2',
+        'evalsha set r:3 sadd set',
+      ]),
     );
+    expect(recorded).not.toMatch(/secret/);
   });
 
   test('large values are read in scripts of about a megabyte, and in order', async () => {

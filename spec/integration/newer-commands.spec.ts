@@ -26,9 +26,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     );
     const winner = (await Promise.all(racers)).indexOf(1);
     expect(new Set(await redis.packMget('{t}n', [...pairs(256).keys()]))).toEqual(new Set([String(winner)]));
-    await expect(redis.packMsetnx('{t}m', pairs(257))).rejects.toMatchObject(
-      failure('INVALID_ARGUMENT', /at most 256/),
-    );
+    expect([await redis.packMsetnx('{t}m', pairs(2000)), await redis.packCount('{t}m')]).toEqual([1, 2000]);
+    await redis.packClear('{t}m');
     const spread = await redis.packMsetnx('n', pairs(9)).catch(({ message }) => message.split(' ')[0]);
     expect([spread, await redis.packCount('n')]).toEqual(servers.isCluster ? ['CROSSSLOT', 0] : [1, 9]);
   });

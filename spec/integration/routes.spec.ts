@@ -159,17 +159,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     'refuses a command that needs a real key, and its whole transaction (merged: %s)',
     async (enableAutoPipelining) => {
       const redis = routed({ ...PACKED, except: 's:*:lock' }, { enableAutoPipelining });
-      const refusal = failure('ROUTED_KEY', /APPEND needs.*"s:\{t\}".*"s:\*".*except/);
+      const refusal = failure('ROUTED_KEY', /EVAL needs.*"s:\{t\}".*"s:\*".*except/);
       const [append, ...others] = await Promise.allSettled([
-        redis.append('s:{t}', 1),
+        redis.eval('return 1', 1, 's:{t}'),
         redis.set('{t}', 1),
-        redis.append('s:{t}:lock', 1),
+        redis.eval('return 1', 1, 's:{t}:lock'),
       ]);
       expect([append.reason, others.map(({ value }) => value)]).toMatchObject([refusal, ['OK', 1]]);
-      await expect(redis.eval('return 1', 1, 's:a')).rejects.toMatchObject(failure('ROUTED_KEY', /EVAL/));
       await expect(redis.watch('s:a')).rejects.toMatchObject(failure('ROUTED_KEY', /WATCH/));
       expect(await redis.eval('return ARGV[1]', 1, 'other', 's:a')).toBe('s:a');
-      await expect(redis.multi().set('s:{t}', 2).append('s:{t}', 1).exec()).rejects.toMatchObject({
+      await expect(redis.multi().set('s:{t}', 2).eval('return 1', 1, 's:{t}').exec()).rejects.toMatchObject({
         previousErrors: [refusal],
       });
       expect(await redis.get('s:{t}')).toBeNull();

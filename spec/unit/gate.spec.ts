@@ -10,13 +10,15 @@ function setUp(settings = {}) {
     gate.enter({
       keys,
       writes,
+      isNative: true,
       prepare: () => undefined,
-      pass: () => passed.push(name),
+      pass: () => void passed.push(name),
       fail: ({ message }) => failed.push(`${name}: ${message}`),
       ...more,
     });
   const script = (name, keys, writes = true, more = {}) =>
     enter(name, keys, writes, {
+      isNative: false,
       fits: () => true,
       pass(joined = new Holder()) {
         passed.push(name);
@@ -91,11 +93,12 @@ describe('the gate', () => {
     script('a', [1]);
     write();
     script('b', [1]);
-    enter('flushall', undefined, true);
+    enter('flushall', [], true, { concernsAll: true });
+    enter('later', [2], true);
     answer('a');
     expect(passed).toEqual(['a', 'b']);
     answer('b');
-    expect(passed).toEqual(['a', 'b', 'flushall']);
+    expect(passed).toEqual(['a', 'b', 'flushall', 'later']);
   });
 
   test('waits for a namespace to open as it waits for a script', async () => {

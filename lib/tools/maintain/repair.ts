@@ -30,7 +30,7 @@ async function removeOrphans(
       const place = site.names.parse(key);
       if (place?.leaf === undefined || strays.has(place.bucket)) return;
       const keys = [site.names.bucket(place.bucket), key];
-      const reply = await site.run('orphan', { keys, args: [...settings, String(place.leaf)] });
+      const reply = await site.run('orphan', { keys, args: [settings, String(place.leaf)] });
       removed += Number(reply);
     });
   }

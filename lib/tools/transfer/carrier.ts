@@ -86,7 +86,7 @@ export class Carrier {
   private async unpack(entries: Entry[]): Promise<Reply[]> {
     const { layout } = this;
     const keys: Data[] = [];
-    const args: Data[] = [...layout.settings];
+    const args: Data[] = [layout.settings];
     for (const entry of entries) {
       const [key, name] = [toKey(entry.key), layout.plainName(entry.key) as Data];
       keys.push(layout.bucketOf(hashKey(key), name));

@@ -70,7 +70,7 @@ async function carryIn(
     const layout = await namespace.whenOpen(true);
     const model = layout.modelToWrite();
     const keys: Data[] = sources.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
-    const args: Data[] = ['bulk', mode];
+    const args: Data[] = [mode];
     layout.introduce(args, keys, true);
     for (const { name, key, value } of sources) {
       const bytes = stored ?? layout.codec.encodeValue(value, model);

@@ -1,0 +1,35 @@
+import { wrongArity } from '../commands/arguments';
+import { ignore, replyError } from '../errors';
+import { hasWrongArity, traitsOf } from '../ioredis/command-table';
+import type { Command } from '../ioredis/internals';
+import { standInFor } from '../ioredis/pipelines';
+
+/**
+ * The commands after `multi({ pipeline: false })` on a client with routes. They are kept here until their EXEC, because
+ * a server that is inside a MULTI cannot be asked what a routed command needs to know.
+ */
+export class InlineTransaction {
+  private readonly steps: Command[] = [];
+
+  constructor(multi: Command) {
+    this.keep(multi, 'OK');
+  }
+
+  /** Answers a command as the server would. At EXEC or DISCARD, it gives the whole transaction instead. */
+  take(command: Command): Command[] | undefined {
+    const { name } = traitsOf(command);
+    if (name === 'exec' || name === 'discard') return [...this.steps, command];
+    if (name === 'multi') command.reject(replyError('MULTI calls can not be nested'));
+    else if (name === 'watch') command.reject(replyError('WATCH inside MULTI is not allowed'));
+    else this.keep(command, hasWrongArity(command) ? wrongArity(name) : 'QUEUED');
+    return undefined;
+  }
+
+  private keep(command: Command, answer: string | Error): void {
+    const standIn = standInFor(command);
+    standIn.promise.catch(ignore);
+    this.steps.push(standIn);
+    if (typeof answer === 'string') command.resolve(Buffer.from(answer));
+    else command.reject(answer);
+  }
+}

@@ -1,0 +1,149 @@
+import { Call, type Caller } from '../commands/call';
+import { Home } from '../commands/home';
+import { isScriptable, running } from '../commands/native';
+import { type Conversion, Request } from '../commands/request';
+import { ignore } from '../errors';
+import { canonical, type Data } from '../format/data';
+import { slotOf } from '../format/slots';
+import { keysOf, otherDatabaseOf, traitsOf } from '../ioredis/command-table';
+import type { Command, Reply } from '../ioredis/internals';
+import type { Session } from '../namespace/session';
+import { Operation } from '../send/operation';
+import type { CommandInfo } from '../server/commands';
+import type { Route, Routing } from './routing';
+
+/** A key in a namespace. An operation that has no key of its own goes in the script that has this one. */
+export interface Anchor {
+  readonly home: Home;
+  readonly key: Data;
+  readonly isOutside?: boolean;
+}
+
+/** A call of operations that each go with an anchor. Its namespaces must be open. */
+export function callOf<T>(
+  session: Session,
+  operations: readonly (readonly [Operation, Anchor])[],
+  reply: Conversion<T>,
+  caller: Caller<T>,
+  { name = '', isAtomic = true } = {},
+): Call<T> {
+  const homes = [...new Set(operations.map(([, { home }]) => home))];
+  for (const [operation, { home, isOutside = false }] of operations) {
+    Object.assign(operation, { home: homes.indexOf(home), isOutside });
+  }
+  const request = new Request(
+    reply,
+    operations.map(([operation]) => operation),
+  );
+  const call = new Call(session, homes, Object.assign(request, { name, isAtomic }), 'all binary', caller);
+  void call.prepare();
+  return call;
+}
+
+const unpacking = (anchors: readonly Anchor[]) =>
+  anchors.map((anchor) => [new Operation('unpack', anchor.key, ['', '', '']), anchor] as const);
+
+/** The call that makes ordinary keys of these keys, if they are packed. */
+export const unpack = (session: Session, anchors: readonly Anchor[], caller: Caller) =>
+  callOf(session, unpacking(anchors), ignore, caller, { isAtomic: false });
+
+/** A native command that Redis may run inside the entries script, after the script has unpacked its routed keys. */
+export class Scripted {
+  // The following are set once `prepare` gives nothing.
+  failure: Error | undefined;
+  /** Undefined if the server is going to refuse the command anyway. */
+  info: CommandInfo | undefined;
+  keys: Data[] = [];
+  /** Its routed keys. */
+  anchors: Anchor[] = [];
+  /** The routed key that MOVE or COPY writes in another database. */
+  readonly abroad: Anchor[] = [];
+
+  private readonly homes = new Map<Route, Home>();
+  private pending: Promise<unknown> | undefined;
+  private isPrepared = false;
+
+  constructor(
+    private readonly session: Session,
+    private readonly routing: Routing | undefined,
+    readonly command: Command,
+  ) {
+    for (const key of keysOf(command)) {
+      const route = routing?.routeOf(key);
+      if (route && !this.homes.has(route)) this.homes.set(route, this.open(route, session.connection.db));
+    }
+    const [db, name = ''] = otherDatabaseOf(command) ?? [];
+    const route = db === undefined ? undefined : routing?.routeOf(name);
+    if (route) this.abroad.push({ home: this.open(route, db as number), key: route.keyOf(canonical(name)) });
+  }
+
+  /** Whether any of its arguments that may be keys is routed. */
+  get mayBeRouted(): boolean {
+    return this.homes.size > 0;
+  }
+
+  /** Whether none of its keys can be packed, because no move has begun. */
+  get isAllPlain(): boolean {
+    const isPlain = ({ home: { layout } }: Anchor) => layout.manifest.route?.state === 'plain' && layout.isTrusted;
+    return this.anchors.every(isPlain) && this.abroad.every(isPlain);
+  }
+
+  prepare(): Promise<unknown> | undefined {
+    if (this.pending || this.isPrepared) return this.pending;
+    const homes = [...this.homes.values(), ...this.abroad.map(({ home }) => home)];
+    const { commands } = this.session.server;
+    const awaited = [commands.learn(this.command), ...homes.map(({ opening }) => opening)].flatMap((one) => one ?? []);
+    if (awaited.length > 0) return this.wait(Promise.all(awaited));
+
+    this.isPrepared = true;
+    this.failure = homes.find((home) => home.failure)?.failure;
+    this.info = commands.infoOf(this.command);
+    const keys = this.info && !this.failure ? commands.keysOf(this.command, this.info) : [];
+    if (!Array.isArray(keys)) return this.wait(keys.then((found) => this.locate(found)));
+    this.locate(keys);
+    return undefined;
+  }
+
+  /** Whether the script that has `bucket`, or else its own first routed key, can run it. */
+  canRun(bucket?: string): boolean {
+    const { connection, server } = this.session;
+    const { info, keys, command } = this;
+    const isThere = connection.isCluster
+      ? keys.every((key) => slotOf(key) === slotOf(bucket ?? keys[0] ?? ''))
+      : server.holdsEverything || this.anchors.length > 0;
+    const isOnData = keys.length > 0 || traitsOf(command).name === 'publish';
+    return info !== undefined && isThere && isOnData && isScriptable(connection, command, info);
+  }
+
+  /** The call that unpacks its keys and runs it. `other` is needed if it has no routed key. */
+  run(caller: Caller<Reply>, other?: Anchor): Call<Reply> {
+    const { session, command, anchors } = this;
+    const anchor = anchors[0] ?? (other as Anchor);
+    const [operation, convert] = running(session.connection, command, this.info as CommandInfo, anchor.key);
+    operation.shownKey = this.keys[0];
+    const reply: Conversion<Reply> = (replies) => convert(replies.at(-1) ?? null);
+    return callOf(session, [...unpacking(anchors), [operation, anchor]], reply, caller, {
+      name: traitsOf(command).name,
+    });
+  }
+
+  private open({ namespace, options }: Route, db: number): Home {
+    return new Home(this.session.namespace(namespace, db), options).open(false);
+  }
+
+  private locate(keys: Data[]): void {
+    this.keys = keys;
+    this.anchors = keys.map(canonical).flatMap((name) => {
+      const route = this.routing?.routeOf(name);
+      const home = route && this.homes.get(route);
+      return home ? [{ home, key: route.keyOf(name) }] : [];
+    });
+  }
+
+  private wait(work: Promise<unknown>): Promise<unknown> {
+    const fail = (error: unknown) => {
+      [this.failure, this.isPrepared] = [error as Error, true];
+    };
+    return (this.pending = work.catch(fail).then(() => (this.pending = undefined)));
+  }
+}

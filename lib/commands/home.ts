@@ -1,0 +1,37 @@
+import type { Layout } from '../namespace/layout';
+import type { Namespace } from '../namespace/namespace';
+import type { OpenOptions } from '../namespace/reconcile';
+
+/** A namespace that a call has keys in, and the options to open it with. */
+export class Home {
+  /** Set once the namespace is open for the call, unless there is a `failure`. */
+  layout!: Layout;
+  failure: Error | undefined;
+  /** Set while the namespace is being opened. It does not reject. */
+  opening: Promise<void> | undefined;
+  private isAsked = false;
+
+  constructor(
+    readonly namespace: Namespace,
+    readonly options: OpenOptions | undefined,
+  ) {}
+
+  /** This has to be called when the application makes the call, so that opening keeps its place among other work. */
+  open(stores: boolean): this {
+    if (this.isAsked) return this;
+    this.isAsked = true;
+    const layout = this.namespace.openNow(stores, this.options);
+    if (layout) {
+      this.layout = layout;
+      return this;
+    }
+    this.opening = this.namespace
+      .whenOpen(stores, this.options)
+      .then(
+        (opened) => void (this.layout = opened),
+        (error: unknown) => void (this.failure = error as Error),
+      )
+      .then(() => (this.opening = undefined));
+    return this;
+  }
+}

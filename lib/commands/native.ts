@@ -1,0 +1,54 @@
+/** The requests that run a native command of the application's inside the entries script. See lua/includes/native.lua. */
+import type { Data } from '../format/data';
+import { traitsOf } from '../ioredis/command-table';
+import type { Connection, Reply } from '../ioredis/connection';
+import type { Command } from '../ioredis/internals';
+import { Operation } from '../send/operation';
+import type { CommandInfo } from '../server/commands';
+import { widened } from './bitfield';
+
+/** Lua's `unpack` fails near 8,000 items, and BITFIELD's arguments can triple. */
+const MOST_ARGUMENTS = 2500;
+
+/** ACL rules cannot depend on a value, so the check of a command is not sent its long ones. */
+const LONGEST_CHECKED = 1024;
+
+/** The commands whose replies have other shapes in RESP3, by their categories and by name. */
+const SHAPED = ['@sortedset', '@geo', '@stream', 'module'];
+const SHAPED_NAMES = new Set(['hgetall', 'hrandfield']);
+
+function needsResp3(connection: Connection, command: Command, { flags }: CommandInfo): boolean {
+  return connection.mapsResp3 && (SHAPED_NAMES.has(traitsOf(command).name) || SHAPED.some((flag) => flags.has(flag)));
+}
+
+/** Whether the command gives the same result in a script. In RESP3, Lua would drop the nulls from the end of a read. */
+export function isScriptable(connection: Connection, command: Command, info: CommandInfo): boolean {
+  const { mayBlock, concernsAll } = traitsOf(command);
+  if (info.flags.has('noscript') || info.flags.has('blocking') || mayBlock || concernsAll) return false;
+  return command.args.length <= MOST_ARGUMENTS && (info.flags.has('write') || !needsResp3(connection, command, info));
+}
+
+/** The operation that runs the command in the script that has `key`, and what makes the command's reply of its own. */
+export function running(
+  connection: Connection,
+  command: Command,
+  info: CommandInfo,
+  key: Data,
+): [Operation, (reply: Reply) => Reply] {
+  const { name } = traitsOf(command);
+  const toInteger = (digits: string) => (connection.stringNumbers ? digits : Number(digits));
+  const isBitfield = name === 'bitfield' || name === 'bitfield_ro';
+  const [args, finish] = isBitfield ? widened(command.args, toInteger) : [command.args, (own: Reply) => own];
+  const kind = info.flags.has('readonly') ? 'read' : info.flags.has('denyoom') ? 'store' : 'write';
+  const convert = (reply: Reply) => {
+    const [own = null, digits] = reply as [Reply?, Buffer?];
+    return digits ? toInteger(digits.toString()) : finish(own);
+  };
+  return [new Operation(kind, key, [needsResp3(connection, command, info) ? '3' : '2', name, ...args]), convert];
+}
+
+/** The operation that fails its transaction if the user may not run the command. */
+export function permitting({ name, args }: Command, keys: readonly Data[], key: Data): Operation {
+  const shortened = args.map((arg) => (arg.length > LONGEST_CHECKED && !keys.includes(arg) ? '' : arg));
+  return new Operation('permit', key, [name, ...shortened]);
+}

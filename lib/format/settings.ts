@@ -1,0 +1,20 @@
+import type { RouteState } from './manifest';
+
+export interface Settings {
+  readonly isCluster: boolean;
+  readonly grow?: boolean;
+  readonly route?: RouteState;
+  /** What a write does if the manifest is missing. Without it, the write goes ahead. */
+  readonly ifMissing?: 'restore' | 'refuse';
+  /** The listpack limits. A script that stores nothing needs none. */
+  readonly entries?: number;
+  readonly bytes?: number;
+}
+
+const FLAGS = { plain: 4, mixed: 8, packed: 12, restore: 16, refuse: 32 };
+
+/** The number that lua/includes/parse_settings.lua reads. A limit that has too many digits for it is lowered. */
+export function encodeSettings({ isCluster, grow, route, ifMissing, entries = 0, bytes = 0 }: Settings): string {
+  const flags = Number(isCluster) + (grow ? 2 : 0) + (route ? FLAGS[route] : 0) + (ifMissing ? FLAGS[ifMissing] : 0);
+  return String((Math.min(bytes, 9_999_999) * 1_000_000 + Math.min(entries, 999_999)) * 100 + flags);
+}

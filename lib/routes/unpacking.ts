@@ -1,0 +1,119 @@
+import { Native } from '../api/native';
+import { Pending } from '../api/pending';
+import type { Routing } from '../api/routing';
+import { type Scripted, unpack } from '../api/scripted';
+import type { Call, Caller } from '../commands/call';
+import { traitsOf } from '../ioredis/command-table';
+import { callerOf, type Client, type Reply } from '../ioredis/internals';
+import { sendStandIn } from '../ioredis/pipelines';
+import type { Session } from '../namespace/session';
+import { isRefusal } from '../errors';
+import { Holder, type Ticket } from '../send/gate';
+
+/** Whether a read would have given this reply if its key were absent, as a packed key seems to be. */
+function isBlank(reply: unknown): boolean {
+  if (typeof reply === 'object' && reply !== null && !Buffer.isBuffer(reply))
+    return Object.values(reply).every(isBlank);
+  const text = reply as Buffer | string | number | boolean | null;
+  return (
+    !text || (typeof text !== 'number' && (text as Buffer).length > 2 ? false : /^(?:0|-1|-2|)$/.test(text.toString()))
+  );
+}
+
+/**
+ * A command on routed keys that no pack command stands for. Redis runs it itself, in one of three ways:
+ * - Usually, one script unpacks the keys and runs the command.
+ * - A read of one key is first sent as it is. If it finds something, the key is an ordinary one, and that is the reply.
+ * - What a script cannot run, such as BLPOP, is sent as it is after a script has unpacked its keys.
+ */
+export class Unpacking implements Ticket {
+  readonly keys: readonly number[];
+  readonly concernsAll: boolean;
+  readonly writes: boolean;
+  readonly isNative = true;
+  private readonly native: Native;
+  private call: Call<Reply> | undefined;
+  private isUnpacked = false;
+  private readonly caller: Caller<Reply>;
+
+  constructor(
+    private readonly session: Session,
+    routing: Routing,
+    private readonly scripted: Scripted,
+    private readonly node: Client,
+    send: () => void,
+  ) {
+    this.native = new Native(session, routing, [scripted.command], send);
+    ({ keys: this.keys, concernsAll: this.concernsAll, writes: this.writes } = this.native);
+    this.caller = callerOf(scripted.command);
+  }
+
+  prepare(): Promise<unknown> | undefined {
+    return this.scripted.prepare();
+  }
+
+  fits(script: Holder, isAllThere: boolean): boolean {
+    return this.isScripted && this.scripted.abroad.length === 0 && this.script().fits(script, isAllThere);
+  }
+
+  pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined {
+    const { scripted, session } = this;
+    const { failure, anchors, abroad, keys, info } = scripted;
+    // A read that has had to wait goes in a script, so that later writes of its key need not wait for it in turn.
+    const mayGoAhead = !script && since === undefined && keys.length === 1 && info?.flags.has('readonly');
+    const first = this.isScripted ? abroad : [...anchors, ...abroad];
+    if (failure) {
+      this.fail(failure);
+    } else if (first.length > 0 && !this.isUnpacked && !scripted.isAllPlain) {
+      return new Promise((resolve) => {
+        const reject = (error: unknown) => resolve((scripted.failure = error as Error));
+        this.isUnpacked = true;
+        unpack(session, first, { resolve, reject }).pass(undefined, since);
+      });
+    } else if (!this.isScripted || (mayGoAhead && scripted.isAllPlain)) {
+      this.native.pass();
+    } else if (mayGoAhead && !this.call) {
+      this.readAhead();
+    } else {
+      this.send(script, since);
+    }
+    return undefined;
+  }
+
+  fail(error: Error): void {
+    if (this.call) this.call.fail(error);
+    else this.native.fail(error);
+  }
+
+  private get isScripted(): boolean {
+    const { scripted } = this;
+    return !scripted.failure && scripted.anchors.length > 0 && scripted.canRun();
+  }
+
+  private script(): Call<Reply> {
+    const { session, scripted } = this;
+    const name = traitsOf(scripted.command).name;
+    return (this.call ??= scripted.run(
+      new Pending(session, scripted.anchors[0]?.home.namespace.site.name, name, this.caller, true),
+    ));
+  }
+
+  private send(script: Holder | undefined, since: number | undefined): void {
+    this.session.outbox.add(this, this.script().operations ?? [], script, since);
+  }
+
+  private readAhead(): void {
+    const { gate, outbox } = this.session;
+    const { command } = this.scripted;
+    const holder = new Holder();
+    holder.isOpen = false;
+    for (const key of this.keys) gate.hold(holder, key, false);
+    const answer = (error: unknown, reply: Reply = null) => {
+      if (error ? isRefusal(error) : isBlank(reply)) this.send(undefined, undefined);
+      else if (error) command.reject(error as Error);
+      else command.resolve(reply);
+      gate.release(holder);
+    };
+    outbox.write(() => sendStandIn(this.node, command, answer));
+  }
+}

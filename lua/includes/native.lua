@@ -1,0 +1,71 @@
+-- The operations that run a command of the application's inside the script. Their arguments are ARGV[at] to ARGV[last].
+local Guard = require('guard')
+
+local Native = {}
+
+-- Lua's numbers are exact below this.
+local EXACT = 2 ^ 53
+
+-- What Redis checks before it queues a command in a MULTI. If one of these two fails, the transaction is not applied.
+-- Arguments: the command.
+function Native.permit(_, at, last)
+  if not redis.acl_check_cmd(unpack(ARGV, at, last)) then
+    error({ err = "NOPERM this user has no permissions to run the '" .. ARGV[at] .. "' command or to access its keys" })
+  end
+  return 1
+end
+
+-- Fails on a full server and on a replica.
+function Native.room(context)
+  if context.full then
+    error(context.full)
+  elseif context.full == nil then
+    redis.call('SET', Guard.scratch(KEYS[1]), '', 'XX')
+    context.full = false
+  end
+  return 1
+end
+
+-- An integer reply of 54 bits or more, as text. A counter is read back, because Lua has rounded it.
+local function exactly(number, command, key, field)
+  if command == 'hincrby' then
+    return redis.call('HGET', key, field)
+  elseif command == 'incr' or command == 'incrby' or command == 'decr' or command == 'decrby' then
+    return redis.call('GET', key)
+  end
+  return string.format('%.0f', math.min(number, 2 ^ 63 - 1024))
+end
+
+-- Arguments: the version of the protocol for its reply, and the command.
+-- Reply: a list of the command's reply, or of nil and the digits of a large integer.
+function Native.read(_, at, last)
+  redis.setresp(ARGV[at] + 0)
+  local reply = redis.pcall(unpack(ARGV, at + 1, last))
+  redis.setresp(2)
+  if type(reply) == 'number' and math.abs(reply) >= EXACT then
+    return { false, exactly(reply, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]) }
+  end
+  return type(reply) == 'table' and reply.err and reply or { reply or false }
+end
+
+function Native.write(context, at, last)
+  if ARGV[last + 1] then
+    Guard.noteIfFull(context, Guard.scratch(KEYS[1]), 'XX')
+  end
+  local reply = Native.read(context, at, last)
+  context.hasChanged, context.mayBePlain = true, true
+  if ARGV[last + 1] then
+    -- The command may have been one on a bucket.
+    for i, header in ipairs(redis.call('MGET', unpack(KEYS))) do
+      context.headers[i + 1] = header
+    end
+  end
+  return reply
+end
+
+-- For a command that a full server refuses.
+function Native.store(context, at, last)
+  return context.full or Native.write(context, at, last)
+end
+
+return Native

@@ -1,0 +1,137 @@
+-- Runs any operation of the entries script, whatever it takes.
+local becomesPlain = inline('becomes_plain')
+local decide = inline('decide')
+local find = inline('find')
+local newEntry = inline('new_entry')
+local store = inline('store')
+
+local Operate = {}
+
+local LATEST_DEADLINE = 281474976710655
+
+local entry = newEntry(nil)
+
+-- The context for the namespace that starts at ARGV[at], whose stored manifest has been read.
+function Operate.enter(previous, at, manifest)
+  if previous and previous.at == at then
+    return previous
+  end
+  local context = require('enter')(at, manifest)
+  if previous then
+    context.rehashed, context.expected, context.full = previous.rehashed, previous.expected, previous.full
+    context.refusal, context.refusedTie = previous.refusal, previous.refusedTie
+    context.isUnusual = previous.isUnusual
+  end
+  return context
+end
+
+-- Fails all further operations of the tie that began with this one.
+local function refuseTie(context, tiedFrom, failure)
+  context.refusal, context.refusedTie, context.isUnusual = failure, tiedFrom, true
+end
+
+-- With grow: false, an MSET writes all its keys or none. This checks the run of them from ARGV[first] to ARGV[last].
+function Operate.checkRun(previous, at, manifest, first, last, width)
+  local context = Operate.enter(previous, at, manifest)
+  context.runRefusal, context.runEnd = require('fixed').refusal(context, first, last, width), last
+  context.isUnusual = context.isUnusual or context.runRefusal
+  return context
+end
+
+local function apply(context, name, at, isLast, change, value, deadline, coded)
+  local needsRoom = change == 'store' or (change == 'retime' and not entry.type)
+  if needsRoom and context.full then
+    error(context.full)
+  elseif not needsRoom and not isLast and (entry.type or entry.hash) then
+    require('guard').noteIfFull(context, entry.type and entry.plain or entry.hash, 'NX')
+  end
+  local goesPlain = entry.type
+  if entry.plain and not goesPlain and change ~= 'remove' then
+    goesPlain = becomesPlain(context, entry, change, value)
+  end
+
+  if goesPlain then
+    context.mayBePlain = true
+    require('plain').apply(context, entry, change, value, deadline, name, at)
+  elseif change == 'remove' then
+    require('remove')(context, entry)
+  elseif deadline and deadline > LATEST_DEADLINE and not context.route then
+    error({ err = 'PACK_LATE deadline' })
+  else
+    -- A routed command must not fail where Redis would take it. Only an ordinary key can keep the exact deadline.
+    deadline = deadline and math.min(deadline, LATEST_DEADLINE)
+    store(context, entry, coded and coded ~= '' and not context.lacksModel and coded or value, deadline)
+  end
+  context.hasChanged = true
+end
+
+local function run(context, name, first, width, plain)
+  local place, tie = ARGV[first] + 0, context.tie
+  local index = place % 8192
+  if context.stale or context.refusedTie == context.tiedFrom or (context.runRefusal and first <= context.runEnd) then
+    error(context.stale or context.refusedTie == context.tiedFrom and context.refusal or context.runRefusal)
+  elseif context.cluster and (context.route or (tie ~= '' and (context.grow or tie ~= 'bulk'))) then
+    require('guard').settled(context, KEYS[math.max(index, 1)])
+  end
+  if index == 0 then
+    return require('native')[name](context, first + 1, first + width - 1)
+  end
+
+  entry.bucket, entry.field, entry.hint = KEYS[index], ARGV[first + 1], (place - index) / 8192
+  entry.index, entry.plain, entry.type = index, plain, false
+  find(context, entry, context.headers[index + 1])
+  if name == 'unpack' then
+    return require('plain').unpack(context, entry, first + 2)
+  elseif plain and (context.mayBePlain or context.route ~= 'packed') and redis.call('EXISTS', plain) == 1 then
+    local reply = require('plain').find(context, entry, name, first + 2)
+    if reply then
+      return reply
+    end
+  end
+  context.size = entry.size
+
+  local needsTime = entry.deadline or name == 'psetex' or name == 'expire' or name == 'getex'
+  local now = needsTime and require('now')(context)
+  local reply, change, value, deadline, coded = decide(name, first + 2, entry.value, entry.deadline, now)
+  if reply == nil then
+    reply, change, value, deadline, coded = require('conditional')[name](context, entry, first + 2)
+  end
+  if change then
+    apply(context, name, first + 2, not ARGV[first + width], change, value, deadline, coded)
+  end
+  return reply or false
+end
+
+-- Runs the operation whose `width` arguments start at ARGV[first]. Returns its reply, and whether the script stops.
+function Operate.run(context, name, first, width, plain)
+  context.size = 0
+  local finished, result = pcall(run, context, name, first, width, plain)
+  -- The loop of the entries script does not know of these.
+  context.isUnusual = context.full or context.lifted or context.refusal or context.runRefusal
+  if finished then
+    return result
+  end
+
+  local details = type(result) == 'table' and result.undecided or nil
+  local failure = details and { err = 'PACK_UNDECIDED value' } or require('failure')(result)
+  local code, tie = string.match(failure.err, '^%S+'), context.tie
+  local maySendAgain = tie ~= 'queued' and not (tie == 'atomic' and context.hasChanged)
+  if code == 'PACK_MOVING' or (maySendAgain and (code == 'PACK_STALE' or code == 'PACK_UNDECIDED')) then
+    return { failure, details }, true
+  elseif tie ~= '' and (name == 'permit' or name == 'room' or name == 'unpack') then
+    refuseTie(context, context.tiedFrom, failure)
+  end
+  return failure
+end
+
+-- The error that all these replies are, if there is one.
+function Operate.commonFailure(replies)
+  for i = 1, #replies do
+    if type(replies[i]) ~= 'table' or not replies[i].err or replies[i].err ~= replies[1].err then
+      return nil
+    end
+  end
+  return replies[1]
+end
+
+return Operate

@@ -1,0 +1,18 @@
+-- Reads a namespace's settings. Each argument of a script costs time, so they come as the digits of one number:
+-- the most bytes in a field or value of a listpack, then six digits for the most fields, and then two for the sum of
+--   1           if slots can move
+--   2           if buckets may grow
+--   4, 8 or 12  under a route in the state plain, mixed or packed
+--   16 or 32    if a write that finds no manifest restores it, or is refused
+-- Returns whether slots can move, the route's state or false, the two limits, and how many entries crowd a leaf.
+return function(text)
+  local number = text + 0
+  local flags, limits = number % 100, (number - number % 100) / 100
+  local state, maxEntries = flags % 16 - flags % 4, limits % 1000000
+  -- Leaves split in a fixed order, so a crowded one needs room to wait.
+  local crowded = maxEntries >= 256 and 128 or maxEntries >= 2 and (maxEntries - maxEntries % 2) / 2 or 1
+  -- A server that allows no fields has no listpacks, so nothing is short enough.
+  local maxBytes = maxEntries > 0 and (limits - maxEntries) / 1000000 or -1
+  local route = state == 12 and 'packed' or state == 8 and 'mixed' or state == 4 and 'plain'
+  return flags % 2 == 1, route, maxEntries, maxBytes, crowded
+end
