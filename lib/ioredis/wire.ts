@@ -35,26 +35,48 @@ export type ScriptCommandClass = new (
   inFull: boolean,
 ) => RawCommand;
 
-/** The items of these lists as one command in the protocol of Redis. */
-export function encode(...lists: readonly (readonly Data[])[]): Data {
-  let text = `*${lists.reduce((count, { length }) => count + length, 0)}\r\n`;
-  let parts: Data[] | undefined;
-  for (const list of lists) {
-    for (const item of list) {
-      if (typeof item === 'string') {
-        text += `$${item.length < 2 && item < '\x80' ? item.length : Buffer.byteLength(item)}\r\n${item}\r\n`;
-      } else {
-        (parts ??= []).push(`${text}$${item.length}\r\n`, item);
-        text = '\r\n';
-      }
-    }
+/** Copying a string of up to this many characters by hand is quicker than a call into Node. */
+const SHORT = 64;
+
+const [STAR, DOLLAR, ZERO, CR, LF] = [42, 36, 48, 13, 10];
+
+/** Writes a line of the protocol that holds a number. Like the next two functions, it gives where it has ended. */
+function writeCount(bytes: Buffer, at: number, mark: number, count: number): number {
+  let end = at + 2;
+  for (let rest = count; rest >= 10; rest = (rest / 10) | 0) end++;
+  bytes[at] = mark;
+  for (let i = end - 1, rest = count; i > at; i--, rest = (rest / 10) | 0) bytes[i] = ZERO + (rest % 10);
+  return endLine(bytes, end);
+}
+
+function endLine(bytes: Buffer, at: number): number {
+  bytes[at] = CR;
+  bytes[at + 1] = LF;
+  return at + 2;
+}
+
+function writeItem(bytes: Buffer, at: number, item: Data): number {
+  if (typeof item === 'string' && item.length <= SHORT) {
+    const start = writeCount(bytes, at, DOLLAR, item.length);
+    let all = 0;
+    for (let i = 0; i < item.length; i++) all |= bytes[start + i] = item.charCodeAt(i);
+    if (all < 0x80) return endLine(bytes, start + item.length);
   }
-  if (!parts) return text;
-  parts.push(text);
-  const bytes = Buffer.allocUnsafe(parts.reduce((size, part) => size + Buffer.byteLength(part), 0));
-  let at = 0;
-  for (const part of parts) at += typeof part === 'string' ? bytes.write(part, at) : part.copy(bytes, at);
-  return bytes;
+  const start = writeCount(bytes, at, DOLLAR, Buffer.byteLength(item));
+  return endLine(bytes, start + (typeof item === 'string' ? bytes.write(item, start) : item.copy(bytes, start)));
+}
+
+/** The items of these lists as one command in the protocol of Redis. */
+export function encode(...lists: readonly (readonly Data[])[]): Buffer {
+  let [count, most] = [0, 16];
+  for (const list of lists) {
+    count += list.length;
+    for (const item of list) most += item.length <= SHORT ? 3 * item.length + 8 : Buffer.byteLength(item) + 16;
+  }
+  const bytes = Buffer.allocUnsafe(most);
+  let at = writeCount(bytes, 0, STAR, count);
+  for (const list of lists) for (const item of list) at = writeItem(bytes, at, item);
+  return bytes.subarray(0, at);
 }
 
 /** Each time that the command is written, `instead` may give the words of another to be written in its place. */

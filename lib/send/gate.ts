@@ -134,6 +134,10 @@ export class Gate {
   settled(): Promise<void> {
     if (this.isIdle) return Promise.resolve();
     return new Promise((resolve, fail) => {
+      const pass = () => {
+        resolve();
+        return undefined;
+      };
       this.enter({
         keys: [],
         concernsAll: true,
