@@ -9,6 +9,11 @@ const OUTPUT = new URL('../lib/ioredis/scripts.generated.ts', import.meta.url);
 const read = (path) => readFileSync(new URL(path, import.meta.url), 'utf8');
 const include = (name) => expandInlines(read(`includes/${name}.lua`), include);
 
+/** A local is quicker to reach than a global. `require` has its own, because each that it shared would cost every run. */
+const ALIASED = ['redis.call', 'redis.pcall', 'string.byte', 'struct.unpack'];
+const aliasOf = (name) => name.replace('.', '_');
+const LOCALS = `local ARGV, ${ALIASED.map(aliasOf).join(', ')} = ARGV, ${ALIASED.join(', ')}`;
+
 function requiredBy(source, found = new Map()) {
   for (const [, name] of source.matchAll(/require\('([\w/]+)'\)/g)) {
     if (found.has(name)) continue;
@@ -26,26 +31,22 @@ function link(source) {
   const branches = [...requiredBy(source)].map(
     ([name, body]) => `name == '${name}' then\n${body.replace(/^return /m, 'module = ')}`,
   );
-  if (branches.length === 0) return source;
+  if (branches.length === 0) return `${LOCALS}\n${source}`;
   return `local loaded
 local function require(name)
   loaded = loaded or {}
   local module = loaded[name]
   if module then return module end
+  ${LOCALS}
   if ${branches.join('\nelseif ')} end
   loaded[name] = module
   return module
 end
+${LOCALS}
 ${source}`;
 }
 
-/** A local is quicker to reach than a field of a global, and every operation calls these. */
-function withLocals(source) {
-  const names = ['redis.call', 'redis.pcall', 'string.byte'];
-  const local = (name) => name.replace('.', '_');
-  const body = names.reduce((text, name) => text.replaceAll(`${name}(`, `${local(name)}(`), source);
-  return `local ${names.map(local).join(', ')} = ${names.join(', ')}\nlocal ARGV = ARGV\n${body}`;
-}
+const withLocals = (source) => ALIASED.reduce((text, name) => text.replaceAll(`${name}(`, `${aliasOf(name)}(`), source);
 
 function minify(source) {
   // SolveMath changes the values of constants.

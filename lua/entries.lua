@@ -15,7 +15,7 @@
 --     the bucket's index in KEYS, plus 8192 times the hint that includes/leaf_index.lua takes.
 --     The operations of includes/native.lua have no key, and the place 0.
 -- Reply    one reply or error per operation. If all fail with the same error, the reply is that error alone, for
---          ioredis's reconnectOnError to see.
+--          ioredis's reconnectOnError to see. The reply of a single operation may also come alone, if it is no list.
 --
 -- The script stops at an operation that it cannot run now. Its last reply is then a list of the reason and any
 -- details, and the client sends that operation and the later ones again.
@@ -40,7 +40,7 @@ local parseSettings = inline('parse_settings')
 local LARGE, BUDGET = 32768, 1048576
 local FIRST_TAG, LATEST_DEADLINE = 248, 281474976710655
 
-local keys, replies, done, at = KEYS, { false }, 0, 2
+local keys, replies, done, at, hasExpireGT = KEYS, { false }, 0, 2, redis.REDIS_VERSION_NUM
 local now, writes, bytesRead, isSettled, failures
 -- Operations that follow each other mostly have the same header and the same deadline.
 local lastHeader, leaves, version, overflow, deadlines = false, 0, 1, false, false
@@ -91,8 +91,9 @@ while ARGV[at] do
   local name, size = ARGV[at], ARGV[at + 1] + 0
   local width = size % 8192
   local last = at + 1 + (size - width) / 8192 * width
-  local isTimed = name == 'psetex' or name == 'expire' or name == 'getex'
+  local isTimed = name == 'psetex' or name == 'pexpire' or name == 'expire' or name == 'getex'
   local overwrites = name == 'set' or name == 'mset'
+  local readsValue = not overwrites and name ~= 'psetex'
   local isCommon = name == 'get' or name == 'mget' or isTimed or overwrites or name == 'incrby' or name == 'pttl'
   isCommon = isUsual and (isCommon or name == 'exists' or name == 'unpack')
   if name == 'mset' and ARGV[spaceAt + 1] % 4 < 2 then
@@ -168,7 +169,7 @@ while ARGV[at] do
         end
       end
       if before then
-        found = before >= now and string.sub(stored, 8)
+        found = before >= now and (not readsValue or string.sub(stored, 8))
       end
       if hash and #stored > LARGE then
         bytesRead = (bytesRead or 0) + #stored
@@ -198,7 +199,11 @@ while ARGV[at] do
       if deadline and deadline ~= lastDeadline then
         lastDeadline = deadline
         lastBytes = deadlineBytes(deadline)
-        lastDigits = digits(deadline)
+        -- Redis writes a number's digits quicker than Lua does, but some versions give a round one an exponent.
+        lastDigits = deadline
+        if deadline % 10 == 0 then
+          lastDigits = digits(deadline)
+        end
       end
       local target, item, isReady, count = destination(
         leaf, leaves, version, overflow, deadlines, hash, stored and #stored or 0,
@@ -213,7 +218,7 @@ while ARGV[at] do
       if deadlines then
         local failure
         if deadline and (not hash or deadline > before) then
-          failure = extend(target, count, deadline, lastDigits, now)
+          failure = extend(target, count, deadline, lastDigits, now, hasExpireGT)
         end
         writes = writes + 1
         local isTime = isDue(writes, count, crowded)
@@ -246,4 +251,7 @@ while ARGV[at] do
   at = last + 1
 end
 
-return failures and require('operate').commonFailure(replies) or replies
+if failures then
+  return require('operate').commonFailure(replies) or replies
+end
+return done > 1 and replies or replies[1]

@@ -118,7 +118,7 @@ export class Scripted {
   /** The call that unpacks its keys and runs it. `other` is needed if it has no routed key. */
   run(caller: Caller<Reply>, other?: Anchor): Call<Reply> {
     const { session, command, anchors } = this;
-    const anchor = anchors[0] ?? (other as Anchor);
+    const [anchor = other as Anchor] = anchors;
     const [operation, convert] = running(session.connection, command, this.info as CommandInfo, anchor.key);
     operation.shownKey = this.keys[0];
     const reply: Conversion<Reply> = (replies) => convert(replies.at(-1) ?? null);

@@ -76,7 +76,10 @@ const expiring = (unit: TimeUnit) =>
   onKey(1, Infinity, (key, args, name) => {
     const condition = expireCondition(args, 1);
     const life = lifetime(name, unit, args[0], false);
-    const operation = new Operation('expire', key, listOf(life.unit, life.milliseconds, condition));
+    const isUsual = condition === '' && life.unit === 'PX' && Number(life.milliseconds) > 0;
+    const operation = isUsual
+      ? new Operation('pexpire', key, listOf(life.milliseconds))
+      : new Operation('expire', key, listOf(life.unit, life.milliseconds, condition));
     return one(reply.integer, operation.lasting(life));
   });
 

@@ -3,5 +3,5 @@ import type { Data } from './data';
 
 /** Spares a script the SHA-1 by which it finds a field's leaf. See lua/includes/leaf_index.lua. */
 export function leafHint(field: Data): number {
-  return parseInt(hash('sha1', field).slice(2, 8), 16) + 1;
+  return parseInt(hash('sha1', field).slice(4, 8), 16) + 1;
 }

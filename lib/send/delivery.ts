@@ -61,7 +61,8 @@ export class Delivery implements Attempts<void> {
       this.done();
       return;
     }
-    const replies = (await this.connection.run('entries', batch.db, batch.payload(), inFull)) as Reply[];
+    const reply = await this.connection.run('entries', batch.db, batch.payload(), inFull);
+    const replies = Array.isArray(reply) ? reply : listOf(reply);
     const last = replies.at(-1);
     if (!isStop(last) && !replies.some(isError)) {
       this.done();

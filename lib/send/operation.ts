@@ -39,6 +39,7 @@ const OPERATIONS = {
   setif: { effect: 'store' },
   getset: { effect: 'store', givesValue: true },
   getex: { effect: 'store', givesValue: true, isRetiming: true },
+  pexpire: { effect: 'store', isTimed: true, isRetiming: true },
   expire: { effect: 'store', isTimed: true, isRetiming: true },
   incrby: { effect: 'store', calculates: true },
   incrbyfloat: { effect: 'store', calculates: true },

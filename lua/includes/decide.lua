@@ -12,6 +12,8 @@ return function(name, at, found, old, now)
     return found
   elseif name == 'psetex' then -- value, coded value, milliseconds
     return 1, 'store', ARGV[at], now + ARGV[at + 2], ARGV[at + 1]
+  elseif name == 'pexpire' then -- milliseconds, more than 0
+    return found and 1 or 0, found and 'retime', found, now + ARGV[at]
   elseif name == 'set' or name == 'mset' then -- value, coded value
     return 1, 'store', ARGV[at], false, ARGV[at + 1]
   elseif name == 'expire' or name == 'getex' then -- unit, time, condition

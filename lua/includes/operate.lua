@@ -90,7 +90,7 @@ local function run(context, name, first, width, plain)
   end
   context.size = entry.size
 
-  local needsTime = entry.deadline or name == 'psetex' or name == 'expire' or name == 'getex'
+  local needsTime = entry.deadline or name == 'psetex' or name == 'pexpire' or name == 'expire' or name == 'getex'
   local now = needsTime and require('now')(context)
   local reply, change, value, deadline, coded = decide(name, first + 2, entry.value, entry.deadline, now)
   if reply == nil then

@@ -24,7 +24,7 @@ return function(context, entry, hash, count, deadline)
     end
   elseif not replaced or deadline > before then
     local text = digits(deadline)
-    local failure = extend(hash, count, deadline, text, now)
+    local failure = extend(hash, count, deadline, text, now, redis.REDIS_VERSION_NUM)
     if failure then
       error(failure, 0)
     end

@@ -11,6 +11,9 @@ const { RELEASED } = require('./plans');
 
 const NAMESPACE = 'packed:users';
 
+/** Each row is counted this often, and the median is taken. Now and then a client samples the server for a new model. */
+const WINDOWS = 3;
+
 /** At each ECHO, callgrind writes what it has counted to the next of counts.1, counts.2, …, and starts from zero. */
 const CALLGRIND = ['valgrind', '--tool=callgrind', '--dump-before=echoCommand', '--callgrind-out-file=counts'];
 
@@ -66,15 +69,18 @@ async function countCalls(job, serve) {
   for (const row of calls) {
     const redis = row.together ? merged : single;
     // The first calls load the scripts.
-    await makeCalls(redis, row, row.count, 32);
-    const before = await received();
-    await dump();
-    await makeCalls(redis, row, 0, row.count);
-    const file = await dump();
-    results[row.id] = {
-      instructions: Number(/^totals: (\d+)/m.exec(readFileSync(file, 'utf8'))[1]) / row.count,
-      bytes: ((await received()) - before) / row.count,
-    };
+    await makeCalls(redis, row, WINDOWS * row.count, 32);
+    const windows = [];
+    for (let window = 0; window < WINDOWS; window++) {
+      const before = await received();
+      await dump();
+      await makeCalls(redis, row, window * row.count, row.count);
+      const file = await dump();
+      const instructions = Number(/^totals: (\d+)/m.exec(readFileSync(file, 'utf8'))[1]) / row.count;
+      windows.push({ file, instructions, bytes: ((await received()) - before) / row.count });
+    }
+    const { file, ...median } = windows.sort((a, b) => a.instructions - b.instructions)[WINDOWS >> 1];
+    results[row.id] = median;
     if (job.keep) copyFileSync(file, join(job.keep, `${row.id}.${job.subject}.callgrind`));
   }
   await serve(results);
