@@ -12,6 +12,7 @@ export type { ImportOptions, ImportResult } from './tools/transfer/import';
 export type { RouteOptions } from './routes/route';
 export type { MoveOptions, MovePhase, MoveResult } from './tools/transfer/move';
 export type { RepairResult } from './tools/maintain/repair';
+export type { UpgradeResult } from './tools/maintain/upgrade';
 export type { PackStats } from './tools/maintain/stats';
 export type { PackWarning } from './tools/maintain/warnings';
 export type { Compression, CompressOptions, CompressResult } from './tools/maintain/compress';

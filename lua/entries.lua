@@ -33,8 +33,11 @@ local extend = inline('extend')
 local isDue = inline('is_due')
 local leafName = inline('leaf_name')
 local leafOf = inline('leaf_of')
+local parseFlags = inline('parse_flags')
 local parseHeader = inline('parse_header')
 local parseSettings = inline('parse_settings')
+local search = inline('search')
+local takesKind = inline('takes_kind')
 
 -- A script stops once it has read BUDGET bytes of LARGE values, which bounds its time and its reply.
 local LARGE, BUDGET = 32768, 1048576
@@ -42,8 +45,8 @@ local FIRST_TAG, LATEST_DEADLINE = 248, 281474976710655
 
 local keys, replies, done, at, hasExpireGT = KEYS, { false }, 0, 2, redis.REDIS_VERSION_NUM
 local now, writes, bytesRead, isSettled, failures
--- Operations that follow each other mostly have the same header and the same deadline.
-local lastHeader, leaves, version, overflow, deadlines = false, 0, 1, false, false
+-- Operations that follow each other mostly have the same flags and the same deadline.
+local lastMarks, version, overflow, mixed, timed, onlyTimed, takesCoded
 local lastDeadline, lastBytes, lastDigits
 -- What operate.lua remembers, once it has been needed.
 local context
@@ -120,7 +123,7 @@ while ARGV[at] do
         break
       elseif cluster and not isSettled and (header or route or tie ~= '') then
         -- See Guard.settled.
-        local scratch = leafName(bucket, '~')
+        local scratch = leafName(bucket, '', '~')
         isSettled = (header or route) and type(redis.pcall('EXISTS', bucket, scratch)) == 'number'
         if not isSettled then
           break
@@ -135,19 +138,23 @@ while ARGV[at] do
         break
       end
 
-      if header ~= lastHeader then
-        lastHeader = header
-        leaves, version, overflow, deadlines = parseHeader(header)
+      local leaves, marks = parseHeader(header)
+      if marks ~= lastMarks then
+        lastMarks = marks
+        version, overflow, mixed, timed, onlyTimed, takesCoded = parseFlags(marks or 0)
       end
-      if not leaves then
+      if not version then
         break
       end
-      local leaf = leafOf(bucket, leaves, field, (place - index) / 8192)
+      local leaf = leafOf(bucket, leaves, field, (place - index) / 8192, timed and '~' or '')
+      local stored, hash, lasting = false, false, not timed and leaf
       -- A bucket that has not grown has no deadlines and no overflow to update, so a SET need not search it twice.
-      local hash, stored = leaf, (header or route or not overwrites) and redis.pcall('HGET', leaf, field)
-      if not stored and overflow then
-        hash = leaf .. '+'
-        stored = redis.pcall('HGET', hash, field)
+      if header or route or not overwrites then
+        stored, hash = search(leaf, overflow, field)
+      end
+      if not stored and timed and not onlyTimed then
+        lasting = string.sub(leaf, 1, -2)
+        stored, hash = search(lasting, overflow, field)
       end
       local found, before = stored, false
       if not stored then
@@ -159,7 +166,7 @@ while ARGV[at] do
       elseif #stored == 0 and stored ~= '' then
         -- It is an error.
         break
-      elseif deadlines then
+      elseif timed or mixed then
         before = deadlineOf(stored)
       end
       if not now and (before or isTimed) then
@@ -188,12 +195,19 @@ while ARGV[at] do
           break
         end
       end
-      -- See upkeep.lua: nothing but a later deadline, or no deadline as before, spares a look at the other entries.
-      local keepsOrder = (deadline and (not hash or (before and deadline >= before)))
-        or (not deadline and hash and not before)
-      if (deadlines and not (keepsOrder and now)) or (route and #value > LARGE) then
+      -- See upkeep.lua. A hash's TTL needs a look at its other entries if a deadline gets earlier or goes, and in a
+      -- hash with both kinds of entry also for any write that involves an entry with no deadline.
+      local isFlagged = takesKind(deadline, version, mixed, timed, onlyTimed)
+      if before then
+        isFlagged = isFlagged and deadline and deadline >= before and not (timed and lasting)
+      elseif mixed then
+        isFlagged = isFlagged and deadline and not hash
+      end
+      if not isFlagged or (route and #value > LARGE) then
         break
       end
+      -- An entry that gets its first deadline moves to its leaf's twin.
+      local movesFrom = deadline and not before and hash
 
       value = coded and coded ~= '' and coded or value
       if deadline and deadline ~= lastDeadline then
@@ -206,7 +220,7 @@ while ARGV[at] do
         end
       end
       local target, item, isReady, count = destination(
-        leaf, leaves, version, overflow, deadlines, hash, stored and #stored or 0,
+        deadline and leaf or lasting, leaves, overflow, takesCoded, not movesFrom and hash, stored and #stored or 0,
         field, value, deadline and lastBytes, maxEntries, maxBytes, crowded
       )
       local added = isReady and redis.pcall('HSET', target, field, item)
@@ -215,10 +229,14 @@ while ARGV[at] do
       end
 
       reply, hasChanged = answer, true
-      if deadlines then
+      if deadline then
         local failure
-        if deadline and (not hash or deadline > before) then
+        if not before or deadline > before then
           failure = extend(target, count, deadline, lastDigits, now, hasExpireGT)
+        end
+        if movesFrom then
+          local removed = redis.pcall('HDEL', movesFrom, field)
+          failure = failure or (removed ~= 1 and removed)
         end
         writes = writes + 1
         local isTime = isDue(writes, count, crowded)

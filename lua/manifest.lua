@@ -13,6 +13,10 @@ local ok, reply = pcall(function()
   elseif redis.sha1hex(stored or '') ~= ARGV[2] then
     return { now, stored }
   elseif ARGV[3] then
+    if stored then
+      -- A full server must not keep a move or an upgrade from starting. It lets SET pass once the script has written.
+      redis.pcall('PERSIST', KEYS[1])
+    end
     redis.call('SET', KEYS[1], ARGV[3])
     require('head_start')(KEYS[1])
   end

@@ -58,8 +58,6 @@ local ok, limits = pcall(function()
   elseif not ARGV[2] then
     return { 'allowed' }
   end
-  -- A full server has to refuse the probe here, because it checks its memory only until a script's first write.
-  redis.call('SET', scratch, '', 'XX')
   local smallest = encodingOf({ '', '' })
   if not isCompact(smallest) then
     return { smallest }

@@ -56,11 +56,20 @@ local function repairLeaf(context, bucket, leaf)
   end
 end
 
+-- The first of a leaf's listpacks that has become a hash table, and how many entries it has.
+local function promotedIn(context, bucket, position)
+  for _, hash in ipairs(Bucket.hashes(bucket, position)) do
+    local count = (bucket.leaves == 0 or string.sub(hash, -1) ~= '+') and redis.call('HLEN', hash) or 0
+    if count > context.maxEntries or (count > 0 and Hash.isPromoted(hash)) then
+      return hash, count
+    end
+  end
+end
+
 return Walk.run(function(context, bucket, position, found)
   found[REPAIRED], found[LEFT] = found[REPAIRED] or 0, found[LEFT] or 0
-  local hash = Bucket.hashes(bucket, position)[1]
-  local count = redis.call('HLEN', hash)
-  if count == 0 or (count <= context.maxEntries and not Hash.isPromoted(hash)) then
+  local hash, count = promotedIn(context, bucket, position)
+  if not hash then
     return 2, Walk.after(bucket, position)
   end
   if bucket.leaves == 0 then
@@ -74,5 +83,6 @@ return Walk.run(function(context, bucket, position, found)
   end
   repairLeaf(context, bucket, hash)
   found[REPAIRED] = found[REPAIRED] + 1
-  return count, Walk.after(bucket, position)
+  local twin = promotedIn(context, bucket, position)
+  return count, twin and twin ~= hash and position or Walk.after(bucket, position)
 end)

@@ -1,7 +1,7 @@
 -- Describes each Redis key of a namespace. Keys, arguments and reply: see includes/walk.lua.
 --
--- The reply's third item has, per key: its kind (bucket, header, empty header, leaf or overflow), its live entries,
--- all its entries, 1 if it is a hash table, and its bytes. The last two are -1 where the server denies them.
+-- The reply's third item has, per key: its kind (bucket, leaf, overflow, or an empty, mixed or other header),
+-- its live entries, all its entries, 1 if it is a hash table, and its bytes. The last two are -1 where they are denied.
 local Bucket = require('bucket')
 local Hash = require('hash')
 local Walk = require('walk')
@@ -31,13 +31,15 @@ return Walk.run(function(context, bucket, position, found)
   if bucket.leaves > 0 and position == 0 then
     local names = Bucket.namesFrom(bucket, math.max(0, bucket.leaves - LEAVES_TO_TRY))
     local isEmpty = redis.call('EXISTS', unpack(names)) == 0
-    found[#found + 1] = describe(isEmpty and 'empty header' or 'header', bucket.bucket, 0, 0)
+    local kind = isEmpty and 'empty header' or bucket.mixed and 'mixed header' or 'header'
+    found[#found + 1] = describe(kind, bucket.bucket, 0, 0)
   end
   local cost = 1
-  for i, hash in ipairs(Bucket.hashes(bucket, position)) do
+  for _, hash in ipairs(Bucket.hashes(bucket, position)) do
     local live, held = countLive(context, bucket, hash)
     if held > 0 then
-      found[#found + 1] = describe(i == 2 and 'overflow' or bucket.leaves > 0 and 'leaf' or 'bucket', hash, live, held)
+      local kind = bucket.leaves == 0 and 'bucket' or string.sub(hash, -1) == '+' and 'overflow' or 'leaf'
+      found[#found + 1] = describe(kind, hash, live, held)
     end
     cost = cost + (bucket.deadlines and held or 4)
   end

@@ -5,7 +5,7 @@
 -- ARGV[3]    how many fields to give of a hash that has not grown
 -- ARGV[4]    how many fields to give of a grown bucket
 -- Reply      for each name in use: its place in KEYS, its kind, and some of its fields. The kind is
---            a Redis type, or 'grown' for a header, or 'grown 2' for a header of format 2.
+--            a Redis type, or for a header 'grown', with ' coded' if values may be coded and ' 3' in format 3.
 local Bucket = require('bucket')
 
 local MOST_LEAVES = 16
@@ -29,7 +29,8 @@ local function describe(name, kind)
   elseif kind == 'string' then
     local ours, bucket = pcall(Bucket.load, name)
     if ours then
-      return bucket.version == 2 and 'grown 2' or 'grown', ARGV[4] == '0' and {} or sampleLeaves(bucket)
+      kind = 'grown' .. (bucket.coded and ' coded' or '') .. (bucket.version == 3 and ' 3' or '')
+      return kind, ARGV[4] == '0' and {} or sampleLeaves(bucket)
     elseif not string.find(require('failure')(bucket).err, '^PACK_TAKEN') then
       error(bucket, 0)
     end

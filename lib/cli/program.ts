@@ -234,6 +234,14 @@ function addUpkeep(program: Command): void {
     },
   );
 
+  add('upgrade <namespace>', 'bring it to format 3, which releases before 2.0 refuse', async ({ redis }, namespace) => {
+    const result = await redis.packUpgrade(namespace);
+    return {
+      json: result,
+      text: `Upgraded from format ${result.from} to 3. ${result.moved} entries with a TTL were moved`,
+    };
+  });
+
   add('sweep <namespace>', 'free the memory of expired entries', async ({ redis }, namespace) => {
     const notice = await missingNamespace(redis, namespace);
     const purged = await redis.packSweep(namespace);

@@ -1,7 +1,7 @@
 /** The calls on a whole namespace. */
 import { describe, ignore, PackError, someOf } from '../errors';
 import { escapeGlob } from '../format/glob';
-import { formatOf } from '../format/manifest';
+import { fenceOf, formatOf, isBookkeeping } from '../format/manifest';
 import { SAMPLED_FIELDS, serversOf } from '../namespace/findings';
 import type { Layout } from '../namespace/layout';
 import { checkPackOptions } from '../namespace/options';
@@ -55,8 +55,11 @@ export const sweep = total('sweep', (sum) => `${sum} expired entries were freed`
 async function dropBookkeeping({ site, manifest }: Layout): Promise<void> {
   const { names } = site;
   const keys = manifest.models.map(({ id }) => names.model(id));
-  if (formatOf(manifest) === 2) keys.push(names.routeLog);
-  if (names.bySlot) keys.push(`${names.stem}0`);
+  if (formatOf(manifest) > 1) keys.push(names.routeLog);
+  // The application may have a key of the fence's name.
+  const fence = fenceOf(manifest);
+  const { found } = (fence && (await site.exchange(names.fence).catch(ignore))) ?? {};
+  if (found && isBookkeeping(Buffer.from(names.fence), found as Buffer)) keys.push(names.fence);
   // A model may be stored and not listed, if its learner was killed or the manifest was lost.
   for (const server of manifest.compress ? serversOf(site) : []) {
     for (let cursor = ''; cursor !== '0';) {

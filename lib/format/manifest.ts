@@ -3,7 +3,7 @@ import { Dictionary } from './dictionary';
 import { MAX_BUCKETS } from './sizing';
 import { SLOTS } from './slots';
 
-const NEWEST_FORMAT = 2;
+const NEWEST_FORMAT = 3;
 const COMPACT_KEYS = 1;
 
 const ROUTE_STATES = ['plain', 'mixed', 'packed'] as const;
@@ -34,6 +34,10 @@ export interface ModelNote {
 
 /** What every client of a namespace has to agree on. */
 export interface Manifest {
+  /** Whether it is of format 3, in which entries with a deadline and those without never share a hash. */
+  readonly separates: boolean;
+  /** Only in format 3: whether its buckets are named `<ns>:packhash:<n>`. */
+  readonly ownNames: boolean;
   readonly buckets: number;
   readonly grow: boolean;
   readonly compactKeys: boolean;
@@ -48,11 +52,21 @@ const MARK = '{"packhash":';
 const HEADER_MAGIC = '\xffPKH';
 const HEADER_BYTES = 10;
 
-/** The header of an empty bucket of format 2. It makes a release that knows only format 1 refuse the namespace. */
-export const FORMAT_2_HEADER = Buffer.from(`${HEADER_MAGIC}\x02\0\0\0\0\x01`, 'latin1');
+/**
+ * What is stored at `<ns>:0` where that name is no bucket, or undefined where it is one. It is a header that makes an
+ * older release refuse the namespace, even if the manifest is lost.
+ */
+export function fenceOf({
+  separates,
+  ownNames,
+  route,
+}: Pick<Manifest, 'separates' | 'ownNames' | 'route'>): Buffer | undefined {
+  if (!ownNames && !route?.bySlot) return undefined;
+  return Buffer.from(HEADER_MAGIC + (separates ? '\x03\0\0\0\0\0' : '\x02\0\0\0\0\x01'), 'latin1');
+}
 
-export function formatOf({ compress, route }: Manifest): number {
-  return compress || route ? 2 : 1;
+export function formatOf({ separates, compress, route }: Manifest): number {
+  return separates ? 3 : compress || route ? 2 : 1;
 }
 
 /** The order of the members is fixed, because the scripts compare the text up to `dictionaries`. */
@@ -64,6 +78,7 @@ export function serializeManifest(manifest: Manifest): string {
     grow,
     compactKeys: compactKeys ? COMPACT_KEYS : 0,
     compress: formatOf(manifest) === 1 ? undefined : compress,
+    ownNames: manifest.ownNames || undefined,
     route: route && {
       prefix: route.prefix,
       except: route.except,
@@ -122,6 +137,7 @@ export function parseManifest(name: string, text: string): Manifest {
     grow,
     compactKeys,
     compress = false,
+    ownNames = false,
     route,
     dictionaries,
     models = [],
@@ -136,7 +152,8 @@ export function parseManifest(name: string, text: string): Manifest {
     throw newer('compact keys version', compactKeys, COMPACT_KEYS);
   }
   const valid =
-    (packhash === 1 || packhash === 2) &&
+    (packhash === 1 || packhash === 2 || packhash === 3) &&
+    (ownNames === false || (ownNames === true && packhash === 3)) &&
     typeof buckets === 'number' &&
     Number.isInteger(buckets) &&
     buckets >= 1 &&
@@ -156,6 +173,8 @@ export function parseManifest(name: string, text: string): Manifest {
     );
   }
   return {
+    separates: packhash === 3,
+    ownNames,
     buckets,
     grow,
     compactKeys: compactKeys === COMPACT_KEYS,

@@ -14,6 +14,16 @@ export function hashTag(key: string): string | undefined {
   return open >= 0 && close > open + 1 ? key.slice(open + 1, close) : undefined;
 }
 
+/**
+ * How buckets are named. `numbered`: `<ns>:<n>`. `own`: `<ns>:packhash:<n>`, which no application uses.
+ * `by slot`: `<ns>:<n>{<tag>}`, which lies in Cluster slot n, as under a route on a Cluster.
+ */
+export type Scheme = 'numbered' | 'own' | 'by slot';
+
+export function schemeOf({ ownNames, route }: { ownNames?: boolean; route?: { bySlot: boolean } }): Scheme {
+  return route?.bySlot ? 'by slot' : ownNames ? 'own' : 'numbered';
+}
+
 /** The Redis keys of one namespace, with the client's `keyPrefix` in front. */
 export class Names {
   /** What every one of the names starts with. */
@@ -26,11 +36,16 @@ export class Names {
   /** Mixed into the hash of a key, to tell it from the same key in another namespace. */
   readonly salt: number;
 
-  /** `bySlot`: bucket i lies in Cluster slot i, as under a route on a Cluster. */
+  /** What the names of buckets start with. */
+  readonly bucketStem: string;
+  /** See `fenceOf`. */
+  readonly fence: string;
+  readonly bySlot: boolean;
+
   constructor(
     prefix: string,
     namespace: unknown,
-    readonly bySlot = false,
+    readonly scheme: Scheme = 'numbered',
   ) {
     if (typeof namespace !== 'string' || namespace === '' || namespace.length > MAX_NAMESPACE_LENGTH) {
       throw new PackError(
@@ -40,6 +55,9 @@ export class Names {
     }
     this.stem = `${prefix}${namespace}:`;
     this.manifest = this.stem + MANIFEST;
+    this.bySlot = scheme === 'by slot';
+    this.bucketStem = scheme === 'own' ? `${this.manifest}:` : this.stem;
+    this.fence = `${this.stem}0`;
     this.importLock = `${this.manifest}:import`;
     this.routeLog = `${this.manifest}:commands`;
     this.tag = hashTag(this.stem);
@@ -54,7 +72,7 @@ export class Names {
   }
 
   bucket(index: number): string {
-    return this.bySlot ? `${this.stem}${index}{${tagForSlot(index)}}` : this.stem + String(index);
+    return this.bySlot ? `${this.stem}${index}{${tagForSlot(index)}}` : this.bucketStem + String(index);
   }
 
   model(id: string): string {
@@ -67,18 +85,20 @@ export class Names {
   }
 
   owns(key: string, buckets: number): boolean {
-    const isBookkeeping = key === this.manifest || key.startsWith(`${this.manifest}:`) || key === `${this.stem}0`;
+    const isBookkeeping = key === this.manifest || key.startsWith(`${this.manifest}:`) || key === this.fence;
     return isBookkeeping || (this.parse(key)?.bucket ?? Infinity) < buckets;
   }
 
   /** The bucket that a Redis key is, or whose leaf or overflow it is. */
   parse(key: string): { bucket: number; leaf?: number } | undefined {
-    const digits = key.startsWith(this.stem) ? /^(0|[1-9]\d*)/.exec(key.slice(this.stem.length))?.[0] : undefined;
+    const digits = key.startsWith(this.bucketStem)
+      ? /^(0|[1-9]\d*)/.exec(key.slice(this.bucketStem.length))?.[0]
+      : undefined;
     if (digits === undefined) return undefined;
-    const name = this.bySlot ? this.bucket(Number(digits)) : this.stem + digits;
+    const name = this.bySlot ? this.bucket(Number(digits)) : this.bucketStem + digits;
     if (key === name) return { bucket: Number(digits) };
     const start = `${name}{${name}}`;
-    const leaf = key.startsWith(start) ? /^(0|[1-9]\d*)\+?$/.exec(key.slice(start.length))?.[1] : undefined;
+    const leaf = key.startsWith(start) ? /^(0|[1-9]\d*)~?\+?$/.exec(key.slice(start.length))?.[1] : undefined;
     return leaf === undefined ? undefined : { bucket: Number(digits), leaf: Number(leaf) };
   }
 }

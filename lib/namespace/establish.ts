@@ -1,14 +1,22 @@
 /** Decides a namespace's manifest and stores it, while other clients may be doing the same. */
-import { describe, PackError } from '../errors';
-import { FORMAT_2_HEADER, type Manifest, parseManifest, serializeManifest } from '../format/manifest';
+import { toBuffer } from '../format/data';
+import { schemeOf } from '../format/names';
+import { describe, hasCode, PackError } from '../errors';
+import { fenceOf, type Manifest, parseManifest, serializeManifest } from '../format/manifest';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { SLOTS } from '../format/slots';
-import type { ServerFacts } from '../server/facts';
-import { holdsData } from './findings';
+import { info, type ServerFacts } from '../server/facts';
+import { holdsData, look } from './findings';
 import { sizeBuckets } from './options';
 import { dictionariesOf, joinDictionaries, type OpenOptions } from './reconcile';
 import type { Reading, Site } from './site';
-import { survey } from './survey';
+import { NamesInUse, survey } from './survey';
+
+const OWN_NAMES_FENCE = fenceOf({ separates: true, ownNames: true }) as Buffer;
+
+function unlessTaken(error: unknown): undefined {
+  if (!hasCode(error, 'NAMESPACE_TAKEN')) throw error;
+}
 
 /** Buckets grow, so a few suit any number of keys. Several servers need more, to share the keys evenly. */
 const compressedBuckets = (site: Site) => (site.isSpread ? 64 : 4);
@@ -31,19 +39,55 @@ async function candidateCounts(
   return [sizeBuckets({ ...options, maxListpackEntries: entries }), sizeBuckets(options)];
 }
 
-/** The manifest for a namespace that has none. Throws if its names are taken. */
+/** Whether a namespace that has no manifest has had buckets with names of their own. */
+async function hadOwnNames(home: Site): Promise<boolean> {
+  const site = home.addressed('own');
+  const [fence, buckets] = await Promise.all([
+    home.exchange(home.names.fence).catch(unlessTaken),
+    look(
+      site,
+      Array.from({ length: 4 }, (_, index) => index),
+      0,
+    ),
+  ]);
+  return buckets.length > 0 || (fence?.found !== undefined && toBuffer(fence.found).equals(OWN_NAMES_FENCE));
+}
+
+/** The manifest for a namespace that has none. It follows any data that is there, and throws if the names are taken. */
 export async function proposeNew(home: Site, server: ServerFacts, options: OpenOptions): Promise<Manifest> {
-  const site = home.addressed(options.route?.bySlot);
+  const { route, grow = true } = options;
   const wantsCompress = options.compress ?? options.prefersCompress ?? false;
+  const wantsOwnNames = (wantsCompress || route !== undefined) && !route?.bySlot;
+  const [hadOwn, policies] = await Promise.all([
+    !route?.bySlot && hadOwnNames(home),
+    wantsCompress || !grow ? [] : info(home.connection, home.db, 'memory', 'maxmemory_policy'),
+  ]);
+  const site = home.addressed(schemeOf({ ownNames: hadOwn, route }));
   const candidates = await candidateCounts(site, server, options, wantsCompress);
-  const found = await survey(site, candidates, options, options.buckets === undefined ? [compressedBuckets(site)] : []);
-  const compress = wantsCompress || found.compressed;
+  const others = options.buckets === undefined ? [compressedBuckets(site)] : [];
+  const found = await survey(site, candidates, options, others, true).catch((error: unknown) => {
+    if (error instanceof NamesInUse && wantsOwnNames && !hadOwn) return undefined;
+    throw error;
+  });
+  if (hadOwn && !grow)
+    throw new PackError('LAYOUT_CONFLICT', `The namespace ${describe(site.name)} was made with grow: true`);
+
+  const { hasData = false, compressed = false } = found ?? {};
+  const buckets = found && (hasData || hadOwn) ? found.buckets : candidates[0];
+  const compress = wantsCompress || compressed || (hadOwn && options.compress !== false);
+  // A namespace that has data keeps its format, because processes of an older release may be using it.
+  const isVolatile = policies.some((policy) => policy.startsWith('volatile-'));
+  const separates =
+    hadOwn || found?.separates === true || (!hasData && (wantsCompress || route !== undefined || isVolatile));
   return {
-    buckets: found.buckets,
-    grow: options.grow ?? true,
-    compactKeys: found.compactKeys ?? (compress && (found.compressed || found.buckets === candidates[0])),
+    separates,
+    ownNames: hadOwn || (wantsOwnNames && !hasData),
+    buckets,
+    grow,
+    compactKeys:
+      found?.compactKeys ?? options.compactKeys ?? (compress && (compressed || hadOwn || buckets === candidates[0])),
     compress,
-    route: options.route && found.hasData ? { ...options.route, state: 'mixed' } : options.route,
+    route: route && hasData ? { ...route, state: 'mixed' } : route,
     dictionaries: joinDictionaries(dictionariesOf(options), []),
     models: [],
   };
@@ -52,7 +96,7 @@ export async function proposeNew(home: Site, server: ServerFacts, options: OpenO
 /** The manifest that a client knew, to be stored again. Throws if the names hold something else by now. */
 export async function proposeAgain(home: Site, known: Manifest, start = known.route): Promise<Manifest> {
   const { buckets, grow, compactKeys, route } = known;
-  const { hasData } = await survey(home.addressed(route?.bySlot), [buckets], { grow, compactKeys });
+  const { hasData } = await survey(home.addressed(schemeOf(known)), [buckets], { grow, compactKeys });
   if (!route || !start) return known;
   // A route that has been moved back stays plain, whatever it started as.
   const stateIfEmpty = route.state === 'plain' ? 'plain' : start.state;
@@ -63,7 +107,7 @@ export async function proposeAgain(home: Site, known: Manifest, start = known.ro
 export async function addRoute(site: Site, stored: Manifest, options: OpenOptions): Promise<Manifest> {
   const { route } = options;
   if (!route || stored.route) return stored;
-  if (await holdsData(site, stored.buckets)) {
+  if (await holdsData(site.addressed(schemeOf(stored)), stored.buckets)) {
     throw new PackError(
       'LAYOUT_CONFLICT',
       `The namespace ${describe(site.name)} already has entries, so it cannot get a route. Give the route a new namespace`,
@@ -101,7 +145,9 @@ export async function establish(
     }
     const wanted = serializeManifest(manifest);
     if (!create || (stored && wanted === serializeManifest(stored))) return { ...reading, manifest };
-    if (manifest.route?.bySlot && !stored?.route) await site.exchange(site.names.bucket(0), undefined, FORMAT_2_HEADER);
+    // If the application has a key of that name, an older release refuses the namespace too.
+    const [fence, old] = [fenceOf(manifest), stored && fenceOf(stored)];
+    if (fence && !old?.equals(fence)) await site.exchange(site.names.fence, old, fence).catch(unlessTaken);
     reading = await site.manifest(reading.text, wanted);
     if (reading.text === wanted) return { ...reading, manifest };
   }

@@ -22,7 +22,7 @@ export const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b
 /** What is stored at one of the namespace's names. */
 export interface Finding {
   readonly index: number;
-  /** A Redis type, or 'grown' or 'grown 2' for one of our headers. */
+  /** A Redis type, or for one of our headers what lua/survey.lua gives, which starts with 'grown'. */
   readonly kind: string;
   /**
    * The greatest common divisor of `hash - index` over the fields. In a real bucket, every hash modulo the bucket
@@ -88,7 +88,7 @@ export function serversOf({ connection, db, names, isSpread }: Site): Server[] {
 export async function scanNames(site: Site): Promise<{ indexes: number[]; isComplete: boolean }> {
   const { connection, names } = site;
   const found = new Set<number>();
-  const filter = ['MATCH', `${escapeGlob(names.stem)}[0-9]*`, 'COUNT', SCAN_COUNT];
+  const filter = ['MATCH', `${escapeGlob(names.bucketStem)}[0-9]*`, 'COUNT', SCAN_COUNT];
   const ends = await Promise.all(
     serversOf(site).map(async (server) => {
       let cursor = '0';

@@ -3,6 +3,7 @@ import { type Data, toBuffer } from '../format/data';
 import { compileGlob } from '../format/glob';
 import { formatOf, type Manifest, type RouteState, serializeManifest } from '../format/manifest';
 import type { Model } from '../compress/model/model';
+import { schemeOf } from '../format/names';
 import { encodeSettings } from '../format/settings';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { slotOf } from '../format/slots';
@@ -16,7 +17,7 @@ import { timing } from '../timing';
 
 /** How a namespace is stored. Every client of the namespace follows this layout. */
 export interface PackLayout {
-  /** The version of the stored format: 2 with `compress` or a route, and otherwise 1. */
+  /** The version of the stored format: 1, 2 or 3. */
   format: number;
   /** How many buckets the keys are spread over. */
   buckets: number;
@@ -94,7 +95,7 @@ export class Layout implements Target {
     private readonly models: Models,
   ) {
     const { grow, compress, compactKeys, dictionaries, route } = manifest;
-    const site = (this.site = home.addressed(route?.bySlot));
+    const site = (this.site = home.addressed(schemeOf(manifest)));
     this.db = site.db;
     this.reshardTimeout = site.reshardTimeout;
     this.codec = new Codec(compactKeys, dictionaries, models.held, compress);
@@ -109,11 +110,15 @@ export class Layout implements Target {
     this.exceptions = route?.except.map((pattern) => compileGlob(Buffer.from(pattern))) ?? [];
 
     const text = serializeManifest(manifest);
-    const ifMissing = route ? undefined : dictionaries.length + manifest.models.length > 0 ? 'refuse' : 'restore';
+    const ifMissing = route
+      ? undefined
+      : manifest.ownNames || dictionaries.length + manifest.models.length > 0
+        ? 'refuse'
+        : 'restore';
     this.isChecked = !site.isSpread && text.length <= MOST_CHECKED_BYTES;
     this.start = text.slice(0, text.lastIndexOf('"dictionaries":['));
 
-    const common = { isCluster: site.connection.isCluster, grow, entries, bytes };
+    const common = { isCluster: site.connection.isCluster, grow, separates: manifest.separates, entries, bytes };
     this.settings = encodeSettings({ ...common, route: route?.state, ifMissing });
     this.outside = {
       db: this.db,
@@ -184,9 +189,9 @@ export class Layout implements Target {
 
   /** Whether the other layout puts every key in the same place. */
   addressesLike({ manifest: other }: Layout): boolean {
-    const { buckets, compactKeys, route } = this.manifest;
+    const { buckets, compactKeys, ownNames, route } = this.manifest;
     const routesAlike = route?.prefix === other.route?.prefix && route?.except.length === other.route?.except.length;
-    return buckets === other.buckets && compactKeys === other.compactKeys && routesAlike;
+    return buckets === other.buckets && compactKeys === other.compactKeys && ownNames === other.ownNames && routesAlike;
   }
 
   describe(): PackLayout {

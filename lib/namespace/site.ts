@@ -1,5 +1,5 @@
 import { type Data, sha1 } from '../format/data';
-import { Names } from '../format/names';
+import { Names, type Scheme } from '../format/names';
 import { encodeSettings } from '../format/settings';
 import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
 import { CLUSTER_CONCURRENCY } from '../send/fan-out';
@@ -24,9 +24,9 @@ export class Site {
     readonly connection: Connection,
     readonly db: number,
     readonly name: string,
-    bySlot = false,
+    scheme?: Scheme,
   ) {
-    this.names = new Names(connection.prefix, name, bySlot);
+    this.names = new Names(connection.prefix, name, scheme);
   }
 
   /** How many consecutive buckets one script can be given. */
@@ -44,12 +44,12 @@ export class Site {
     return encodeSettings({ isCluster: this.connection.isCluster });
   }
 
-  /** This site, with or without the bucket names that a route has on a Cluster. */
-  addressed(bySlot = false): Site {
+  /** This site, with this way of naming buckets. */
+  addressed(scheme: Scheme): Site {
     const { connection, db, name, names, isSpread, reshardTimeout } = this;
-    return bySlot === names.bySlot
+    return scheme === names.scheme
       ? this
-      : Object.assign(new Site(connection, db, name, bySlot), { isSpread, reshardTimeout });
+      : Object.assign(new Site(connection, db, name, scheme), { isSpread, reshardTimeout });
   }
 
   run(script: ScriptName, payload: Payload): Promise<Reply> {

@@ -22,17 +22,22 @@ const couldBeBucket = ({ index, multiple }: Finding) => multiple === 0 || multip
 const fits = (finding: Finding, buckets: number) =>
   finding.index < buckets ? finding.multiple % buckets === 0 : !couldBeBucket(finding);
 
+/** Says that a namespace's names hold the application's keys, and no entries. */
+export class NamesInUse extends PackError {}
+
 /** What the findings so far add up to, in constant space. */
 class Tally {
   /** For each bucket count that is ruled out, the first name that rules it out. */
   readonly misfits = new Map<number, Finding>();
-  /** The first hash that could be a bucket. `strangers`: some name holds what cannot be a bucket. */
+  /** The first hash that could be a bucket. */
   firstHash: Finding | undefined;
-  strangers = false;
   fields = 0;
   multiple = 0;
   grown = false;
   compressed = false;
+  separates = false;
+  /** The first name that holds what cannot be a bucket. */
+  stranger: Finding | undefined;
   /** The highest name that could be a bucket, or -1. */
   last = -1;
   compactKeys: boolean | undefined;
@@ -44,17 +49,21 @@ class Tally {
       const first = this.misfits.get(buckets)?.index ?? Infinity;
       if (finding.index < first && !fits(finding, buckets)) this.misfits.set(buckets, finding);
     }
-    this.strangers ||= !couldBeBucket(finding);
-    if (!couldBeBucket(finding)) return;
+    if (!couldBeBucket(finding)) return void (this.stranger ??= finding);
     if (finding.kind === 'hash') this.firstHash ??= finding;
     this.fields += finding.fields.length;
     this.multiple = gcd(this.multiple, finding.multiple);
     this.grown ||= finding.kind !== 'hash';
-    this.compressed ||= finding.kind === 'grown 2';
+    this.compressed ||= finding.kind.includes('coded');
+    this.separates ||= finding.kind.endsWith('3');
     this.last = Math.max(this.last, finding.index);
     this.compactKeys ??= finding.compactKeys;
   }
 }
+
+/** Beside the application's keys, some names may hold entries. The fields of a few hashes can look so by chance. */
+const classFor = ({ grown, multiple, fields }: Tally) =>
+  grown || (fields > 1 && multiple ** (fields - 1) >= CONVINCING_ODDS) ? PackError : NamesInUse;
 
 /** The bucket count that the data points to, if it has enough keys for that. */
 const likelyCount = ({ multiple }: Tally, { index }: Finding) =>
@@ -62,7 +71,7 @@ const likelyCount = ({ multiple }: Tally, { index }: Finding) =>
 
 function otherLayout(site: Site, buckets: number, misfit: Finding, tally: Tally): PackError {
   const count = likelyCount(tally, misfit) ?? '<the count it was written with>';
-  return new PackError(
+  return new (classFor(tally))(
     'LAYOUT_CONFLICT',
     `The key ${site.names.bucket(misfit.index)} is a bucket of another layout than the ${buckets} buckets asked for. ` +
       `Open the data with packDefine(${describe(site.name)}, { buckets: ${count} }), or choose another namespace`,
@@ -71,14 +80,14 @@ function otherLayout(site: Site, buckets: number, misfit: Finding, tally: Tally)
 
 function refusal(site: Site, buckets: number, misfit: Finding, tally: Tally): PackError {
   const isOurs = couldBeBucket(misfit) && (likelyCount(tally, misfit) !== undefined || misfit.kind !== 'hash');
-  return isOurs ? otherLayout(site, buckets, misfit, tally) : taken(site, buckets, misfit);
+  return isOurs ? otherLayout(site, buckets, misfit, tally) : taken(site, buckets, misfit, tally);
 }
 
-function taken(site: Site, buckets: number, misfit: Finding): PackError {
+function taken(site: Site, buckets: number, misfit: Finding, tally: Tally): PackError {
   const key = site.names.bucket(misfit.index);
   const what =
     misfit.kind === 'hash' ? `a hash that is no bucket of a layout with ${buckets} buckets` : `a ${misfit.kind}`;
-  return new PackError(
+  return new (classFor(tally))(
     'NAMESPACE_TAKEN',
     `The namespace ${describe(site.name)} needs the key ${key}, which holds ${what}. ` +
       `Choose another namespace, such as ${describe(`${site.name}:packed`)}` +
@@ -86,16 +95,25 @@ function taken(site: Site, buckets: number, misfit: Finding): PackError {
   );
 }
 
+function beside(site: Site, { index }: Finding): PackError {
+  return new NamesInUse(
+    'NAMESPACE_TAKEN',
+    `The key ${site.names.bucket(index)} is named like a bucket of the namespace ${describe(site.name)}, so a command ` +
+      `that is meant for another such key could delete a bucket. Choose another namespace, such as ${describe(`${site.name}:packed`)}`,
+  );
+}
+
 /** A much larger layout with few keys may use only names beyond the surveyed range. `far` are those that SCAN found. */
-async function refuseLargerLayout(site: Site, buckets: number, far: number[]): Promise<void> {
+async function refuseLargerLayout(site: Site, buckets: number, far: number[]): Promise<Tally> {
   const tally = new Tally([buckets]);
   for (const finding of await look(site, far.slice(0, MOST_FAR_NAMES))) tally.add(finding);
   const misfit = tally.misfits.get(buckets);
-  if (!misfit || (tally.strangers && !tally.grown)) return;
+  if (!misfit || (tally.stranger && !tally.grown)) return tally;
   for (let parts = 1; tally.multiple / parts > tally.last; parts++) {
     if (tally.multiple % parts === 0 && tally.multiple / parts <= MAX_BUCKETS)
       throw otherLayout(site, buckets, misfit, tally);
   }
+  return tally;
 }
 
 /** Only keys that have a compact form show whether it is in use, and a sample may have none. */
@@ -118,6 +136,8 @@ interface Surveyed {
   readonly hasData: boolean;
   /** Whether it holds values of format 2. */
   readonly compressed: boolean;
+  /** Whether it has headers of format 3. */
+  readonly separates: boolean;
   /** Undefined if no key shows it, and the options do not say. */
   readonly compactKeys: boolean | undefined;
 }
@@ -125,12 +145,14 @@ interface Surveyed {
 /**
  * Takes the first of the candidate bucket counts that the data agrees with. Throws if the names hold
  * anything else, or if the data contradicts the options. `ofFormat2` are further counts for compressed data.
+ * `isNew`: also refuses names that lie among the application's keys, if they hold no entries yet.
  */
 export async function survey(
   site: Site,
   candidates: readonly [number, ...number[]],
   options: PackOptions,
   ofFormat2: readonly number[] = [],
+  isNew = false,
 ): Promise<Surveyed> {
   const tally = new Tally([...candidates, ...ofFormat2]);
   const most = Math.max(...candidates);
@@ -140,21 +162,26 @@ export async function survey(
     for (const finding of await look(site, indexes)) tally.add(finding);
   }
 
-  const counts = tally.compressed ? [...ofFormat2, ...candidates] : candidates;
+  const counts =
+    tally.compressed || (site.names.scheme === 'own' && options.compress === undefined)
+      ? [...ofFormat2, ...candidates]
+      : candidates;
   const buckets = counts.find((count) => !tally.misfits.has(count)) ?? candidates[0];
   const misfit = tally.misfits.get(buckets);
   if (misfit) throw refusal(site, buckets, misfit, tally);
   // With few buckets, an application's hash may fit by chance. If other names hold foreign data, assume that it does.
-  if (tally.firstHash && tally.strangers && buckets ** tally.fields < CONVINCING_ODDS) {
-    throw taken(site, buckets, tally.firstHash);
+  if (tally.firstHash && tally.stranger && buckets ** tally.fields < CONVINCING_ODDS) {
+    throw taken(site, buckets, tally.firstHash, tally);
   }
-  await refuseLargerLayout(
+  const far = await refuseLargerLayout(
     site,
     buckets,
     scanned.indexes.filter((index) => index >= end),
   );
 
   const hasData = tally.last >= 0;
+  const neighbour = tally.stranger ?? far.stranger;
+  if (neighbour && !hasData && isNew) throw beside(site, neighbour);
   const shown = tally.compactKeys ?? (hasData ? await readCompactKeys(site, tally.last + 1) : undefined);
   const compactKeys = shown ?? options.compactKeys;
   const conflict = (stored: string, asked: string) =>
@@ -168,5 +195,5 @@ export async function survey(
   }
   if (options.grow === false && (tally.grown || compactKeys)) throw conflict('grow: true', 'grow: false');
   if (options.compress === false && tally.compressed) throw conflict('compress: true', 'compress: false');
-  return { buckets, hasData, compressed: tally.compressed, compactKeys };
+  return { buckets, hasData, compressed: tally.compressed, separates: tally.separates, compactKeys };
 }

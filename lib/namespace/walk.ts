@@ -5,7 +5,7 @@ import type { Site } from './site';
 /** How many entries one script looks at, give or take a leaf. */
 export const WALK_BUDGET = 1000;
 
-type WalkScript = 'clear' | 'count' | 'repair' | 'scan' | 'stats' | 'sweep';
+type WalkScript = 'clear' | 'count' | 'repair' | 'scan' | 'stats' | 'sweep' | 'upgrade';
 
 /** What a walk needs of a layout. */
 interface Terrain {

@@ -6,6 +6,7 @@ import { importKeys } from './transfer/import';
 import { move } from './transfer/move';
 import { repair } from './maintain/repair';
 import { stats } from './maintain/stats';
+import { upgrade } from './maintain/upgrade';
 import { trainFromServer } from './maintain/train';
 
 export const TOOLS: Record<string, ClientCall> = {
@@ -16,6 +17,7 @@ export const TOOLS: Record<string, ClientCall> = {
   copy,
   stats,
   repair,
+  upgrade,
   compress,
   move,
 };

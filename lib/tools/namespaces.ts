@@ -5,6 +5,7 @@ import type { Keyspace } from './keyspace';
 const MANIFEST = ':packhash';
 
 export interface FoundNamespace {
+  /** How many of the names `<ns>:<n>` are its own. */
   readonly buckets: number;
   /** What the keys of its route start with, `keyPrefix` included. */
   readonly routePrefix: string | undefined;
@@ -15,15 +16,15 @@ export type Namespaces = ReadonlyMap<string, FoundNamespace>;
 
 /** Reads no more of a manifest than it must, so that a namespace of a newer format is found too. */
 function glanceAt(manifest: Buffer): FoundNamespace {
-  let members: { buckets?: unknown; route?: { prefix?: unknown } | null } = {};
+  let members: { buckets?: unknown; ownNames?: unknown; route?: { prefix?: unknown } | null } = {};
   try {
     members = JSON.parse(manifest.toString()) as typeof members;
   } catch {
     // A damaged manifest still marks the names as a namespace's.
   }
-  const { buckets, route } = members;
+  const { buckets, ownNames, route } = members;
   return {
-    buckets: typeof buckets === 'number' ? buckets : Infinity,
+    buckets: ownNames === true ? 1 : typeof buckets === 'number' ? buckets : Infinity,
     routePrefix: typeof route?.prefix === 'string' ? route.prefix : undefined,
   };
 }

@@ -8,6 +8,7 @@ import type { CopyOptions, CopyResult, ExportOptions } from './transfer/export';
 import type { ImportOptions, ImportResult } from './transfer/import';
 import type { MoveOptions, MoveResult } from './transfer/move';
 import type { RepairResult } from './maintain/repair';
+import type { UpgradeResult } from './maintain/upgrade';
 import type { PackStats } from './maintain/stats';
 import type { TrainFromOptions } from './maintain/train';
 
@@ -69,4 +70,6 @@ export interface PackTools<Context extends ClientContext = { type: 'default' }> 
 
   /** Turns buckets that have become hash tables back into listpacks, and deletes leaves that no bucket refers to. */
   packRepair: PackClientCall<[], RepairResult, Context>;
+  /** Brings a namespace to format 3 while it is in use. Releases before 2.0 refuse the namespace afterwards. */
+  packUpgrade: PackClientCall<[], UpgradeResult, Context>;
 }

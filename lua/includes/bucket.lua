@@ -9,32 +9,44 @@ function Bucket.load(name)
   return bucket
 end
 
+-- Stores the header, if it has changed.
 function Bucket.save(context, bucket)
-  local flags = (bucket.overflow and 1 or 0) + (bucket.deadlines and 2 or 0)
+  local flags = (bucket.overflow and 1 or 0) + (bucket.mixed and 2 or 0)
+  if bucket.version == 3 then
+    flags = flags + (bucket.timed and 4 or 0) + (bucket.onlyTimed and 8 or 0) + (bucket.coded and 16 or 0)
+  end
   local header = struct.pack('>c4BBI4', '\255PKH', bucket.version, flags, bucket.leaves)
-  redis.call('SET', bucket.bucket, header)
+  if header ~= bucket.header then
+    redis.call('SET', bucket.bucket, header)
+  end
   bucket.header = header
   if bucket.index then
     context.headers[bucket.index + 1] = header
   end
 end
 
--- The hashes that make up one leaf. A bucket that has not grown counts as one leaf.
+-- The hashes that make up one leaf, each listpack before its overflow. A bucket that has not grown counts as one leaf.
 function Bucket.hashes(bucket, index)
   if bucket.leaves == 0 then
     return { bucket.bucket }
   end
-  local leaf = leafName(bucket.bucket, index)
-  return { leaf, bucket.overflow and leaf .. '+' or nil }
+  local leaf = leafName(bucket.bucket, index, '')
+  local hashes = bucket.onlyTimed and {} or { leaf, bucket.overflow and leaf .. '+' or nil }
+  if bucket.timed then
+    hashes[#hashes + 1] = leaf .. '~'
+    hashes[#hashes + 1] = bucket.overflow and leaf .. '~+' or nil
+  end
+  return hashes
 end
 
--- The names of the leaves from this one to the last, and of their overflows.
-function Bucket.namesFrom(bucket, first)
+-- Every name that the leaves from `first` to `last` can have, whatever the header says.
+function Bucket.namesFrom(bucket, first, last)
   local names = {}
-  for index = first, bucket.leaves - 1 do
-    local leaf = leafName(bucket.bucket, index)
-    names[#names + 1] = leaf
-    names[#names + 1] = leaf .. '+'
+  for index = first, last or bucket.leaves - 1 do
+    local leaf = leafName(bucket.bucket, index, '')
+    for _, ending in ipairs({ '', '+', '~', '~+' }) do
+      names[#names + 1] = leaf .. ending
+    end
   end
   return names
 end

@@ -1,25 +1,21 @@
 -- Where a value goes, and whether it can go there as things are. That holds for most writes: they replace an entry
 -- where it is, or add one to a hash that is far from full. Any other write needs make_room.lua first.
 --
--- `leaf` is the entry's leaf, and the next four arguments are what its header says. `hash` and `size` tell where the
--- entry is stored now and in how many bytes, or are false and 0. `stamp` is the new deadline's bytes, or false.
+-- `leaf` is the listpack for its kind of entry, and the next three arguments are from the header. `hash` and `size`
+-- tell where the entry is stored now and in how many bytes, or are false and 0. `stamp` is a deadline's bytes or false.
 -- Returns the hash, what to store, whether it is ready, and how many entries the hash has if the entry is new to it.
 local FIRST_OF_FORMAT_2 = 251
 
 -- A split copies whole values, so overflows of values this large are kept to a few entries.
 local HEAVY_BYTES = 4096
 
-return function(
-  leaf, leaves, version, overflow, deadlines, hash, size,
-  field, value, stamp, maxEntries, maxBytes, crowded
-)
+return function(leaf, leaves, overflow, coded, hash, size, field, value, stamp, maxEntries, maxBytes, crowded)
   local item = stamp and stamp .. value or value
   local short = #field <= maxBytes and #item <= maxBytes
   local target = short and leaf or leaf .. '+'
   local isReady = (short or overflow)
-    and (deadlines or not stamp)
     and (#item <= HEAVY_BYTES or size > HEAVY_BYTES)
-    and (version > 1 or (string.byte(value) or 0) < FIRST_OF_FORMAT_2)
+    and (coded or (string.byte(value) or 0) < FIRST_OF_FORMAT_2)
   if not isReady or hash then
     return target, item, isReady and hash == target
   end

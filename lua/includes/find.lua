@@ -1,16 +1,22 @@
 -- Fills in an entry, given its bucket and field, and what MGET gave for the bucket. See new_entry.lua.
 local leafOf = inline('leaf_of')
 local readHeader = inline('read_header')
+local search = inline('search')
 local unwrap = inline('unwrap')
 
 return function(context, entry, header)
   readHeader(entry, header)
-  local hash = leafOf(entry.bucket, entry.leaves, entry.field, entry.hint)
-  entry.leaf = hash
-  local stored = redis.call('HGET', hash, entry.field)
-  if not stored and entry.overflow then
-    hash = hash .. '+'
-    stored = redis.call('HGET', hash, entry.field)
+  local leaf = leafOf(entry.bucket, entry.leaves, entry.field, entry.hint, '')
+  local stored, hash = false, false
+  if entry.timed then
+    stored, hash = search(leaf .. '~', entry.overflow, entry.field)
+  end
+  entry.leaf, entry.mayExpire = leaf, entry.mixed or stored ~= false
+  if not stored and not entry.onlyTimed then
+    stored, hash = search(leaf, entry.overflow, entry.field)
+  end
+  if type(stored) == 'table' then
+    error(stored, 0)
   end
 
   local value, deadline = stored, false

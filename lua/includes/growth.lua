@@ -4,15 +4,16 @@ local Bucket = require('bucket')
 local Expiry = require('expiry')
 local Guard = require('guard')
 local Hash = require('hash')
+local deadlineOf = inline('deadline_of')
 local leafIndex = require('leaf_index')
 
 local Growth = {}
 
 local MOST_LEAVES = 4194304
 
--- Sorts field-value pairs into those that one listpack takes and the rest.
-function Growth.partition(context, items)
-  local fitting, rest, maxBytes, room = {}, {}, context.maxBytes, context.maxEntries * 2
+-- Sorts field-value pairs into those that a listpack takes beside the `held` that it has, and the rest.
+function Growth.partition(context, items, held)
+  local fitting, rest, maxBytes, room = {}, {}, context.maxBytes, (context.maxEntries - (held or 0)) * 2
   for i = 1, #items, 2 do
     local field, value = items[i], items[i + 1]
     local into = #field <= maxBytes and #value <= maxBytes and #fitting < room and fitting or rest
@@ -22,23 +23,45 @@ function Growth.partition(context, items)
   return fitting, rest
 end
 
--- Empties a leaf before its first use. An evicted header leaves its leaves behind, and their values must not return.
-local function vacate(bucket, index)
-  local leaf = require('leaf_name')(bucket.bucket, index)
-  redis.call('UNLINK', leaf, leaf .. '+')
-  return leaf
+-- Sorts field-value pairs into those with no deadline and those with one.
+function Growth.byKind(items)
+  local lasting, timed = {}, {}
+  for i = 1, #items, 2 do
+    local deadline = deadlineOf(items[i + 1])
+    local into = deadline and timed or lasting
+    local size = #into
+    into[size + 1], into[size + 2] = items[i], items[i + 1]
+  end
+  return lasting, timed
 end
 
-local function fill(context, bucket, index, items)
-  local leaf = vacate(bucket, index)
+-- Empties a leaf before its first use. An evicted header leaves its leaves behind, and their values must not return.
+local function vacate(bucket, index)
+  local names = Bucket.namesFrom(bucket, index, index)
+  redis.call('UNLINK', unpack(names))
+  return names[1]
+end
+
+local function fillListpack(context, bucket, leaf, items, mayExpire)
   local fitting, rest = Growth.partition(context, items)
   Hash.each('HSET', leaf, fitting)
   Hash.each('HSET', leaf .. '+', rest)
   bucket.overflow = bucket.overflow or #rest > 0
-  if bucket.deadlines then
+  if mayExpire then
     Expiry.retime(leaf, fitting)
     Expiry.retime(leaf .. '+', rest)
   end
+end
+
+local function fill(context, bucket, index, items)
+  local leaf = vacate(bucket, index)
+  if bucket.version < 3 or not bucket.deadlines then
+    return fillListpack(context, bucket, leaf, items, bucket.deadlines)
+  end
+  local lasting, timed = Growth.byKind(items)
+  fillListpack(context, bucket, leaf, lasting, false)
+  fillListpack(context, bucket, leaf .. '~', timed, true)
+  bucket.timed = bucket.timed or #timed > 0
 end
 
 local function spread(context, bucket, count)

@@ -5,7 +5,7 @@ local Guard = {}
 
 -- A name in the bucket's slot that exists only for moments inside a script.
 function Guard.scratch(bucket)
-  local name = leafName(bucket, '~')
+  local name = leafName(bucket, '', '~')
   return name
 end
 
@@ -40,6 +40,15 @@ function Guard.noteIfFull(context, key, condition)
     local answer = redis.pcall('SET', key, '', condition)
     local failure = type(answer) == 'table' and answer.err and require('failure')(answer)
     context.full = failure and string.find(failure.err, '^OOM') and failure or false
+  end
+end
+
+-- Lets the rest of this operation write on a full server, as it has to for a read, a delete or a change of a TTL.
+function Guard.passIfFull(context, bucket)
+  local scratch = Guard.scratch(bucket)
+  Guard.noteIfFull(context, scratch, 'XX')
+  if context.full then
+    redis.call('HDEL', scratch, '')
   end
 end
 

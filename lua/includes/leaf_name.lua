@@ -1,4 +1,4 @@
--- The braces keep the name in the bucket's Cluster slot. A leaf's overflow has this name and a `+`.
-return function(bucket, index)
-  return bucket .. '{' .. bucket .. '}' .. index
+-- The braces keep the name in the bucket's Cluster slot. `ending` is `~` for a leaf's twin, or ''.
+return function(bucket, index, ending)
+  return bucket .. '{' .. bucket .. '}' .. index .. ending
 end

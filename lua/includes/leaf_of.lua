@@ -1,8 +1,8 @@
--- The listpack that a field belongs in: the bucket itself, or one of its leaves.
+-- The listpack that a field belongs in: the bucket itself, or one of its leaves. `ending` is as in leaf_name.lua.
 local leafIndex = inline('leaf_index')
 local leafName = inline('leaf_name')
 
-return function(bucket, leaves, field, hint)
+return function(bucket, leaves, field, hint, ending)
   if leaves == 0 then
     return bucket
   end
@@ -22,6 +22,6 @@ return function(bucket, leaves, field, hint)
       number = string.format('%d', index)
     end
   end
-  local leaf = leafName(bucket, number)
+  local leaf = leafName(bucket, number, ending)
   return leaf
 end

@@ -12,80 +12,95 @@ local HEAVY_BYTES, HEAVY_ENTRIES = 4096, 4
 -- many splits the entry goes to the overflow instead. That happens only with tiny listpack limits.
 local MOST_SPLITS = 32
 
-local function hasRoom(context, entry, count)
-  return count < context.maxEntries or entry.hash == entry.leaf
+-- A write that is under way: the `context`, the `entry`, the `size` of what is stored, whether that is `short`,
+-- the `ending` of the listpack that it belongs in, and what `measure` has found.
+
+-- Finds that listpack, its `count` of entries, and how many have `spilled` into its overflow.
+local function measure(write)
+  local entry = write.entry
+  local leaf = entry.leaves > 0 and entry.leaf .. write.ending or entry.leaf
+  write.leaf, write.count = leaf, redis.call('HLEN', leaf)
+  write.spilled = entry.overflow and redis.call('HLEN', leaf .. '+') or 0
+  write.isNew = entry.hash ~= leaf and entry.hash ~= leaf .. '+'
+  write.hasRoom = write.count < write.context.maxEntries or entry.hash == leaf
 end
 
-local function measure(entry)
-  return redis.call('HLEN', entry.leaf), entry.overflow and redis.call('HLEN', entry.leaf .. '+') or 0
+local function findAgain(write)
+  require('find')(write.context, write.entry, redis.call('MGET', write.entry.bucket)[1])
+  measure(write)
 end
 
-local function findAgain(context, entry)
-  require('find')(context, entry, redis.call('MGET', entry.bucket)[1])
-  return measure(entry)
-end
-
-local function staysUngrown(context, entry, short, count)
-  if count > MOST_GROWN_BY_A_WRITE then
-    local known, promoted = pcall(require('hash').isPromoted, entry.leaf)
+local function staysUngrown(write)
+  if write.count > MOST_GROWN_BY_A_WRITE then
+    local known, promoted = pcall(require('hash').isPromoted, write.leaf)
     return known and promoted
   end
-  return short and hasRoom(context, entry, count)
+  return write.short and write.hasRoom
 end
 
--- A leaf splits when it is crowded, or when its overflow has several entries and gets a large value. To
--- keep a script short, a crowded leaf waits once the script has rehashed 64 entries plus two or so per key.
-local function wantsSplit(context, entry, size, count, spilled)
-  if size > HEAVY_BYTES and entry.size <= HEAVY_BYTES and spilled >= HEAVY_ENTRIES then
+-- A leaf splits when it is crowded, or when its overflow has several entries and gets a large value. To keep
+-- a script short, a crowded leaf waits once the script has rehashed 64 entries plus two or so per key.
+local function wantsSplit(write)
+  local context = write.context
+  if write.size > HEAVY_BYTES and write.entry.size <= HEAVY_BYTES and write.spilled >= HEAVY_ENTRIES then
     return true
   end
-  return not entry.hash and count + spilled >= context.crowded and context.rehashed < 64 + #ARGV / 3
+  return write.isNew and write.count + write.spilled >= context.crowded and context.rehashed < 64 + #ARGV / 3
 end
 
-local function purgeAndSplit(context, entry, size, short, count, spilled)
-  local wanted = wantsSplit(context, entry, size, count, spilled)
-  if wanted and entry.deadlines then
+local function purgeAndSplit(write)
+  local context, entry = write.context, write.entry
+  local wanted = wantsSplit(write)
+  if wanted and (entry.mixed or write.ending ~= '') then
     Guard.rehearse(context, entry.bucket)
-    local _, purged = require('expiry').purge(context, short and entry.leaf or entry.leaf .. '+')
+    local _, purged = require('expiry').purge(context, write.short and write.leaf or write.leaf .. '+')
     -- A purge that freed little would be repeated by the next write, so that leaf still splits.
-    wanted = purged < (count + spilled) / 8
-    count, spilled = findAgain(context, entry)
+    wanted = purged < (write.count + write.spilled) / 8
+    findAgain(write)
   end
   for _ = 1, MOST_SPLITS do
-    if not wanted and (not short or entry.hash or hasRoom(context, entry, count)) then
+    if not wanted and (not write.short or not write.isNew or write.hasRoom) then
       break
     end
     require('growth').split(context, entry)
-    wanted, count, spilled = false, findAgain(context, entry)
+    wanted = false
+    findAgain(write)
   end
-  return count, spilled
 end
 
-return function(context, entry, stored, short, deadline, version)
-  local count, spilled = measure(entry)
+return function(context, entry, stored, short, deadline, isCoded)
+  local separates = context.separates or entry.version == 3
+  local write = { context = context, entry = entry, size = #stored, short = short }
+  write.ending = deadline and separates and '~' or ''
+  measure(write)
   if entry.leaves == 0 then
     if not context.grow then
-      require('fixed').check(context, entry, stored, deadline, count)
-      return entry.leaf, count
-    elseif not deadline and version == 1 and staysUngrown(context, entry, short, count) then
-      return entry.leaf, count
+      require('fixed').check(context, entry, stored, deadline, write.count)
+      return entry.leaf, write.count
+    elseif not deadline and not isCoded and staysUngrown(write) then
+      return entry.leaf, write.count
+    end
+    if separates then
+      entry.version, entry.onlyTimed = 3, deadline and write.count == 0
     end
     require('growth').grow(context, entry)
-    count, spilled = findAgain(context, entry)
+    findAgain(write)
   end
   Guard.settled(context, entry.bucket)
-  count, spilled = purgeAndSplit(context, entry, #stored, short, count, spilled)
+  purgeAndSplit(write)
 
-  local spills = not (short and hasRoom(context, entry, count))
-  local hash = spills and entry.leaf .. '+' or entry.leaf
   -- The header changes before the entry that needs it goes in.
-  if (spills and not entry.overflow) or (deadline and not entry.deadlines) or version > entry.version then
-    entry.overflow, entry.deadlines = entry.overflow or spills, entry.deadlines or deadline ~= false
-    entry.version = math.max(entry.version, version)
-    require('bucket').save(context, entry)
-  end
+  local spills = not (short and write.hasRoom)
+  entry.version = separates and 3 or (isCoded and 2) or entry.version
+  entry.overflow, entry.coded = entry.overflow or spills, entry.coded or isCoded
+  entry.timed, entry.onlyTimed = entry.timed or write.ending ~= '', entry.onlyTimed and deadline
+  entry.mixed = entry.mixed or (deadline and not separates)
+  entry.deadlines = entry.mixed or entry.timed
+  require('bucket').save(context, entry)
+
+  local hash = spills and write.leaf .. '+' or write.leaf
   if entry.hash and entry.hash ~= hash then
     Guard.rehearse(context, entry.bucket)
   end
-  return hash, spills and spilled or count
+  return hash, spills and write.spilled or write.count
 end

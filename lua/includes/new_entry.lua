@@ -6,8 +6,14 @@
 --   type                 that key's type if it exists, or false
 --   header               the bucket's header, or false
 --   leaves, version      from the bucket's header. `leaves` is 0 if the bucket has not grown
---   overflow, deadlines  the header's flags
---   leaf                 the listpack that the entry belongs in
+--   overflow             whether a hash may have an overflow, whose name has a `+` added
+--   mixed                whether a leaf may hold entries with deadlines beside those without
+--   timed                whether a leaf may have a twin for the entries with deadlines, whose name has a `~` added
+--   onlyTimed            whether only those twins are in use
+--   coded                whether values may be coded as in format 2
+--   deadlines            whether the bucket may hold entries with deadlines at all
+--   leaf                 the leaf that the entry belongs in, or in whose twin it does
+--   mayExpire            whether the hash that it is stored in may have a TTL
 --   hash, size           where it is stored and in how many bytes, even if it has expired; else false and 0
 --   value                false if it is absent or has expired
 --   deadline             in milliseconds since 1970, or false
@@ -23,7 +29,12 @@ return function(bucket)
     leaves = 0,
     version = 1,
     overflow = false,
+    mixed = false,
+    timed = false,
+    onlyTimed = false,
+    coded = false,
     deadlines = false,
+    mayExpire = false,
     leaf = false,
     hash = false,
     size = 0,

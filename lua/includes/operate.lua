@@ -39,10 +39,11 @@ function Operate.checkRun(previous, at, manifest, first, last, width)
 end
 
 local function apply(context, name, at, isLast, change, value, deadline, coded)
-  local needsRoom = change == 'store' or (change == 'retime' and not entry.type)
-  if needsRoom and context.full then
+  if change == 'store' and context.full then
     error(context.full)
-  elseif not needsRoom and not isLast and (entry.type or entry.hash) then
+  elseif change == 'retime' and not entry.type and context.grow then
+    require('guard').passIfFull(context, entry.bucket)
+  elseif change ~= 'store' and not isLast and (entry.type or entry.hash) then
     require('guard').noteIfFull(context, entry.type and entry.plain or entry.hash, 'NX')
   end
   local goesPlain = entry.type

@@ -6,6 +6,7 @@ local function addressesAlike(stored, expected)
   local route, expectedRoute = stored.route or {}, expected.route or {}
   return stored.buckets == expected.buckets
     and stored.compactKeys == expected.compactKeys
+    and stored.ownNames == expected.ownNames
     and route.prefix == expectedRoute.prefix
     and #(route.except or {}) == #(expectedRoute.except or {})
     and route.bySlot == expectedRoute.bySlot

@@ -1,13 +1,14 @@
 -- Reads a namespace's settings. Each argument of a script costs time, so they come as the digits of one number:
--- the most bytes in a field or value of a listpack, then six digits for the most fields, and then two for the sum of
+-- the most bytes in a field or value of a listpack, then six digits for the most fields, and then three for the sum of
 --   1           if slots can move
 --   2           if buckets may grow
 --   4, 8 or 12  under a route in the state plain, mixed or packed
 --   16 or 32    if a write that finds no manifest restores it, or is refused
+--   64          in format 3, where entries with a deadline and those without never share a hash
 -- Returns whether slots can move, the route's state or false, the two limits, and how many entries crowd a leaf.
 return function(text)
   local number = text + 0
-  local flags, limits = number % 100, (number - number % 100) / 100
+  local flags, limits = number % 1000, (number - number % 1000) / 1000
   local state, maxEntries = flags % 16 - flags % 4, limits % 1000000
   -- Leaves split in a fixed order, so a crowded one needs room to wait.
   local crowded = maxEntries >= 256 and 128 or maxEntries >= 2 and (maxEntries - maxEntries % 2) / 2 or 1

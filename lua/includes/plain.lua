@@ -86,9 +86,7 @@ function Plain.unpack(context, entry, at)
     value = string.sub(value, 2)
   end
   if value then
-    -- A full server has to run a read or a delete of the key, and lets the SET pass once this script has written.
-    require('guard').noteIfFull(context, entry.hash, 'NX')
-    redis.call('HDEL', require('guard').scratch(entry.bucket), '')
+    require('guard').passIfFull(context, entry.bucket)
     local lifetime = entry.deadline and { 'PXAT', require('digits')(entry.deadline) } or {}
     redis.call('SET', entry.plain, value, unpack(lifetime))
     context.mayBePlain = true

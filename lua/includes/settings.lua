@@ -7,6 +7,7 @@ return function(at)
   return {
     cluster = cluster,
     grow = ARGV[at] % 4 >= 2,
+    separates = ARGV[at] % 1000 >= 64,
     route = route,
     maxEntries = maxEntries,
     maxBytes = maxBytes,

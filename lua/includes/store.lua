@@ -1,6 +1,7 @@
 -- Writes a value into an entry that has been found. It never lets Redis turn a bucket or a leaf into a hash table.
 local deadlineBytes = inline('deadline_bytes')
 local destination = inline('destination')
+local takesKind = inline('takes_kind')
 local upkeep = inline('upkeep')
 
 local FIRST_OF_FORMAT_2 = 251
@@ -13,13 +14,15 @@ return function(context, entry, value, deadline)
   if deadline then
     stamp = deadlineBytes(deadline)
   end
+  local leaf = deadline and entry.timed and entry.leaf .. '~' or entry.leaf
   local hash, stored, isReady, count = destination(
-    entry.leaf, entry.leaves, entry.version, entry.overflow, entry.deadlines, entry.hash, entry.size,
+    leaf, entry.leaves, entry.overflow, entry.coded, entry.hash, entry.size,
     field, value, stamp, context.maxEntries, context.maxBytes, context.crowded
   )
-  if not isReady then
-    local version = (string.byte(value) or 0) >= FIRST_OF_FORMAT_2 and 2 or 1
-    hash, count = require('make_room')(context, entry, stored, hash == entry.leaf, deadline, version)
+  local isFlagged = takesKind(deadline, entry.version, entry.mixed, entry.timed, entry.onlyTimed)
+  if not (isReady and isFlagged) then
+    local isCoded = (string.byte(value) or 0) >= FIRST_OF_FORMAT_2
+    hash, count = require('make_room')(context, entry, stored, hash == leaf, deadline, isCoded)
   elseif context.cluster and entry.leaves > 0 then
     require('guard').settled(context, entry.bucket)
   end

@@ -19,7 +19,7 @@ return function(context, entry, hash, count, deadline)
   if restores then
     redis.call('PEXPIREAT', hash, require('digits')(math.max(deadline, lifted.latest)))
   elseif not deadline then
-    if not replaced or entry.deadline then
+    if entry.mixed and (not replaced or entry.deadline) then
       context.lifted = require('expiry').lift(hash, entry)
     end
   elseif not replaced or deadline > before then
@@ -29,13 +29,13 @@ return function(context, entry, hash, count, deadline)
       error(failure, 0)
     end
   end
-  if entry.hash and not restores and (not replaced or (deadline and deadline < before)) then
+  if entry.hash and entry.mayExpire and not restores and (not replaced or (deadline and deadline < before)) then
     require('expiry').release(context, entry.hash, entry.deadline)
   end
 
   context.writes = context.writes + 1
   local isTime = isDue(context.writes, count, context.crowded)
-  if isTime then
+  if isTime and (deadline or entry.mixed) then
     require('purge_if_due')(context, hash)
   end
 end

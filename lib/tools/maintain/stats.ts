@@ -39,7 +39,7 @@ type Row = [kind: Buffer, ...numbers: (number | string)[]];
 /** A denied figure comes as -1, and leaves the sum unknown. */
 const add = (sum: number | null, part: number) => (sum === null || part < 0 ? null : sum + part);
 
-export async function measure(layout: Layout, strays?: ReadonlySet<number>): Promise<PackStats> {
+export async function measure(layout: Layout, strays?: ReadonlySet<number>, onMixed?: () => void): Promise<PackStats> {
   const stats: PackStats = {
     ...layout.describe(),
     entries: 0,
@@ -65,6 +65,7 @@ export async function measure(layout: Layout, strays?: ReadonlySet<number>): Pro
         stats.expiredEntries += held - live;
         stats.bytes = add(stats.bytes, bytes);
         if (kind === 'empty header') stats.emptyBuckets++;
+        if (kind === 'mixed header') onMixed?.();
         if (kind.endsWith('header')) stats.grownBuckets++;
         else if (kind === 'overflow') stats.overflowEntries += live;
         else {
@@ -96,7 +97,8 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   const namespace = session.namespace(name);
   const layout = await openAfresh(session, namespace);
   const strays = await new Strays(layout).find(ALL_FIELDS);
-  const measured = await measure(layout, strays.foreign);
+  let mixedBuckets = 0;
+  const measured = await measure(layout, strays.foreign, () => mixedBuckets++);
   measured.entries -= strays.fieldsAmong;
   const absent = await absence(layout);
   if (absent) return { ...measured, warnings: [absent] };
@@ -105,6 +107,6 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   const limits = await session.server.limitsWithoutWriting(layout.db, layout.site.names);
   const policies = await info(session.connection, layout.db, 'memory', 'maxmemory_policy');
   const assumesLimits = limits?.source === 'assumed' && !namespace.givesLimits;
-  const facts = { policies, strays: strays.names, assumesLimits };
+  const facts = { policies, strays: strays.names, assumesLimits, mixedBuckets };
   return { ...measured, warnings: [...warningsFor(measured, facts)] };
 }

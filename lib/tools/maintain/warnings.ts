@@ -11,6 +11,7 @@ export interface PackWarning {
     | 'EXPIRED'
     | 'SPARSE'
     | 'EVICTION_POLICY'
+    | 'NEEDS_UPGRADE'
     | 'STRAY_KEYS'
     | 'EMPTY_HEADERS'
     | 'LIMITS_ASSUMED'
@@ -25,6 +26,8 @@ interface Circumstances {
   readonly policies: readonly string[];
   readonly strays: readonly string[];
   readonly assumesLimits: boolean;
+  /** How many buckets may keep entries with a TTL in the same hashes as entries without. */
+  readonly mixedBuckets: number;
 }
 
 const SWEEP = 'Run packhash sweep, or call packSweep';
@@ -37,7 +40,7 @@ function overflowRemedy({ compress, compactKeys }: PackStats): string {
 
 export function* warningsFor(
   stats: PackStats,
-  { policies, strays, assumesLimits }: Circumstances,
+  { policies, strays, assumesLimits, mixedBuckets }: Circumstances,
 ): Generator<PackWarning> {
   const { entries, promoted, overflowEntries, expiredEntries, buckets, grownBuckets, compression } = stats;
   if (strays.length > 0) {
@@ -100,6 +103,14 @@ export function* warningsFor(
       message:
         'The server refuses CONFIG and OBJECT, so its listpack limits are assumed to be 128 entries and 64 bytes',
       remedy: 'If you know the limits, give the options maxListpackEntries and maxListpackValue',
+    };
+  }
+  const volatile = policies.find((policy) => policy.startsWith('volatile-'));
+  if (volatile && stats.grow && (stats.format < 3 || mixedBuckets > 0)) {
+    yield {
+      code: 'NEEDS_UPGRADE',
+      message: `Under maxmemory-policy ${volatile}, one entry with no TTL keeps its neighbours from being evicted`,
+      remedy: 'Once every process runs version 2 or later, run packhash upgrade, or call packUpgrade',
     };
   }
   const risky = policies.find((policy) => policy.startsWith('allkeys-') && policy !== 'allkeys-lru');

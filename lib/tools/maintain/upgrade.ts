@@ -1,0 +1,40 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, PackError } from '../../errors';
+import { formatOf } from '../../format/manifest';
+import type { Namespace } from '../../namespace/namespace';
+import type { Session } from '../../namespace/session';
+import { Strays } from '../../namespace/strays';
+import { SAMPLED_FIELDS } from '../../namespace/findings';
+import { walk } from '../../namespace/walk';
+import { timing } from '../../timing';
+import { openAfresh } from '../access';
+import { absence } from './stats';
+
+/** What `packUpgrade` has done. */
+export interface UpgradeResult {
+  /** The format that the namespace had. */
+  from: number;
+  /** How many entries with a TTL it has moved to hashes of their own. */
+  moved: number;
+}
+
+/** Brings a namespace to format 3 while it is in use. Older releases refuse it from then on. */
+export async function upgradeNamespace(session: Session, namespace: Namespace): Promise<UpgradeResult> {
+  const found = await openAfresh(session, namespace);
+  const { name } = found.site;
+  if (await absence(found)) throw new PackError('INVALID_NAMESPACE', `There is no namespace ${describe(name)}`);
+  if (!found.manifest.grow) {
+    throw new PackError('NEEDS_GROW', `${describe(name)} has grow: false, so it holds no TTLs and stays at format 1`);
+  }
+  const result = { from: formatOf(found.manifest), moved: 0 };
+  await namespace.whenOpen(true);
+  await namespace.amend((manifest) => ({ ...manifest, separates: true }));
+  // Until every client has read the manifest, one may still grow a bucket in the old way.
+  await sleep(timing.everyoneKnows);
+  const layout = await namespace.open(true);
+  const strays = await new Strays(layout).find(SAMPLED_FIELDS);
+  await walk(layout, 'upgrade', ([moved = 0]) => (result.moved += Number(moved)), strays.all);
+  return result;
+}
+
+export const upgrade = (session: Session, name: unknown) => upgradeNamespace(session, session.namespace(name));
