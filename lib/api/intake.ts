@@ -11,7 +11,8 @@ import { Native } from './native';
 import { PackStep } from './pack-call';
 import { begin, type CallPlan } from './pending';
 import type { Routing } from './routing';
-import { type Step, Transaction } from './transaction';
+import { Transaction } from './transaction';
+import type { Step } from './transaction-part';
 
 const isNamed = (step: Step | undefined, name: string) => step !== undefined && traitsOf(step).name === name;
 

@@ -1,22 +1,19 @@
-import type { Call } from '../commands/call';
-import { permitting } from '../commands/native';
-import { hasCode, ignore, isRefusal, PackError, replyError } from '../errors';
+import type { Caller } from '../commands/call';
+import { hasCode, isRefusal, PackError, replyError } from '../errors';
 import { traitsOf } from '../ioredis/command-table';
 import type { Client, Command, Outcome, Reply } from '../ioredis/internals';
 import { trafficOf } from '../ioredis/traffic';
-import { MOST_BUCKETS } from '../send/batch';
 import { Holder, type Ticket } from '../send/gate';
 import { type Queued, sendMulti } from '../send/multi';
-import { Operation, Tie } from '../send/operation';
 import { listOf } from '../young';
 import type { Intake } from './intake';
 import { Native } from './native';
 import { PackStep } from './pack-call';
 import { begin } from './pending';
 import type { Check } from './routing';
-import { type Anchor, callOf, Scripted, unpack } from './scripted';
-
-export type Step = Command | PackStep;
+import { Scripted, unpack } from './scripted';
+import { Part, type Step } from './transaction-part';
+import { type Plan, planTransaction, type Waiter } from './transaction-plan';
 
 const [OK, QUEUED] = [Buffer.from('OK'), Buffer.from('QUEUED')];
 
@@ -24,41 +21,12 @@ const [OK, QUEUED] = [Buffer.from('OK'), Buffer.from('QUEUED')];
 const failsWhole = (error: unknown) =>
   hasCode(error, 'SLOT_MOVING') || !(error instanceof PackError || isRefusal(error));
 
-/** One of the steps between MULTI and EXEC. */
-class Part {
-  /** Undefined for a command that is sent as it is, and for a step whose arguments are wrong. */
-  call: Call | undefined;
-  /** Set for a native command, unless it is one that routes refuse or record. */
-  scripted: Scripted | undefined;
-  /** Why the server did not queue it. */
-  refusal: Error | undefined;
-  /** What stands for it in the reply to EXEC. */
-  result: unknown = null;
-  hasFailed = false;
-
-  constructor(
-    readonly step: Step,
-    readonly isNative: boolean,
-    private readonly transaction: { partDone(): void },
-  ) {}
-
-  resolve(result: unknown): void {
-    this.result = result;
-    this.transaction.partDone();
-  }
-
-  reject(error: unknown): void {
-    this.hasFailed = true;
-    this.resolve(error);
-  }
-}
-
 /**
  * A MULTI that has pack or routed steps. It goes as one script, which runs its native commands too. That is as atomic,
  * and if the server has lost the script, nothing is applied. What a script cannot do, such as seeing a WATCH, needs a
  * real MULTI, which has to carry the script's source.
  */
-export class Transaction implements Ticket {
+export class Transaction implements Ticket, Waiter {
   readonly keys = listOf<number>();
   readonly concernsAll: boolean = false;
   readonly writes = true;
@@ -67,12 +35,7 @@ export class Transaction implements Ticket {
   private readonly parts = listOf<Part>();
   private readonly checks = listOf<Check>();
   private readonly watches: boolean;
-  private isPlanned = false;
-  /** Set if one script can take it all. */
-  private operations: Operation[] | undefined;
-  /** The routed keys of its native commands, until they have been unpacked. */
-  private packed: Anchor[] = [];
-  private preliminary: Call[] = [];
+  private plan: Plan | undefined;
   private failure: Error | undefined;
   /** The calls and operations that have no result yet, and one more until it has been sent or answered. */
   private left = 1;
@@ -135,27 +98,25 @@ export class Transaction implements Ticket {
       pending = scripted.prepare() ?? pending;
       this.failure ??= scripted.failure;
     }
-    if (pending || this.isPlanned || this.failure) return pending;
-    this.isPlanned = true;
-    this.plan(mayBeOneScript);
-    return undefined;
+    if (!pending && !this.failure) this.plan ??= planTransaction(this.intake.session, this.parts, mayBeOneScript, this);
+    return pending;
   }
 
   fits(script: Holder, isAllThere: boolean): boolean {
-    const { operations, packed } = this;
+    const { operations, packed = [] } = this.plan ?? {};
     return (
       operations !== undefined && packed.length === 0 && this.intake.session.outbox.fits(operations, script, isAllThere)
     );
   }
 
   pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined {
-    const { operations, packed } = this;
+    const { operations, packed = [] } = this.plan ?? {};
     const { session } = this.intake;
     if (this.failure) {
       this.fail(this.failure);
     } else if (packed.length > 0) {
       // Only the client can decode a value, and a real MULTI cannot stop to ask it.
-      this.packed = [];
+      this.plan &&= { ...this.plan, packed: [] };
       return new Promise((resolve) => {
         const reject = (error: unknown) => resolve((this.failure = error as Error));
         unpack(session, packed, { resolve, reject }).pass(undefined, since);
@@ -172,15 +133,25 @@ export class Transaction implements Ticket {
   fail(error: Error): void {
     this.ended = [error];
     for (const { call } of this.parts) call?.fail(error);
-    for (const call of this.preliminary) call.fail(error);
+    for (const call of this.plan?.preliminary ?? []) call.fail(error);
     this.partDone();
+  }
+
+  awaitResult(part: Part): Caller {
+    this.left++;
+    return part;
+  }
+
+  awaitCheck(part: Part): Caller {
+    this.left++;
+    return { resolve: () => this.partDone(), reject: (error) => this.refused(part, error as Error) };
   }
 
   partDone(): void {
     if (--this.left > 0) return;
     const { parts } = this;
     const isLost = ({ call, hasFailed, result }: Part) => call && hasFailed && failsWhole(result);
-    const lost = this.operations && parts.find(isLost);
+    const lost = this.plan?.operations && parts.find(isLost);
     if (lost) this.ended = [lost.result as Error];
     const [error, reply] = this.ended;
 
@@ -206,69 +177,6 @@ export class Transaction implements Ticket {
     const check = this.intake.routing?.checkOf(command);
     if (check) this.checks.push(check);
     return check !== undefined;
-  }
-
-  private plan(mayBeOneScript: boolean): void {
-    const { parts } = this;
-    const { session } = this.intake;
-    const routed = parts.flatMap(({ scripted }) => scripted?.anchors ?? []);
-    const abroad = parts.flatMap(({ scripted }) => scripted?.abroad ?? []);
-    const own = listOf<Operation>();
-    for (const { call } of parts) for (const operation of call?.operations ?? []) own.push(operation);
-    if (routed.length > 0) for (const { call } of parts) if (call) keepPlain(call, routed);
-
-    const [first] = own;
-    const owner = parts.find(({ call }) => call?.operations?.length)?.call;
-    const anchor =
-      first && owner ? { home: owner.homeOf(first), key: first.key, isOutside: first.isOutside } : routed[0];
-    const bucket =
-      first?.bucket ?? parts.find(({ scripted }) => scripted?.anchors.length)?.scripted?.keys[0]?.toString();
-    const mayRunNatives = anchor?.home.layout.mayTouchAnyKey === true && session.server.checksRights;
-    const canRun = ({ scripted }: Part) =>
-      mayRunNatives && scripted?.info?.arity !== undefined && scripted.canRun(bucket);
-    const isOneScript =
-      mayBeOneScript &&
-      own.length + routed.length <= MOST_BUCKETS &&
-      own.every(({ group, target }) => group === first?.group && target.db === first.target.db) &&
-      parts.every((part) => !part.isNative || canRun(part));
-
-    for (const part of parts) {
-      const { scripted } = part;
-      if (!scripted || !(isOneScript || (scripted.anchors.length > 0 && scripted.canRun()))) continue;
-      this.left++;
-      part.call = scripted.run(part, anchor);
-    }
-    this.packed = isOneScript ? abroad : [...routed, ...abroad];
-    if (!isOneScript) return;
-    const calls = anchor ? this.preliminaries(anchor) : [];
-    for (const { call } of parts) if (call) calls.push(call);
-    const [operations, tie] = [(this.operations = listOf<Operation>()), new Tie('atomic')];
-    for (const call of calls)
-      for (const operation of call.operations ?? []) operations.push(Object.assign(operation, { tie }));
-  }
-
-  /** What the script does before it changes anything: the checks of Redis before it queues a step, and unpacking. */
-  private preliminaries(anchor: Anchor): Call[] {
-    const { session } = this.intake;
-    const callerFor = (part: Part) => {
-      this.left++;
-      return { resolve: () => this.partDone(), reject: (error: unknown) => this.refused(part, error as Error) };
-    };
-    const check = (part: Part, operation: Operation) =>
-      callOf<unknown>(session, [[operation, anchor]], ignore, callerFor(part));
-    const calls = listOf<Call>();
-    let needsRoom: Part | undefined;
-    for (const part of this.parts) {
-      const { step, scripted, call } = part;
-      if (scripted) calls.push(check(part, permitting(scripted.command, scripted.keys, anchor.key)));
-      if (scripted?.anchors.length && part !== this.parts[0])
-        calls.push(unpack(session, scripted.anchors, callerFor(part)));
-      if (scripted ? scripted.info?.flags.has('denyoom') : call?.needsRoom && !(step instanceof PackStep))
-        needsRoom ??= part;
-    }
-    if (needsRoom) calls.unshift(check(needsRoom, new Operation('room', anchor.key)));
-    this.preliminary = calls;
-    return [...calls];
   }
 
   /** After one refusal, the script applies no step. */
@@ -305,17 +213,6 @@ export class Transaction implements Ticket {
       this.partDone();
     };
     outbox.write(() => void send());
-  }
-}
-
-/** Keeps a call from packing a key that a native command of its transaction needs. */
-function keepPlain(call: Call, needed: readonly Anchor[]): void {
-  const keys = new Set(needed.map(({ key }) => key.toString()));
-  for (const operation of call.operations ?? []) {
-    const { namespace } = call.homeOf(operation);
-    if (!keys.has(operation.key.toString()) || !needed.some(({ home }) => home.namespace === namespace)) continue;
-    operation.staysPlain = true;
-    call.address(operation);
   }
 }
 

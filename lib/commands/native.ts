@@ -14,8 +14,8 @@ const MOST_ARGUMENTS = 2500;
 const LONGEST_CHECKED = 1024;
 
 /** The commands whose replies have other shapes in RESP3, by their categories and by name. */
-const SHAPED = ['@sortedset', '@geo', '@stream', 'module'];
-const SHAPED_NAMES = new Set(['hgetall', 'hrandfield']);
+const SHAPED = ['@sortedset', '@geo', '@stream'];
+const SHAPED_NAMES = new Set(['hgetall', 'hrandfield', 'lcs', 'stralgo']);
 
 function needsResp3(connection: Connection, command: Command, { flags }: CommandInfo): boolean {
   return connection.mapsResp3 && (SHAPED_NAMES.has(traitsOf(command).name) || SHAPED.some((flag) => flags.has(flag)));
@@ -25,6 +25,8 @@ function needsResp3(connection: Connection, command: Command, { flags }: Command
 export function isScriptable(connection: Connection, command: Command, info: CommandInfo): boolean {
   const { mayBlock, concernsAll } = traitsOf(command);
   if (info.flags.has('noscript') || info.flags.has('blocking') || mayBlock || concernsAll) return false;
+  // A module may reply with booleans or with lists of 64-bit integers, and these options would show what Lua made of them.
+  if (info.flags.has('module') && (connection.mapsResp3 || connection.stringNumbers)) return false;
   return command.args.length <= MOST_ARGUMENTS && (info.flags.has('write') || !needsResp3(connection, command, info));
 }
 

@@ -14,6 +14,9 @@ import { isScan, patternOf } from './scan';
 /** The commands that name keys, and that a script cannot run. */
 const UNSCRIPTABLE = new Set(['eval', 'evalsha', 'eval_ro', 'evalsha_ro', 'fcall', 'fcall_ro', 'watch']);
 
+/** The commands that can reach keys by a pattern. */
+const TAKE_PATTERNS = new Set(['sort', 'sort_ro', 'client', 'clusterscan']);
+
 const ENDS_WATCH = new Set(['exec', 'discard', 'unwatch']);
 
 /** A client records this many kinds of key per command, and again after this long. A record lasts a week. */
@@ -64,7 +67,8 @@ const valuesOf = (args: readonly Data[], words: RegExp) =>
 function obstacleIn(command: Command, name: string, route: Route): Data | undefined {
   const { args } = command;
   if (UNSCRIPTABLE.has(name)) return keysOf(command).find((key) => route.covers(key));
-  if (isScan(command)) return [patternOf(name, args)].find((pattern) => route.mayMatch(pattern.toString()));
+  if (isScan(command) || name === 'clusterscan')
+    return [patternOf(name, args)].find((pattern) => route.mayMatch(pattern.toString()));
   const mayCover = (start: string) => route.mayMatch(escapeGlob(start));
   if (name === 'sort' || name === 'sort_ro') {
     return valuesOf(args, /^(?:by|get)$/i).find(
@@ -87,7 +91,7 @@ export class Guard {
   /** Whether it may have a check for a command that names no routed key. */
   concerns(command: Command): boolean {
     const { name } = traitsOf(command);
-    return this.endsWatch(name) || name === 'sort' || name === 'sort_ro' || name === 'client';
+    return this.endsWatch(name) || TAKE_PATTERNS.has(name);
   }
 
   /** Takes each command of the application that has no plan, in call order. */

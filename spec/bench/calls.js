@@ -12,6 +12,8 @@ const { drive } = require('./measure');
 const KEYS = 20_000;
 const TTL = 3600;
 const PREFIX = 'users:';
+/** The keys of a second route, which stays in the state `plain`. */
+const UNMOVED_PREFIX = 'unmoved:';
 
 const { entry } = uuids(KEYS);
 const named = ([key, value]) => [PREFIX + key, value];
@@ -39,6 +41,25 @@ async function mixed(redis, i) {
   ]);
 }
 
+/** Commands of other types, on ordinary keys under a routed prefix. */
+function otherTypes(state, prefix) {
+  const load = (redis) => drive(1000, 256, (i) => redis.hset(`${prefix}hash:${i}`, 'name', 'Ada'));
+  const row = (id, name, reply, call) => ({
+    id: `${id}-${state}`,
+    name: `${name}, state \`${state}\``,
+    load,
+    call: async (redis, i) => strictEqual(await call(redis, i), reply),
+    count: 200,
+  });
+  return [
+    row('hset', '`HSET`', 1, (redis, i) => redis.hset(`${prefix}hash:${i}`, 'role', 'reader')),
+    row('hget', '`HGET` that finds its field', 'Ada', (redis, i) => redis.hget(`${prefix}hash:${i}`, 'name')),
+    row('hget-miss', '`HGET` that finds nothing', null, (redis, i) => redis.hget(`${prefix}none:${i}`, 'name')),
+    row('sadd', '`SADD`', 1, (redis, i) => redis.sadd(`${prefix}set:${i}`, 'member')),
+    row('lpush', '`LPUSH`', 1, (redis, i) => redis.lpush(`${prefix}list:${i}`, 'item')),
+  ];
+}
+
 const CALLS = [
   { id: 'get', name: '`GET`, alone', call: get, count: 400, most: 0.65 },
   { id: 'get-32', name: '`GET`, one of 32', call: get, together: 32, count: 1600, most: 0.55 },
@@ -53,6 +74,8 @@ const CALLS = [
     most: 0.3,
     mostBytes: 6000,
   },
+  ...otherTypes('plain', UNMOVED_PREFIX),
+  ...otherTypes('packed', PREFIX),
 ];
 
-module.exports = { CALLS, KEYS, PREFIX, loadStrings };
+module.exports = { CALLS, KEYS, PREFIX, UNMOVED_PREFIX, loadStrings };

@@ -5,7 +5,7 @@ const { copyFileSync, existsSync, mkdirSync, readFileSync } = require('node:fs')
 const { join } = require('node:path');
 const { infoNumber, startServer } = require('../support/servers');
 const { distOf, serveParent, startChild } = require('./builds');
-const { CALLS, KEYS, PREFIX, loadStrings } = require('./calls');
+const { CALLS, KEYS, PREFIX, UNMOVED_PREFIX, loadStrings } = require('./calls');
 const { binaryOf, untilIdle } = require('./measure');
 const { RELEASED } = require('./plans');
 
@@ -21,6 +21,7 @@ async function connect(server, { isRouted }, enableAutoPipelining) {
   const redis = server.connect({ enableAutoPipelining, maxRetriesPerRequest: null, retryStrategy: () => 100 });
   await redis.connect();
   if (isRouted) await redis.packRoute(NAMESPACE, `${PREFIX}*`, { start: 'packed' });
+  if (isRouted) await redis.packRoute('packed:unmoved', `${UNMOVED_PREFIX}*`);
   return redis;
 }
 

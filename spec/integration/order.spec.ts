@@ -1,5 +1,5 @@
 // A client's commands on one key apply in the order of the calls, whether they are routed, pack or native commands.
-import { asGiven, asPlain, contents, noise, play, randomBurst, ROUTE, withinLimitsOfPacking } from '../support/bursts';
+import { asGiven, asPlain, contents, noise, play, randomBurst, ROUTE } from '../support/bursts';
 import { Deployment, range, seeded, SOAK, TOPOLOGIES, useDeployment, useShortWaits } from '../support/harness';
 
 const BURSTS = SOAK ? 300 : 8;
@@ -48,7 +48,6 @@ class Trial {
   reader;
   meanwhile;
   asCall;
-  restrict;
 
   constructor(
     public servers,
@@ -58,7 +57,6 @@ class Trial {
     public random,
   ) {
     this.asCall = start ? asGiven : asPlain;
-    if (start === 'packed') this.restrict = withinLimitsOfPacking();
   }
 
   connect() {
@@ -72,7 +70,7 @@ class Trial {
   }
 
   async burst(when) {
-    const burst = randomBurst(this.random, this.options, this.restrict);
+    const burst = randomBurst(this.random, this.options);
     const expected = [when, ...(await play(this.plain, burst, asPlain)), ...(await contents(this.plain, asPlain))];
     await EVENTS[when](this);
     const replies = await play(this.redis, burst, this.asCall);
@@ -180,9 +178,8 @@ describe('during a move', () => {
     '%s: bursts before, during and after it',
     onOwnServers(async (servers, oracle) => {
       const random = seeded(SEED);
-      const restrict = withinLimitsOfPacking();
       const trials = CLIENTS.map(([, options]) => new Trial(servers, oracle.connect(), 'plain', options, random));
-      for (const trial of trials) (await trial.open()).restrict = restrict;
+      for (const trial of trials) await trial.open();
       const events = Object.keys(EVENTS);
       const burst = () => trials[random(trials.length)].burst(events[random(events.length)]);
 

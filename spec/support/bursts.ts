@@ -51,27 +51,6 @@ const ON_OTHER_TYPES = {
 const COMMANDS = { ...WITH_PACK_FORM, ...ON_REAL_STRINGS, ...ON_OTHER_TYPES };
 const MANY_KEYS = ['mget', 'mset', 'del', 'exists'];
 
-/**
- * All that a route which may pack cannot do as plain keys do. Returns a function that is given every step in order, and
- * gives the steps to take in its place.
- */
-export function withinLimitsOfPacking() {
-  const notStrings = new Set();
-  return (step) => {
-    const { name, keys } = step;
-    if (!keys[0].namespace && name in { ...ON_REAL_STRINGS, ...ON_OTHER_TYPES }) return [step];
-    // APPEND and the like are refused.
-    if (name in ON_REAL_STRINGS) return [];
-    // HSET and the like do not see a packed string, so a key that may hold one is deleted first.
-    const needsDel = name in ON_OTHER_TYPES && !notStrings.has(keys[0].name);
-    for (const key of keys) {
-      if (name in WRITES) notStrings.delete(key.name);
-      if (name === 'del' || needsDel) notStrings.add(key.name);
-    }
-    return needsDel ? [{ name: 'del', keys, args: [] }, step] : [step];
-  };
-}
-
 function randomStep(random, tag) {
   const pick = (items) => items[random(items.length)];
   const all = keysOf(tag);
@@ -92,20 +71,18 @@ function randomStep(random, tag) {
 const PAUSES = { none: undefined, microtask: () => Promise.resolve(), turn: () => nextTurn() };
 
 /** Groups of steps, each made as direct calls, as a pipeline or as a transaction. */
-export function randomBurst(random, { enableAutoPipelining }, restrict = (step) => [step]) {
+export function randomBurst(random, { enableAutoPipelining }) {
   const pick = (items) => items[random(items.length)];
   const all = ['calls', 'pipeline', 'multi'];
   const allowed = pick([all, all, all, ...all.map((way) => [way])]);
   const ways = range(1 + random(6)).map(() => pick(allowed));
   // In plain ioredis too, a pipeline passes calls that wait in an auto-pipeline. So those calls are made last.
   if (enableAutoPipelining) ways.sort((one, other) => Number(one === 'calls') - Number(other === 'calls'));
-  return ways
-    .map((way) => {
-      const tag = pick([TAGS[0], ...TAGS]);
-      const steps = range(1 + random(5)).flatMap(() => restrict(randomStep(random, tag)));
-      return { way, steps, pause: pick(['none', 'none', 'none', ...Object.keys(PAUSES)]) };
-    })
-    .filter(({ steps }) => steps.length > 0);
+  return ways.map((way) => {
+    const tag = pick([TAGS[0], ...TAGS]);
+    const steps = range(1 + random(5)).map(() => randomStep(random, tag));
+    return { way, steps, pause: pick(['none', 'none', 'none', ...Object.keys(PAUSES)]) };
+  });
 }
 
 /** Turns a step into a method's name and arguments. */
