@@ -1,7 +1,7 @@
 import { Native } from '../api/native';
 import { Pending } from '../api/pending';
 import type { Routing } from '../api/routing';
-import { type Scripted, unpack } from '../api/scripted';
+import { type Anchor, type Scripted, unpack } from '../api/scripted';
 import type { Call, Caller } from '../commands/call';
 import { traitsOf } from '../ioredis/command-table';
 import { callerOf, type Client, type Reply } from '../ioredis/internals';
@@ -57,25 +57,23 @@ export class Unpacking implements Ticket {
   }
 
   pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined {
-    const { scripted, session } = this;
-    const { failure, anchors, abroad, keys, info } = scripted;
+    const { scripted } = this;
+    const { failure, anchors, abroad } = scripted;
     // A read that has had to wait goes in a script, so that later writes of its key need not wait for it in turn.
-    const mayGoAhead = !script && since === undefined && keys.length === 1 && info?.flags.has('readonly');
+    const mayGoAhead = !script && since === undefined && this.isSimpleRead;
     const first = this.isScripted ? abroad : [...anchors, ...abroad];
     if (failure) {
       this.fail(failure);
-    } else if (first.length > 0 && !this.isUnpacked && !scripted.isAllPlain) {
-      return new Promise((resolve) => {
-        const reject = (error: unknown) => resolve((scripted.failure = error as Error));
-        this.isUnpacked = true;
-        unpack(session, first, { resolve, reject }).pass(undefined, since);
-      });
-    } else if (!this.isScripted || (mayGoAhead && scripted.isAllPlain)) {
+    } else if (mayGoAhead && scripted.isAllPlain) {
       this.native.pass();
-    } else if (mayGoAhead && !this.call) {
+    } else if (mayGoAhead && !this.call && !this.isUnpacked) {
       this.readAhead();
-    } else {
+    } else if (first.length > 0 && !this.isUnpacked && !scripted.isAllPlain) {
+      return this.unpack(first, since);
+    } else if (this.isScripted) {
       this.send(script, since);
+    } else {
+      this.native.pass();
     }
     return undefined;
   }
@@ -88,6 +86,23 @@ export class Unpacking implements Ticket {
   private get isScripted(): boolean {
     const { scripted } = this;
     return !scripted.failure && scripted.anchors.length > 0 && scripted.canRun();
+  }
+
+  /** Whether it reads one key, and may be sent twice. */
+  private get isSimpleRead(): boolean {
+    const { keys, info, command } = this.scripted;
+    return (
+      keys.length === 1 && info?.flags.has('readonly') === true && !this.concernsAll && !traitsOf(command).mayBlock
+    );
+  }
+
+  /** It does not reject, and leaves any failure in `scripted`. */
+  private unpack(anchors: readonly Anchor[], since: number | undefined): Promise<unknown> {
+    this.isUnpacked = true;
+    return new Promise((resolve) => {
+      const reject = (error: unknown) => resolve((this.scripted.failure = error as Error));
+      unpack(this.session, anchors, { resolve, reject }).pass(undefined, since);
+    });
   }
 
   private script(): Call<Reply> {
@@ -109,9 +124,15 @@ export class Unpacking implements Ticket {
     holder.isOpen = false;
     for (const key of this.keys) gate.hold(holder, key, false);
     const answer = (error: unknown, reply: Reply = null) => {
-      if (error ? isRefusal(error) : isBlank(reply)) this.send(undefined, undefined);
+      const mayBePacked = error ? isRefusal(error) : isBlank(reply);
+      if (mayBePacked && !this.isScripted) return void this.unpack(this.scripted.anchors, undefined).then(readAgain);
+      if (mayBePacked) this.send(undefined, undefined);
       else if (error) command.reject(error as Error);
       else command.resolve(reply);
+      gate.release(holder);
+    };
+    const readAgain = () => {
+      void this.pass(undefined, undefined);
       gate.release(holder);
     };
     outbox.write(() => sendStandIn(this.node, command, answer));

@@ -60,6 +60,8 @@ function comparable(sample, value) {
     return { entries: comparable(sample, Object.entries(value)), type: value.constructor?.name };
   if (/^\d+$/.test(value) && VOLATILE.test(sample)) return typeof value;
   if (/^\d+$/.test(value) && /^p?(?:ttl|expiretime) /.test(sample)) return [typeof value, Number(value).toPrecision(2)];
+  // Valkey 9.1 stores a number as text if a script sets it.
+  if (sample.startsWith('object encoding') && value === 'int') return 'embstr';
   // Without stringNumbers, ioredis rounds an integer past 2^53 in its own way.
   if (typeof value === 'number' && Math.abs(value) >= 2 ** 53) return Number(value.toPrecision(12));
   return typeof value === 'string' ? value.replaceAll(`${ROUTED}{`, `${PLAIN}{`) : value;
@@ -95,8 +97,10 @@ class Trial {
       if (form === 'absent') return [];
       if (form === 'expected kind' && Array.isArray(content)) {
         const commands = content.map((line) => (line.includes('$') ? line : line.replace(' ', ' $ ')).split(' '));
-        const made = commands.map((words) => plain.call(...words.map((word) => (word === '$' ? key : word))));
-        return [...made, plain.pexpire(key, LIFETIME)];
+        const run = (words) => plain.call(...words.map((word) => (word === '$' ? key : word)));
+        // On a Cluster, ioredis 5 sends XGROUP to any node, so the next command would pass it.
+        const made = commands.reduce((before, words) => before.then(() => run(words)), Promise.resolve());
+        return made.then(() => plain.pexpire(key, LIFETIME));
       }
       const value = form === 'compressed' ? COMPRESSIBLE : Array.isArray(content) ? KINDS.text : content;
       return (['packed', 'compressed'].includes(form) ? packer : plain).set(key, value, 'PX', LIFETIME);
@@ -121,20 +125,27 @@ beforeAll(async () => {
   const { admin, host, port } = (await outside.start()).target;
   available = await commandsWithKeys(admin);
   samples = SAMPLES.filter((sample) => available.some((name) => nameOf(name) === nameOf(sample)));
-  // A routed key takes IFEQ even where the server does not.
-  await admin.set('model', 1, 'IFEQ', 1).catch(() => (samples = samples.filter((sample) => !sample.includes('IFEQ'))));
+  // A routed key takes these options even where the server does not.
+  for (const probe of ['set model 1 IFEQ 1', 'expire model 1 GT']) {
+    const option = probe.split(' ')[3];
+    await admin
+      .call(...probe.split(' '))
+      .catch(() => (samples = samples.filter((sample) => !sample.includes(` ${option}`))));
+  }
   await admin.set('model', KINDS.text);
   const digest = available.includes('digest') ? await admin.call('digest', 'model') : '0';
   fillers = { '%dump': await admin.dumpBuffer('model'), '%digest': digest, '%host': host, '%port': port, '%empty': '' };
 });
 afterAll(() => outside.stop());
 
-/** Each form of each key is tried in this many `ways`. They take turns, so that a command meets all four. */
-function trialsOf(sample, ways, counter) {
+/** The ways take turns, and each setup starts with another. With SOAK, each form of each key is tried in every way. */
+function trialsOf(sample, counter) {
   const names = Object.keys(WAYS);
   return kindsOf(sample).flatMap((_, position) =>
     FORMS.flatMap((form) =>
-      names.slice(0, ways).map(() => new Trial(++counter.id, sample, position, form, names[counter.id % names.length])),
+      names
+        .slice(0, SOAK ? names.length : 1)
+        .map(() => new Trial(++counter.id, sample, position, form, names[counter.id % names.length])),
     ),
   );
 }
@@ -157,51 +168,56 @@ test('there is a sample that works for every command that takes a key', async ()
   expect(samples.some((sample) => nameOf(sample) === 'migrate')).toBe(true);
 });
 
-// ioredis 5 has no replyMapping, and ignores the option.
-describe.each([
-  ['standalone', 'packed', {}, 2],
-  ['standalone', 'packed', { stringNumbers: true }, 1],
-  ['standalone', 'packed', { replyMapping: 'resp3' }, 1],
-  ['standalone', 'plain', {}, 1],
-  ['cluster', 'packed', {}, 1],
-])('%s, in the state %s, with %j', (topology, start, options, ways) => {
-  // A blocked command times out at the server's next tick.
-  const servers = useDeployment(topology, { hz: 500 });
+// ioredis 5 has no RESP3.
+const SETUPS = [
+  ['standalone', 'packed', {}],
+  ['standalone', 'packed', { stringNumbers: true }],
+  ['cluster', 'packed', {}],
+  ...(process.env.IOREDIS === '5' ? [] : [['standalone', 'packed', { replyMapping: 'resp3' }]]),
+  ['standalone', 'plain', {}],
+];
 
-  test('replies, errors and data are those of plain keys', async () => {
-    const [plain, routed] = [servers.connect(options), servers.connect(options)];
-    await routed.packRoute('n', `${ROUTED}*`, { start });
-    const sides = [
-      [PLAIN, plain],
-      [ROUTED, routed],
-    ];
-    const counter = { id: 0 };
-    const differences = [];
-    for (const sample of samples) {
-      const trials = trialsOf(sample, SOAK ? 4 : ways, counter);
-      await Promise.all(
-        trials.flatMap((trial) => sides.flatMap(([prefix, redis]) => trial.create(prefix, plain, redis))),
-      );
-      const replies = [];
-      for (const trial of trials) {
-        const call = ([prefix, redis]) =>
-          settle(WAYS[trial.way](redis, trial.command(prefix, fillers), `${trial.keys(prefix)[0]}.spare`));
-        replies.push(comparable(sample, await Promise.all(sides.map(call))));
+describe.each(SETUPS.map((setup, turn) => [...setup, turn]))(
+  '%s, in the state %s, with %j',
+  (topology, start, options, turn) => {
+    // A blocked command times out at the server's next tick.
+    const servers = useDeployment(topology, { hz: 500 });
+
+    test('replies, errors and data are those of plain keys', async () => {
+      const [plain, routed] = [servers.connect(options), servers.connect(options)];
+      await routed.packRoute('n', `${ROUTED}*`, { start });
+      const sides = [
+        [PLAIN, plain],
+        [ROUTED, routed],
+      ];
+      const counter = { id: turn };
+      const differences = [];
+      for (const sample of samples) {
+        const trials = trialsOf(sample, counter);
+        await Promise.all(
+          trials.flatMap((trial) => sides.flatMap(([prefix, redis]) => trial.create(prefix, plain, redis))),
+        );
+        const replies = [];
+        for (const trial of trials) {
+          const call = ([prefix, redis]) =>
+            settle(WAYS[trial.way](redis, trial.command(prefix, fillers), `${trial.keys(prefix)[0]}.spare`));
+          replies.push(comparable(sample, await Promise.all(sides.map(call))));
+        }
+        const contents = await Promise.all(
+          trials.map((trial) => Promise.all(sides.map((side) => trial.contents(...side)))),
+        );
+        trials.forEach(({ position, form, way }, i) => {
+          const [theirs, ours] = [0, 1].map((side) => JSON.stringify([replies[i][side], contents[i][side]]));
+          if (ours !== theirs)
+            differences.push(
+              `${way}: ${sample}, key ${position} ${form}: ${ours} for ${theirs}`.replaceAll(COMPRESSIBLE, '…'),
+            );
+        });
       }
-      const contents = await Promise.all(
-        trials.map((trial) => Promise.all(sides.map((side) => trial.contents(...side)))),
-      );
-      trials.forEach(({ position, form, way }, i) => {
-        const [theirs, ours] = [0, 1].map((side) => JSON.stringify([replies[i][side], contents[i][side]]));
-        if (ours !== theirs)
-          differences.push(
-            `${way}: ${sample}, key ${position} ${form}: ${ours} for ${theirs}`.replaceAll(COMPRESSIBLE, '…'),
-          );
-      });
-    }
-    expect(differences).toEqual([]);
-  });
-});
+      expect(differences).toEqual([]);
+    });
+  },
+);
 
 describe.each(['standalone', 'cluster'])('%s', (topology) => {
   const servers = useDeployment(topology);

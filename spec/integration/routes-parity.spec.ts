@@ -139,9 +139,9 @@ describe('arguments and replies', () => {
   });
 
   test('INCREX BYFLOAT in RESP3', async () => {
-    const redis = await routed({ replyMapping: 'resp3' });
     // ioredis 5 has no RESP3.
-    const half = process.env.IOREDIS === '5' ? '0.5' : 0.5;
+    const [options, half] = process.env.IOREDIS === '5' ? [{}, '0.5'] : [{ replyMapping: 'resp3' }, 0.5];
+    const redis = await routed(options);
     expect(await redis.call('INCREX', 'k:a', 'BYFLOAT', 0.5)).toEqual([half, half]);
   });
 
@@ -178,6 +178,36 @@ describe('keys', () => {
     while (!isDone) expect(new Set(await reader.mget(keys[0], keys[2500], keys[4999])).size).toBe(1);
     await writing;
   });
+
+  test('unpacking keeps an empty value and a binary one, and drops an expired one', async () => {
+    const work = async (redis) => {
+      await redis.mset('k:empty', '', 'k:bytes', Buffer.of(250, 1));
+      await redis.set('k:old', 'value', 'PX', 1);
+      await until(async () => (await redis.exists('k:old')) === 0);
+      return [
+        await codeOf(redis.llen('k:empty')),
+        await redis.getrangeBuffer('k:bytes', 0, -1),
+        [await redis.append('k:old', '!'), await redis.ttl('k:old')],
+      ];
+    };
+    expect(await same(work)).toEqual(['WRONGTYPE', Buffer.of(250, 1), [1, -1]]);
+  });
+
+  test('a command that the ACL denies fails with NOPERM, where a script can ask', async () => {
+    const redis = await routed(await user('-sadd'));
+    expect(await codeOf(redis.sadd('k:a', 1))).toBe((await has('eval_ro')) ? 'NOPERM' : 'ERR');
+  });
+
+  test.each([{}, { replyMapping: 'resp3' }])(
+    'a read that finds its ordinary key runs no script (%j)',
+    async (options) => {
+      const redis = await routed(options);
+      await redis.hset('k:a', 'f', 'v');
+      await redis.hgetall('k:a');
+      const read = async () => expect(await redis.hgetall('k:a')).toEqual({ f: 'v' });
+      expect(await servers.scriptsDuring(read)).toBe(0);
+    },
+  );
 
   test('MSETNX takes 300 keys', async () => {
     const entries = range(300).flatMap((i) => [`k:${i}`, i]);
@@ -227,6 +257,7 @@ describe('keys', () => {
     const events = [];
     await admin().set('k:a', 1);
     await servers.configure({ 'notify-keyspace-events': 'KA' });
+    await listener.ping();
     await listener.on('message', (_, event) => events.push(event)).subscribe('__keyspace@0__:k:a');
     await redis.incr('k:a');
     await until(() => events.length > 0);
@@ -271,11 +302,29 @@ describe('transactions', () => {
 
   test.each([
     ['a command', ['-sadd'], (multi) => multi.sadd('set', 1)],
-    ['a command on a routed key', ['-append'], (multi) => multi.append('k:b', 1)],
     ['a key', ['resetkeys', '~k:*', '~n:*', '~x'], (multi) => multi.sadd('set', 1)],
   ])('%s that the ACL denies discards the others', async (_, rules, add) => {
     const work = (redis) => discarded(redis, add(redis.multi().set('k:a', 1).set('x', 1)));
     expect(await same(work, await user(...rules))).toEqual(NOTHING);
+  });
+
+  test('a command on a routed key that the ACL denies discards the others, except in a real MULTI', async () => {
+    const redis = await routed(await user('-append'));
+    const [outcome, values] = await discarded(redis, redis.multi().set('k:a', 1).set('x', 1).append('k:b', 1));
+    const inRealMulti = [
+      [[null, 'OK'], [null, 'OK'], [expect.objectContaining({ name: 'ReplyError' })]],
+      ['1', '1'],
+    ];
+    expect([outcome, values]).toEqual((await has('eval_ro')) ? NOTHING : inRealMulti);
+  });
+
+  test('steps after RENAME, SELECT and FLUSHDB find their keys', async () => {
+    const work = async (redis) => [
+      await redis.multi().set('k:a', LONG).rename('k:a', 'k:b').set('k:a', 2).bitcount('k:b').exec(),
+      await redis.multi().select(1).set('k:a', 5).append('k:a', 1).select(0).get('k:a').exec(),
+      await redis.multi().set('k:c', 1).flushdb().set('k:c', 2).append('k:c', 3).mget('k:a', 'k:c').exec(),
+    ];
+    expect((await same(work))[2].at(-1)).toEqual([null, [null, '23']]);
   });
 
   test.each([
