@@ -1,5 +1,5 @@
 -- Reads a bucket's header. `header` is what MGET gave: false for a hash, and for no key at all.
--- Returns the number of leaves, and the version and flags as parse_flags.lua takes them. Or nothing, if it is no header.
+-- Returns the number of leaves and what parse_flags.lua takes, or nothing if it is no header.
 local MAGIC, SIZE, MOST_LEAVES, PLAIN_BUCKET = 0xff504b48, 10, 4194304, 256
 
 return function(header)
