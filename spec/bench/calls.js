@@ -31,6 +31,19 @@ const set = async (redis, i) => strictEqual(await redis.set(...stored(i), 'EX', 
 
 const expire = async (redis, i) => strictEqual(await redis.expire(stored(i)[0], TTL), 1);
 
+async function setThenExpire(redis, i) {
+  const [key, value] = stored(i);
+  deepStrictEqual([await redis.set(key, value), await redis.expire(key, TTL)], ['OK', 1]);
+}
+
+async function setAndExpire(redis, i) {
+  const [key, value] = stored(i);
+  deepStrictEqual(await redis.multi().set(key, value).expire(key, TTL).exec(), [
+    [null, 'OK'],
+    [null, 1],
+  ]);
+}
+
 /** What a token store sends at a login. */
 async function mixed(redis, i) {
   const [key, value] = fresh(i);
@@ -66,6 +79,8 @@ const CALLS = [
   { id: 'set', name: '`SET … EX`, alone', call: set, count: 400, most: 0.65 },
   { id: 'set-32', name: '`SET … EX`, one of 32', call: set, together: 32, count: 1600, most: 0.6 },
   { id: 'expire', name: '`EXPIRE`, alone', call: expire, count: 400, most: 0.65 },
+  { id: 'set-expire', name: '`SET`, then `EXPIRE`', call: setThenExpire, count: 200, most: 1 },
+  { id: 'set-expire-multi', name: '`MULTI` of `SET` and `EXPIRE`', call: setAndExpire, count: 200, most: 1 },
   {
     id: 'multi',
     name: '`MULTI` of `SET` and `EXPIRE` with a native `SADD`',

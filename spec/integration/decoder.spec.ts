@@ -102,14 +102,14 @@ test('the reader finds every kind of key and value in a namespace that has used 
   expect([...new Set(forms)]).toEqual(expect.arrayContaining(['f8', 'fc', `fb${models[0]}`, `fb${models.at(-1)}`]));
 });
 
-test('a route on a Cluster has the buckets and the marker shown, and the reader finds its keys', async () => {
+test('a route on a Cluster has the buckets and the fence shown, and the reader finds its keys', async () => {
   const [redis, unrouted] = [cluster.connect(), cluster.connect()];
   redis.packRoute('sessions', 'sess:*', { start: 'packed' });
   const shown = [...page.matchAll(/^\| `(sess:.*?)` +\| `(.*?)` +\| `(.*?)`/gm)];
   for (const [, key] of shown) await redis.set(key, 'a', 'EX', 100);
   const names = shown.flatMap(([, , bucket, leaf]) => [bucket, leaf]);
   expect([names.length, await cluster.keys()]).toEqual([4, ['sessions:0', ...names, 'sessions:packhash']]);
-  expect(await unrouted.getBuffer('sessions:0')).toEqual(hex('ff504b48 02 00 00000001'));
+  expect(await unrouted.getBuffer('sessions:0')).toEqual(hex('ff504b48 03 00 00000000'));
   const slots = await Promise.all(['1bz', 'emj', 'hia'].map((tag) => unrouted.cluster('KEYSLOT', tag)));
   expect(slots).toEqual([0, 1, 16383]);
 

@@ -23,6 +23,11 @@ const MODES = [
   ['merged on a Cluster', 'cluster', { enableAutoPipelining: true }, {}],
   ['compressed, with models changing', 'standalone', { enableAutoPipelining: true }, { compress: true }],
   ['compressed on a Cluster, with models changing', 'cluster', {}, { compress: true }],
+  ['format 3, one call at a time', 'standalone', {}, {}],
+  ['format 3, merged', 'standalone', { enableAutoPipelining: true }, {}],
+  ['format 3, in transactions', 'standalone', {}, {}],
+  ['format 3, merged on a Cluster', 'cluster', { enableAutoPipelining: true }, {}],
+  ['compressed in format 2, with models changing', 'standalone', { enableAutoPipelining: true }, { compress: true }],
 ];
 
 const LENGTH = 150;
@@ -38,10 +43,14 @@ test.each(MODES)('a namespace does what plain keys do: %s', async (mode, topolog
   const servers = deployments[topology];
   const plain = oracle.connect({ stringNumbers: true });
   const redis = servers.connect({ ...clientOptions, stringNumbers: true });
-  await redis.packDefine('n', { buckets: 2, ...codecs });
+  // The policy decides the format of a new namespace, and one that has a manifest keeps its format.
+  if (mode.startsWith('format 3')) await servers.configure({ 'maxmemory-policy': 'volatile-lru' });
+  if (mode.includes('format 2')) await redis.packDefine('n', { buckets: 2, compactKeys: true });
+  const { format } = await redis.packDefine('n', { buckets: 2, ...codecs });
+  expect(format).toBe(Number(/format (\d)/.exec(mode)?.[1] ?? (codecs.compress ? 3 : 1)));
 
   async function send(sequence) {
-    if (mode !== 'in transactions')
+    if (!mode.endsWith('in transactions'))
       return Promise.all(sequence.map(([name, ...args]) => settle(redis[packed(name)]('n', ...args))));
     const results = await redis.multi(sequence.map(([name, ...args]) => [packed(name), 'n', ...args])).exec();
     return Promise.all(results.map(([error, result]) => (error ? settle(Promise.reject(error)) : result)));
@@ -85,6 +94,7 @@ test.each(MODES)('a namespace does what plain keys do: %s', async (mode, topolog
       expect([glob, ours.sort(Buffer.compare)]).toEqual([glob, theirs.sort(Buffer.compare)]);
     }
     expect(await servers.promoted()).toEqual([]);
+    if (format === 3) expect(await servers.unseparated()).toEqual([]);
   });
   await fc.assert(property, {
     seed: 1 + MODES.findIndex(([name]) => name === mode),

@@ -1,4 +1,4 @@
-// A reader of formats 1 and 2 that follows docs/format.md and docs/format-models.md, and shares no code with lib/.
+// A reader of formats 1 to 3 that follows docs/format.md and docs/format-models.md, and shares no code with lib/.
 // It favours the pages' wording over speed, and expects no writes while it reads.
 const { createHash } = require('node:crypto');
 const { inflateSync } = require('node:zlib');
@@ -132,12 +132,12 @@ function tagOf(slot) {
 
 /** Reads the namespace `ns` with ordinary commands. Keys are Buffers or strings. */
 async function openReader(redis, ns) {
-  const { packhash, buckets, compactKeys, dictionaries, route } = JSON.parse(await redis.get(`${ns}:packhash`));
-  if (packhash > 2 || compactKeys > 1) throw new Error('Unknown format');
+  const { packhash, buckets, compactKeys, ownNames, dictionaries, route } = JSON.parse(await redis.get(`${ns}:packhash`));
+  if (packhash > 3 || compactKeys > 1) throw new Error('Unknown format');
   const models = new Map();
 
   function bucketOf(key) {
-    if (!route?.bySlot) return `${ns}:${fnv1a(key) % buckets}`;
+    if (!route?.bySlot) return `${ns}:${ownNames ? 'packhash:' : ''}${fnv1a(key) % buckets}`;
     const slot = slotOf(Buffer.concat([Buffer.from(route.prefix), key]));
     return `${ns}:${slot}{${tagOf(slot)}}`;
   }
@@ -146,12 +146,18 @@ async function openReader(redis, ns) {
     const [bucket, field] = [bucketOf(key), fieldOf(key, compactKeys)];
     if ((await redis.type(bucket)) !== 'string') return redis.hgetBuffer(bucket, field);
     const header = await redis.getBuffer(bucket);
-    if (!/^ff504b480[12]0[0-3]/.test(header.toString('hex'))) throw new Error('Unknown header');
+    if (!/^ff504b48(0[12]0[0-3]|03[01])/.test(header.toString('hex'))) throw new Error('Unknown header');
     const leaves = header.readUInt32BE(6);
     const span = 2 ** leaves.toString(2).length;
     const index = sha1(field).readUInt32BE(0) % span;
     const leaf = `${bucket}{${bucket}}${index < leaves ? index : index - span / 2}`;
-    return (await redis.hgetBuffer(leaf, field)) ?? (header[5] & 1 ? redis.hgetBuffer(`${leaf}+`, field) : null);
+    const flags = header[5];
+    const listpacks = [...(flags & 4 ? [`${leaf}~`] : []), ...(flags & 8 ? [] : [leaf])];
+    for (const hash of listpacks.flatMap((name) => (flags & 1 ? [name, `${name}+`] : [name]))) {
+      const found = await redis.hgetBuffer(hash, field);
+      if (found) return found;
+    }
+    return null;
   }
 
   /** The stored value without its deadline, or null. */

@@ -114,6 +114,20 @@ export class Deployment {
     return (await this.hashes()).filter(({ key, encoding }) => encoding === 'hashtable' && !key.endsWith('+'));
   }
 
+  /** The hashes that break the rule of format 3: a twin has a TTL and only entries with deadlines, and no other hash has either. */
+  async unseparated() {
+    const found = [];
+    for (const admin of this.admins) {
+      for (const key of await admin.keys('*')) {
+        const [[, values], [, ttl]] = await admin.multi().hvalsBuffer(key).pttl(key).exec();
+        if (!values?.length || key.endsWith(':packhash:commands')) continue;
+        const isTwin = /~\+?$/.test(key);
+        if (ttl >= 0 !== isTwin || values.some((value) => (value[0] === 0xf9) !== isTwin)) found.push(key);
+      }
+    }
+    return found;
+  }
+
   /** How many scripts the servers ran during `work`. */
   async scriptsDuring(work) {
     await this.onAll('config', 'resetstat');
