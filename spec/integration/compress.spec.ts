@@ -87,7 +87,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   describe('learning', () => {
     test('compress chooses the layout of a new namespace, unless options say otherwise', async () => {
-      const layout = { format: 2, grow: true, compress: true, dictionaries: [], models: [] };
+      const layout = { format: 3, grow: true, compress: true, dictionaries: [], models: [] };
       expect(await redis.packDefine('n', { compress: true })).toEqual({
         ...layout,
         buckets: servers.isCluster ? 64 : 4,
@@ -271,7 +271,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
         const [error, reply] = (await client.multi([...earlier, [method, 'n', KEY, ...args]]).exec()).at(-1);
         return error?.code ?? reply;
       };
-    const inMulti = inMultiAfter(['packExists', 'n', KEY]);
+    const inMulti = inMultiAfter(['packExpire', 'n', KEY, 100], ['packPersist', 'n', KEY]);
 
     test('IFEQ and IFNE compare values, not their codes, in and outside MULTI', async () => {
       await restoreCompressed();
@@ -282,7 +282,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await expectCases([['packDelex', ['IFNE', DOCUMENT], 'UNDECIDED', VALUE]], inMulti);
     });
 
-    test('under a model that the client lacks they take a second trip, which only the first step of a MULTI can', async () => {
+    test('under a model that the client lacks they take a second trip, which a MULTI can only until it has changed something', async () => {
       await restoreCompressed();
       await unlistModels();
       await expectCases(CASES, directly);
@@ -459,7 +459,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       const later = servers.connect();
       await later.del('n:packhash');
       await expectHolds(later, 'n', SESSIONS);
-      expect(await later.packDefine('n')).toMatchObject({ format: 2, compress: true, compactKeys: true });
+      expect(await later.packDefine('n')).toMatchObject({ format: 3, compress: true, compactKeys: true });
     });
 
     test.each(['allkeys-lru', 'allkeys-lfu', 'allkeys-random'])(

@@ -132,7 +132,9 @@ function tagOf(slot) {
 
 /** Reads the namespace `ns` with ordinary commands. Keys are Buffers or strings. */
 async function openReader(redis, ns) {
-  const { packhash, buckets, compactKeys, ownNames, dictionaries, route } = JSON.parse(await redis.get(`${ns}:packhash`));
+  const { packhash, buckets, compactKeys, ownNames, dictionaries, route } = JSON.parse(
+    await redis.get(`${ns}:packhash`),
+  );
   if (packhash > 3 || compactKeys > 1) throw new Error('Unknown format');
   const models = new Map();
 
