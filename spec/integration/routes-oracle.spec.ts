@@ -145,6 +145,7 @@ async function run(oracle, servers) {
       isResharding = false;
     }
     await during(sleep(300));
+    expect((await servers.unseparated()).filter((key) => key.startsWith('n:'))).toEqual([]);
 
     await during(killedMove({ back: true }));
     expect(await during(mover.packMove('n', { back: true }))).toMatchObject({ state: 'plain' });
