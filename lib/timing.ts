@@ -3,8 +3,11 @@
  * client of a namespace has to keep to the same ones. Only tests change them, so read each one when it is needed.
  */
 export const timing = {
-  /** How often a namespace that is in use looks at its manifest. */
+  /** The beat of a client's upkeep, and so how often a namespace that is in use looks at its manifest. */
   recheckInterval: 2000,
+
+  /** How often the client that sweeps a namespace looks for expired entries, while it finds few. */
+  sweepInterval: 4000,
 
   /** A client acts on a route's state for this long after it has read it. */
   routeTrusted: 4000,

@@ -5,6 +5,7 @@ import { fenceOf, formatOf, isBookkeeping } from '../format/manifest';
 import { SAMPLED_FIELDS, serversOf } from '../namespace/findings';
 import type { Layout } from '../namespace/layout';
 import { checkPackOptions } from '../namespace/options';
+import { orphans } from '../namespace/orphans';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { ALL_FIELDS, Strays } from '../namespace/strays';
@@ -55,6 +56,7 @@ export const sweep = total('sweep', (sum) => `${sum} expired entries were freed`
 async function dropBookkeeping({ site, manifest }: Layout): Promise<void> {
   const { names } = site;
   const keys = manifest.models.map(({ id }) => names.model(id));
+  keys.push(names.sweepLease);
   if (formatOf(manifest) > 1) keys.push(names.routeLog);
   // The application may have a key of the fence's name.
   const fence = fenceOf(manifest);
@@ -82,11 +84,11 @@ async function dropBookkeeping({ site, manifest }: Layout): Promise<void> {
 /** Deletes the entries. This client's later calls on the namespace wait, so that none of their writes is deleted. */
 const erase =
   (dropsManifest: boolean): ClientCall =>
-  (session, name, _args, { options }) => {
+  async (session, name, _args, { options }) => {
     const namespace = session.namespace(name);
     const settled = session.gate.settled();
     settled.catch(ignore);
-    return namespace.turns.take(async () => {
+    const { layout, strays } = await namespace.turns.take(async () => {
       await settled;
       const layout = await namespace.openToErase(options);
       const strays = await new Strays(layout).find(ALL_FIELDS);
@@ -95,12 +97,16 @@ const erase =
         await layout.site.run('drop', { keys: [layout.site.names.bucket(index)], args: fields });
       }
       if (dropsManifest) {
+        await orphans(layout, 'delete');
         await namespace.forget();
         await dropBookkeeping(layout);
       }
-      reportStrays(layout, strays, 'Everything else was deleted');
-      return 'OK';
+      return { layout, strays };
     });
+    // The search scans the whole database, and later calls have no need to wait for it.
+    if (!dropsManifest) await orphans(layout, 'delete');
+    reportStrays(layout, strays, 'Everything else was deleted');
+    return 'OK';
   };
 
 export const clear = erase(false);

@@ -30,6 +30,8 @@ export class Names {
   readonly stem: string;
   readonly manifest: string;
   readonly importLock: string;
+  /** Held by the one client that sweeps in the background. */
+  readonly sweepLease: string;
   /** The commands that a route has let through, for `move` to warn of. */
   readonly routeLog: string;
   readonly tag: string | undefined;
@@ -59,6 +61,7 @@ export class Names {
     this.bucketStem = scheme === 'own' ? `${this.manifest}:` : this.stem;
     this.fence = `${this.stem}0`;
     this.importLock = `${this.manifest}:import`;
+    this.sweepLease = `${this.manifest}:sweep`;
     this.routeLog = `${this.manifest}:commands`;
     this.tag = hashTag(this.stem);
     this.salt = hashKey(this.stem);

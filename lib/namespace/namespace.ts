@@ -5,16 +5,19 @@ import { DEFAULT_RESHARD_TIMEOUT } from '../send/retry';
 import type { ServerFacts } from '../server/facts';
 import { addRoute, establish, proposeAgain, proposeNew } from './establish';
 import { holdsData } from './findings';
-import type { Heartbeat } from './heartbeat';
 import { Layout } from './layout';
 import { Learner } from '../compress/learner';
 import { Models } from '../compress/models';
 import { complete, reconcile, type OpenOptions } from './reconcile';
 import type { Reading, Site } from './site';
 import { Turns } from './turns';
+import type { Upkeep } from './upkeep';
 import { timing } from '../timing';
 
-/** A full cache evicts the least used keys, so the manifest and a model are read once in this many calls. */
+/**
+ * The manifest and a model are read once in this many calls. The beat of the upkeep is not enough for a busy cache: LFU
+ * ranks keys by their share of the traffic, and LRU can replace all its keys between two beats.
+ */
 const CALLS_PER_TOUCH = 100;
 
 /**
@@ -52,7 +55,7 @@ export class Namespace {
   constructor(
     readonly site: Site,
     private readonly server: ServerFacts,
-    private readonly heartbeat: Heartbeat,
+    private readonly upkeep: Upkeep,
     onBlank: () => void = ignore,
   ) {
     this.models = new Models(site);
@@ -60,6 +63,11 @@ export class Namespace {
     this.turns = new Turns(() => {
       if (this.state === 'closed' && Object.keys({ ...this.options, ...this.defaults }).length === 0) onBlank();
     });
+  }
+
+  /** Whether it is open, and had a manifest when this client last looked. */
+  get isStored(): boolean {
+    return this.state === 'readable' || this.state === 'writable';
   }
 
   /** Whether the options state both listpack limits. */
@@ -167,15 +175,15 @@ export class Namespace {
   }
 
   private resume(layout: Layout): void {
-    this.heartbeat.add(this);
+    this.upkeep.noteUse(this);
     const wasIdle = performance.now() - layout.readAt.here > timing.recheckInterval;
-    if (wasIdle) this.recheckAll().catch(ignore);
+    if (wasIdle) this.recheck().catch(ignore);
   }
 
-  private async recheckAll(): Promise<void> {
+  private async recheck(): Promise<void> {
     // Lets the call that ended the idle time be sent first.
     await Promise.resolve();
-    if (this.site.connection.isReady) await Promise.all([this.check(), this.server.recheckLimits(this.site.db)]);
+    if (this.site.connection.isReady) await this.check();
   }
 
   private touch({ isChecked, manifest: { models } }: Layout): void {
@@ -252,7 +260,7 @@ export class Namespace {
     const layout = await this.adopt(settled);
     this.state = settled.text === undefined ? 'unstored' : this.isRestoring ? 'writable' : 'readable';
     if (asked) this.accepted.set(asked, create || this.accepted.get(asked) === true);
-    if (!this.isInUse) this.heartbeat.add(this);
+    if (!this.isInUse) this.upkeep.noteUse(this);
     return layout;
   }
 

@@ -3,18 +3,22 @@ import type { Connection } from '../ioredis/connection';
 import type { Gate } from '../send/gate';
 import { Outbox } from '../send/outbox';
 import { ServerFacts } from '../server/facts';
-import { Heartbeat } from './heartbeat';
 import type { Layout } from './layout';
 import { Namespace } from './namespace';
 import type { OpenOptions } from './reconcile';
 import { Site } from './site';
+import { sweepExpired } from './sweeper';
+import { type Job, keepWarm, Upkeep } from './upkeep';
+
+/** What a client does regularly for each namespace that it has open. */
+const JOBS: readonly Job[] = [keepWarm, sweepExpired];
 
 /** What the plugin knows and has under way for one client. */
 export class Session {
   readonly outbox: Outbox;
   readonly gate: Gate;
   readonly server: ServerFacts;
-  private readonly heartbeat: Heartbeat;
+  private readonly upkeep: Upkeep;
   private readonly databases = new Map<number, Map<unknown, Namespace>>();
   private underWay = 0;
   private onIdle: (() => void)[] = [];
@@ -25,7 +29,8 @@ export class Session {
     connection.beforeSending = this.outbox.flush;
     connection.onGivingUp((error) => this.gate.failAll(error));
     this.server = new ServerFacts(connection);
-    this.heartbeat = new Heartbeat(connection, this.server);
+    const namespaces = () => [...this.databases.values()].flatMap((byName) => [...byName.values()]);
+    this.upkeep = new Upkeep(connection, this.server, namespaces, JOBS);
   }
 
   /** The namespace of this name in the selected database. */
@@ -45,7 +50,7 @@ export class Session {
 
   /** A namespace whose options leave no trace in this client. */
   separate(name: unknown, db = this.connection.db, onBlank?: () => void): Namespace {
-    return new Namespace(new Site(this.connection, db, name as string), this.server, this.heartbeat, onBlank);
+    return new Namespace(new Site(this.connection, db, name as string), this.server, this.upkeep, onBlank);
   }
 
   /** Opens a namespace for a call that covers all of it, once this client's earlier calls have been answered. */

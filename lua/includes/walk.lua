@@ -18,11 +18,11 @@ function Walk.after(bucket, index)
   return index + 1 < bucket.leaves and index + 1 or nil
 end
 
-local function walk(visit)
+local function walk(visit, load)
   local context = require('settings')(2)
   local found, spent, position = {}, 0, tonumber(ARGV[3])
   for i, name in ipairs(KEYS) do
-    local bucket = Bucket.load(name)
+    local bucket = load(name)
     local grown = bucket.leaves > 0
     if grown or context.grow then
       Guard.settled(context, name)
@@ -43,8 +43,9 @@ local function walk(visit)
 end
 
 -- visit(context, bucket, position, found) returns its cost, and the next position or nil at the bucket's end.
-function Walk.run(visit)
-  local ok, reply = pcall(walk, visit)
+-- load(name) may take the place of Bucket.load.
+function Walk.run(visit, load)
+  local ok, reply = pcall(walk, visit, load or Bucket.load)
   return ok and reply or require('failure')(reply)
 end
 

@@ -18,6 +18,7 @@ const { longestScript, tenfold } = require('./scale');
 const { SCENARIOS } = require('./scenarios');
 const speed = require('./speed');
 const { hitSpeed, storeMemory } = require('./stores');
+const upkeep = require('./upkeep');
 const { web } = require('./web');
 
 /** A section of figures with targets: these measurements, on every server or on the first alone. */
@@ -44,6 +45,7 @@ const SECTIONS = {
   compress: figures([compress.memory, compress.drift], [compress.learning, compress.waiting, compress.churn]),
   coding: figures([], [compress.coding]),
   expiry: figures([], [memory.stream]),
+  upkeep: figures([], [upkeep.sessions, upkeep.idleCache, upkeep.idleNamespaces]),
   cache: hitRates,
   stores: figures([storeMemory]),
   'stores-speed': figures([hitSpeed]),

@@ -145,7 +145,7 @@ test('a grow: false client follows another that switches grow on, also while it 
   expect(await Promise.all([redis.packSet('n', 'a', 2), store.set('b', 2)])).toEqual(['OK', undefined]);
 });
 
-test('the heartbeat asks for the limits once, and stays out of an open MULTI', async () => {
+test('the upkeep asks for the limits once, and stays out of an open MULTI', async () => {
   const [redis, inTransaction] = [servers.connect(), servers.connect()];
   await Promise.all(range(50).map((i) => redis.packDefine(`n${i}`, { buckets: 1 })));
   await inTransaction.packSet('n0', 'a', 1);

@@ -86,8 +86,10 @@ export class Deployment {
     for (const [name, value] of Object.entries(settings)) await this.onAll('config', 'set', name, value);
   }
 
+  /** Leaves out the leases of the background sweep, which come and go with the clock. */
   async keys(pattern = '*') {
-    return (await this.onAll('keys', pattern)).flat().sort();
+    const keys = (await this.onAll('keys', pattern)).flat();
+    return keys.filter((key) => !key.endsWith(':packhash:sweep')).sort();
   }
 
   /** Every hash, with its size, encoding and TTL. */

@@ -1,11 +1,8 @@
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
+import { orphans } from '../../namespace/orphans';
 import { walk } from '../../namespace/walk';
-import { escapeGlob } from '../../format/glob';
-import type { Layout } from '../../namespace/layout';
 import type { Session } from '../../namespace/session';
 import { holdsData } from '../../namespace/findings';
-import { CLUSTER_CONCURRENCY, fanOut } from '../../send/fan-out';
-import { Keyspace } from '../keyspace';
 
 /** What `packRepair` did, and what it had to leave. */
 export interface RepairResult {
@@ -19,30 +16,13 @@ export interface RepairResult {
   strays?: string[];
 }
 
-async function removeOrphans(
-  keyspace: Keyspace,
-  { site, settings }: Layout,
-  strays: ReadonlySet<number>,
-): Promise<number> {
-  let removed = 0;
-  for await (const page of keyspace.scan(`${escapeGlob(site.name)}:*}*`, 'hash')) {
-    await fanOut(page.map(String).values(), CLUSTER_CONCURRENCY, async (key) => {
-      const place = site.names.parse(key);
-      if (place?.leaf === undefined || strays.has(place.bucket)) return;
-      const keys = [site.names.bucket(place.bucket), key];
-      const reply = await site.run('orphan', { keys, args: [settings, String(place.leaf)] });
-      removed += Number(reply);
-    });
-  }
-  return removed;
-}
-
 export async function repair(session: Session, name: unknown): Promise<RepairResult> {
-  const keyspace = new Keyspace(session.connection);
   const namespace = session.namespace(name);
   const found = await session.open(namespace, false);
   const strays = await new Strays(found).find(ALL_FIELDS);
-  const result: RepairResult = { repaired: 0, needGrow: 0, orphans: await removeOrphans(keyspace, found, strays.all) };
+  // A repair fails if the server refuses SCAN.
+  const removed = await orphans(found, 'delete', session.connection.masters(found.db));
+  const result: RepairResult = { repaired: 0, needGrow: 0, orphans: removed ?? 0 };
   if (strays.all.size > 0) result.strays = strays.names;
   // Opening it for writing would create a namespace that is not there.
   if (!(await holdsData(found.site, found.manifest.buckets))) return result;

@@ -1,5 +1,6 @@
 import { holdsData } from '../../namespace/findings';
 import type { Layout, PackLayout } from '../../namespace/layout';
+import { orphans } from '../../namespace/orphans';
 import type { Session } from '../../namespace/session';
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
 import { walk } from '../../namespace/walk';
@@ -20,6 +21,8 @@ export interface PackStats extends PackLayout {
   emptyBuckets: number;
   /** The hashes that hold the grown buckets' entries. */
   leaves: number;
+  /** Leaves and overflows that no header leads to. They count in no other figure. Null where SCAN is denied. */
+  orphans: number | null;
   /** Live entries that are stored outside a listpack, usually because they are too long. */
   overflowEntries: number;
   /** Buckets and leaves that are hash tables. Null where OBJECT is denied. */
@@ -47,6 +50,7 @@ export async function measure(layout: Layout, strays?: ReadonlySet<number>, onMi
     grownBuckets: 0,
     emptyBuckets: 0,
     leaves: 0,
+    orphans: null,
     overflowEntries: 0,
     promoted: 0,
     bytes: 0,
@@ -100,8 +104,9 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   let mixedBuckets = 0;
   const measured = await measure(layout, strays.foreign, () => mixedBuckets++);
   measured.entries -= strays.fieldsAmong;
+  measured.orphans = await orphans(layout, 'count');
   const absent = await absence(layout);
-  if (absent) return { ...measured, warnings: [absent] };
+  if (absent && !measured.orphans) return { ...measured, warnings: [absent] };
 
   if (layout.manifest.compress) measured.compression = await compressionOf(namespace, layout);
   const limits = await session.server.limitsWithoutWriting(layout.db, layout.site.names);

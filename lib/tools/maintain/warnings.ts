@@ -13,6 +13,7 @@ export interface PackWarning {
     | 'EVICTION_POLICY'
     | 'NEEDS_UPGRADE'
     | 'STRAY_KEYS'
+    | 'ORPHANS'
     | 'EMPTY_HEADERS'
     | 'LIMITS_ASSUMED'
     | 'REWRITE_WOULD_PAY'
@@ -50,6 +51,14 @@ export function* warningsFor(
       remedy: 'Rename or delete those keys, and find the code that writes them',
     };
   }
+  if (stats.orphans) {
+    yield {
+      code: 'ORPHANS',
+      message: `${stats.orphans} leaves have lost their bucket's header, so their entries cannot be read`,
+      remedy:
+        'Run packhash repair, or call packRepair, to free them. Unless the server evicts keys, find the code that deletes headers',
+    };
+  }
   if (promoted) {
     yield {
       code: 'PROMOTED',
@@ -77,7 +86,7 @@ export function* warningsFor(
   if (stats.emptyBuckets > grownBuckets / 2) {
     yield {
       code: 'EMPTY_HEADERS',
-      message: `${stats.emptyBuckets} buckets are empty and still have a header, which never expires`,
+      message: `${stats.emptyBuckets} buckets are empty and still have a header, which stays while no client has the namespace open`,
       remedy: `${SWEEP}. If the namespace is no longer needed, drop it`,
     };
   }
