@@ -1,5 +1,6 @@
 import { Cluster, Redis } from 'ioredis';
 import '../../lib';
+import { Upkeep } from '../../lib/namespace/upkeep';
 import { timing } from '../../lib/timing';
 import { HOST, startCluster, startServer } from './servers';
 import { shorten } from './short-waits';
@@ -130,11 +131,19 @@ export class Deployment {
     return found;
   }
 
-  /** How many scripts the servers ran during `work`. */
+  /** How many scripts the servers ran during `work`. Meanwhile, the clients' upkeep is put off. */
   async scriptsDuring(work) {
-    await this.onAll('config', 'resetstat');
-    await work();
-    const stats = (await this.onAll('info', 'commandstats')).join('');
+    const beat = jest.spyOn(Object(Upkeep.prototype), 'beat').mockImplementation(() => {});
+    let stats;
+    try {
+      await this.onAll('config', 'resetstat');
+      await work();
+      stats = (await this.onAll('info', 'commandstats')).join('');
+    } finally {
+      const due = beat.mock.contexts.map(Object);
+      beat.mockRestore();
+      for (const upkeep of due) upkeep.beat();
+    }
     return [...stats.matchAll(/cmdstat_eval(?:sha)?(?:_ro)?:calls=(\d+)/g)].reduce(
       (sum, [, calls]) => sum + Number(calls),
       0,
