@@ -120,13 +120,14 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const redis = servers.connect();
     const fill = (name) => Promise.all(range(500).map((i) => redis.packSet(name, i, 1, 'PX', 50)));
     const names = ['job0', 'job1'];
+    await servers.configure({ 'maxmemory-policy': 'volatile-lru' });
     for (const name of names) await fill(name);
     await until(async () => (await servers.keys('*}*')).length === 0);
     expect(await warningsOf(redis, 'job0')).toMatchObject([
       { code: 'EMPTY_HEADERS', remedy: expect.stringContaining('packSweep') },
     ]);
 
-    await servers.configure({ 'maxmemory-policy': 'volatile-lru', maxmemory: 1 });
+    await servers.configure({ maxmemory: 1 });
     await expect(redis.packSet('job0', 'a', 1, 'EX', 100)).rejects.toThrow(/OOM/);
     for (const name of names) await redis.packSweep(name);
     expect(await servers.keys()).toEqual(names.map((name) => `${name}:packhash`));
