@@ -11,6 +11,7 @@ export type { CopyOptions, CopyResult, ExportOptions } from './tools/transfer/ex
 export type { ImportOptions, ImportResult } from './tools/transfer/import';
 export type { RouteOptions } from './routes/route';
 export type { MoveOptions, MovePhase, MoveResult } from './tools/transfer/move';
+export type { LostModel } from './tools/lost-models';
 export type { RepairResult } from './tools/maintain/repair';
 export type { UpgradeResult } from './tools/maintain/upgrade';
 export type { PackStats } from './tools/maintain/stats';

@@ -15,7 +15,7 @@ export const timing = {
   /** How long a move waits after it changes a route's state. It exceeds `routeTrusted`, so no client acts on the old one. */
   everyoneKnows: 4500,
 
-  /** Where a script cannot check that a model is stored, a client uses it only this long after it last saw it there. */
+  /** Behind a proxy that keeps scripts from checking that a model is stored, a client uses it only this long after it last saw it there. */
   modelTrusted: 5000,
 
   /** How long a new model waits to reach the replicas, where no script can check that it is stored. */

@@ -39,7 +39,8 @@ local ok, reply = pcall(function()
   local context, at = require('enter')(3, ARGV[5] ~= '' and redis.pcall('MGET', ARGV[5])[1]), 7
   -- The count tells the word from a field that is spelled the same.
   if ARGV[at] == 'model' and #ARGV % 4 == 0 then
-    context.lacksModel, at = redis.call('STRLEN', ARGV[at + 1]) == 0, at + 2
+    local length = redis.pcall('STRLEN', ARGV[at + 1])
+    context.lacksModel, at = length == 0 or type(length) ~= 'number', at + 2
   end
   local mayBeOld = context.trustedUntil and require('now')(context) > context.trustedUntil
   if context.stale or context.lacksModel or mayBeOld or (context.route and context.route ~= 'packed') then

@@ -1,11 +1,13 @@
 -- Lists live entries. Keys, arguments and reply: see includes/walk.lua.
 --
--- ARGV[5]  'keys' to list each entry's field, or 'entries' for its field, value and deadline (0 for none)
+-- ARGV[5]  'keys' to list each entry's field, or 'entries' for its field, value and deadline (0 for none),
+--          or 'models' for the tag and the model's id of each value that has a model
 local Bucket = require('bucket')
 local Walk = require('walk')
 local unwrap = inline('unwrap')
 
-local withValues = ARGV[5] == 'entries'
+local withValues, onlyModels = ARGV[5] == 'entries', ARGV[5] == 'models'
+local MODELLED = 251
 
 -- Large values spend the budget faster, which bounds the reply too.
 local BYTES_PER_ENTRY = 1024
@@ -20,6 +22,10 @@ local function collect(context, bucket, items, found)
     end
     if value and withValues then
       found[size + 1], found[size + 2], found[size + 3], size = items[i], value, deadline or 0, size + 3
+    elseif value and onlyModels then
+      if string.byte(value) == MODELLED then
+        found[size + 1], size = string.sub(value, 1, 4), size + 1
+      end
     elseif value then
       found[size + 1], size = items[i], size + 1
     end

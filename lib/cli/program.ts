@@ -10,6 +10,7 @@ import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { analyzeDatabase } from '../tools/analyze/analyze';
 import type { MoveOptions } from '../tools/transfer/move';
 import { measure } from '../tools/maintain/stats';
+import { describeLoss, LOSS_REMEDY } from '../tools/lost-models';
 import { action, onNamespace, openLayout } from './action';
 import { analysis } from './analysis';
 import { confirm } from './confirm';
@@ -229,7 +230,8 @@ function addUpkeep(program: Command): void {
     'turn promoted buckets back into listpacks, and remove orphans',
     async ({ redis }, namespace) => {
       const result = await redis.packRepair(namespace);
-      const failure = result.needGrow > 0 ? `${result.needGrow} buckets are still promoted` : undefined;
+      const promoted = result.needGrow > 0 ? `${result.needGrow} buckets are still promoted` : undefined;
+      const failure = result.lostModels ? `${describeLoss(result.lostModels)}. ${LOSS_REMEDY}` : promoted;
       return { json: result, text: report.repaired(result), notice: await missingNamespace(redis, namespace), failure };
     },
   );

@@ -14,7 +14,7 @@ const NO_FIELD = Buffer.of(0xfe);
 
 /** Adds the value and its coded form. Both are sent only if the script may have to store the value uncoded. */
 function pushValue(args: Data[], namespace: Namespace, layout: Layout, hash: number, value: Data): void {
-  const { codec, manifest, site } = layout;
+  const { codec, manifest } = layout;
   const mayCompress =
     codec.compresses &&
     layout.mayHoldEntries &&
@@ -23,7 +23,7 @@ function pushValue(args: Data[], namespace: Namespace, layout: Layout, hash: num
   if (manifest.compress && (manifest.route?.state ?? 'packed') === 'packed')
     namespace.learner.saw(layout, hash, value, coded ?? value);
   if (!coded) args.push(escape(value), '');
-  else if (manifest.route || (coded[0] === MODELLED && !site.isSpread)) args.push(escape(value), coded);
+  else if (manifest.route || coded[0] === MODELLED) args.push(escape(value), coded);
   else args.push(coded, '');
 }
 

@@ -1,9 +1,7 @@
-import { modelIdOf } from '../compress/model/model';
 import { hasCode, ignore, PackError, replyError } from '../errors';
 import { type Data, isTagged, sha1, toBuffer, toValue } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import type { Reply } from '../ioredis/connection';
-import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
@@ -11,9 +9,9 @@ import { MOST_BUCKETS } from '../send/batch';
 import { deadlineTooLate, isError, translate } from '../send/failures';
 import { type Holder, keyIdOf, type Ticket } from '../send/gate';
 import { Condition, Operation, type Owner, Tie } from '../send/operation';
-import { info } from '../server/facts';
 import { listOf } from '../young';
 import { address, checkLengths } from './address';
+import { decodeLate, mayBeEvicted } from './decode';
 import { Home } from './home';
 import { one, type Reader, type Request } from './request';
 
@@ -126,7 +124,7 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
 
   async decode(operation: Operation, stored: Buffer): Promise<void> {
     const { condition, key } = operation;
-    const value = await decodeLate(this.session, this.homeOf(operation).namespace, key, stored);
+    const value = await this.decodeLate(this.homeOf(operation).namespace, key, stored);
     if (condition) condition[value?.equals(toBuffer(condition.value)) ? 'equal' : 'different'] = stored;
     else operation.options = [sha1(stored), value ?? '', value ? '' : 'lost'];
   }
@@ -141,7 +139,7 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
       value = (namespace.layout ?? layout).codec.decodeValue(reply);
     } catch {
       const store = (late: Reply) => this.store(index, late);
-      return void decodeLate(this.session, namespace, key, reply).then(store, store);
+      return void this.decodeLate(namespace, key, reply).then(store, store);
     }
     this.store(index, value);
   }
@@ -168,6 +166,10 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
 
   homeOf(operation: Operation): Home {
     return this.homes[operation.home] as Home;
+  }
+
+  private decodeLate(namespace: Namespace, key: Data, stored: Buffer): Promise<Buffer | null> {
+    return this.request.isForTool ? decodeLate(namespace, stored) : decodeOrEvict(this.session, namespace, key, stored);
   }
 
   private plan(): readonly Operation[] {
@@ -230,32 +232,17 @@ export function perform<T>(
   });
 }
 
-/**
- * Decodes a value whose model or dictionary another client may have added. If its model is gone from a server
- * that evicts any key, the value counts as evicted too: this removes it and gives null, so that a cache refills.
- */
-export async function decodeLate(
+/** For the application's reads. A value whose model was evicted counts as evicted too, so that a cache refills. */
+export async function decodeOrEvict(
   session: Session,
   namespace: Namespace,
   key: Data,
   stored: Buffer,
 ): Promise<Buffer | null> {
-  const decode = (layout: Layout) => layout.codec.decodeValue(stored);
-  const known = namespace.layout ?? (await namespace.open(false));
   try {
-    return decode(known);
+    return await decodeLate(namespace, stored);
   } catch (error) {
-    if (hasCode(error, 'UNKNOWN_DICTIONARY')) return decode((await namespace.refreshed()) ?? known);
-    if (!hasCode(error, 'UNKNOWN_MODEL')) throw error;
-  }
-  await namespace.models.fetch(modelIdOf(stored));
-  try {
-    return decode(known);
-  } catch (error) {
-    const policies = hasCode(error, 'UNKNOWN_MODEL')
-      ? await info(session.connection, known.db, 'memory', 'maxmemory_policy')
-      : [];
-    if (policies.length === 0 || !policies.every((policy) => policy.startsWith('allkeys-'))) throw error;
+    if (!hasCode(error, 'UNKNOWN_MODEL') || !(await mayBeEvicted(namespace, stored))) throw error;
     const removal = new Operation('delex', key, undefined, undefined, new Condition('STORED', stored));
     perform(session, namespace, one(ignore, removal)).catch(ignore);
     return null;

@@ -1,8 +1,8 @@
 /** The calls on a whole namespace. */
+import { dropAllModels, dropModels } from '../compress/drop';
 import { describe, ignore, PackError, someOf } from '../errors';
-import { escapeGlob } from '../format/glob';
 import { fenceOf, formatOf, isBookkeeping } from '../format/manifest';
-import { SAMPLED_FIELDS, serversOf } from '../namespace/findings';
+import { SAMPLED_FIELDS } from '../namespace/findings';
 import type { Layout } from '../namespace/layout';
 import { checkPackOptions } from '../namespace/options';
 import { orphans } from '../namespace/orphans';
@@ -52,33 +52,23 @@ export const count = total('count', (sum) => `The namespace has ${sum} entries`)
 
 export const sweep = total('sweep', (sum) => `${sum} expired entries were freed`);
 
-/** The manifest goes last, so that a drop which is cut short can be run again. */
-async function dropBookkeeping({ site, manifest }: Layout): Promise<void> {
+/** The manifest goes after the rest, so that a drop which is cut short can be run again. */
+async function dropBookkeeping(layout: Layout, strays: Strays): Promise<void> {
+  const { site, manifest } = layout;
   const { names } = site;
-  const keys = manifest.models.map(({ id }) => names.model(id));
-  keys.push(names.sweepLease);
+  const listed = manifest.models.map(({ id }) => id);
+  const models = manifest.compress ? await dropAllModels(site, listed) : [];
+  // Other clients may have written with a model until it went, and would store it again for those entries.
+  if (models.length > 0) await walk(layout, 'clear', undefined, strays.all);
+  const keys = [names.sweepLease];
   if (formatOf(manifest) > 1) keys.push(names.routeLog);
   // The application may have a key of the fence's name.
   const fence = fenceOf(manifest);
   const { found } = (fence && (await site.exchange(names.fence).catch(ignore))) ?? {};
   if (found && isBookkeeping(Buffer.from(names.fence), found as Buffer)) keys.push(names.fence);
-  // A model may be stored and not listed, if its learner was killed or the manifest was lost.
-  for (const server of manifest.compress ? serversOf(site) : []) {
-    for (let cursor = ''; cursor !== '0';) {
-      const page = await server(
-        'scan',
-        cursor || '0',
-        'MATCH',
-        `${escapeGlob(names.model(''))}??????`,
-        'COUNT',
-        '5000',
-      );
-      const [next = '0', found = []] = (page ?? []) as [Buffer?, Buffer[]?];
-      cursor = next.toString();
-      keys.push(...found.map(String));
-    }
-  }
   for (const key of new Set([...keys, names.manifest])) await site.run('drop', { keys: [key], args: [] });
+  // As long as the manifest listed the models, other clients took them for evicted.
+  if (models.length > 0) await dropModels(site, models);
 }
 
 /** Deletes the entries. This client's later calls on the namespace wait, so that none of their writes is deleted. */
@@ -99,7 +89,7 @@ const erase =
       if (dropsManifest) {
         await orphans(layout, 'delete');
         await namespace.forget();
-        await dropBookkeeping(layout);
+        await dropBookkeeping(layout, strays);
       }
       return { layout, strays };
     });

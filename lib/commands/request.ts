@@ -25,6 +25,8 @@ export class Request<T = unknown> {
   isAtomic = false;
   /** Whether values are left in their stored form. */
   isRaw = false;
+  /** Whether a value whose model is gone is always an error, and never counts as evicted. */
+  isForTool = false;
 
   constructor(
     readonly reply: Conversion<T>,

@@ -10,7 +10,8 @@ import type { Session } from '../namespace/session';
 import { type Place, stride, WALK_BUDGET } from '../namespace/walk';
 import type { Reply } from '../ioredis/connection';
 import { integer, spread, syntaxError, text, word, wrongArity } from './arguments';
-import { decodeLate } from './call';
+import { decodeOrEvict } from './call';
+import { decodeLate } from './decode';
 import type { Manner } from './namespaces';
 
 const DEFAULT_COUNT = 10;
@@ -140,11 +141,15 @@ export interface Entry {
   readonly deadline: number;
 }
 
-/** Every live entry, a page at a time. Compressed values can be a thousand times their size, which shortens a page. */
+/**
+ * Every live entry, a page at a time. Compressed values can be a thousand times their size, which shortens a page.
+ * It fails at a value that it cannot read, unless `decode` gives null for that.
+ */
 export async function* entryPages(
   session: Session,
   namespace: Namespace,
   options?: OpenOptions,
+  decode = (stored: Buffer, _key: Data): Promise<Buffer | null> => decodeLate(namespace, stored),
 ): AsyncGenerator<Entry[]> {
   const layout = await session.open(namespace, false, options);
   for (let place: Place = { bucket: 0, position: 0 }; place.bucket < layout.manifest.buckets;) {
@@ -158,7 +163,7 @@ export async function* entryPages(
         try {
           value = (namespace.layout ?? layout).codec.decodeValue(stored);
         } catch {
-          value = await decodeLate(session, namespace, toKey(key), stored);
+          value = await decode(stored, toKey(key));
         }
         if (value) found.push({ key, value, stored, deadline: Number(items[at + 2]) });
         bytes += value?.length ?? 0;
@@ -174,7 +179,9 @@ export async function* entries(
   db: number,
   { binary, options }: Manner,
 ): AsyncGenerator<[Data, Data]> {
-  for await (const found of entryPages(session, session.namespace(name, db), options)) {
+  const namespace = session.namespace(name, db);
+  const decode = (stored: Buffer, key: Data) => decodeOrEvict(session, namespace, key, stored);
+  for await (const found of entryPages(session, namespace, options, decode)) {
     for (const { key, value } of found) yield binary ? [key, value] : [key.toString(), value.toString()];
   }
 }

@@ -4,7 +4,7 @@ import { type Data, toBuffer, toKey, toValue } from '../format/data';
 import { checkOptions, type Rule, wholeNumber } from '../namespace/options';
 import { Condition, Operation } from '../send/operation';
 import { FOREVER, KEEP, lifetime } from './arguments';
-import { decodeLate, perform } from './call';
+import { decodeOrEvict, perform } from './call';
 import type { ClientCall } from './namespaces';
 import { one } from './request';
 import { setOperation } from './writes';
@@ -41,7 +41,7 @@ export const update: ClientCall = async (session, name, [given, change, own], { 
     // A random pause, so that clients which collided do not collide again.
     if (conflicts > 0) await sleep(Math.random() * Math.min(2 ** conflicts, LONGEST_PAUSE_MS));
     const stored = (await run(new Operation('get', key))) as Buffer | null;
-    const old = inForm(stored && (await decodeLate(session, namespace, key, stored)));
+    const old = inForm(stored && (await decodeOrEvict(session, namespace, key, stored)));
     const result: unknown = await (change as (old: Data | null) => unknown)(old);
     if (result === undefined || (result === null && old === null)) return old;
 

@@ -108,7 +108,7 @@ export class Codec {
     throw new PackError(
       'UNKNOWN_MODEL',
       `The value was compressed with model ${id}, whose key is not on the server. ` +
-        'A running client that has written to the namespace and holds the model will restore it. Otherwise restore that key from a backup',
+        'A running client that holds the model will restore it. Otherwise restore that key from a backup',
     );
   }
 

@@ -46,6 +46,7 @@ const newest = ({ models }: Manifest) => models.at(-1);
 export class Learner {
   private writes = 0;
   private nextLook = 1;
+  private hadModel = false;
   /** Whether background learning is under way, or waits for values or for its turn. */
   private isEngaged = false;
   private running: Promise<unknown> | undefined;
@@ -61,6 +62,9 @@ export class Learner {
 
   /** Takes each value that is written, and the bytes that it is stored in. */
   saw(layout: Layout, keyHash: number, value: Data, stored: Data): void {
+    // A namespace that has lost its model, as by a drop, learns as soon as a new one would.
+    if (this.hadModel && !layout.model) [this.writes, this.nextLook] = [0, 1];
+    this.hadModel = layout.model !== undefined;
     if (++this.writes >= this.nextLook && !this.isEngaged && !this.running) {
       this.nextLook = this.writes + Math.min(Math.max(this.writes, SECOND_LOOK), LONGEST_BETWEEN_LOOKS);
       this.engage(() => this.inTurn((current) => this.look(current)));

@@ -1,60 +1,170 @@
-import { PackError } from '../errors';
-import { toBuffer } from '../format/data';
-import type { ModelNote } from '../format/manifest';
-import { Model } from './model/model';
+import { ignore, PackError } from '../errors';
+import { type Data, toBuffer } from '../format/data';
+import { type ModelNote, parseManifest } from '../format/manifest';
+import type { Layout } from '../namespace/layout';
 import type { Site } from '../namespace/site';
 import { timing } from '../timing';
+import { Model } from './model/model';
+import { type Shelf, Shelves, type Stock } from './shelves';
+import { unused } from './usage';
 
-/** The models of one namespace that this client holds. While the namespace is in use, they are kept on the server. */
+/** A shelf, and what it has. That is undefined if its server did not answer. */
+type Sight = readonly [Shelf, Stock | undefined];
+
+const see = async (shelf: Shelf, ids: Iterable<string>): Promise<Sight> => [
+  shelf,
+  await shelf.look(ids).catch(() => undefined),
+];
+
+/** The models of one namespace that this client holds. While the namespace is in use, they are kept on every master. */
 export class Models {
   readonly held = new Map<string, Model>();
-  private readonly seenAt = new Map<string, number>();
+  /** The length of each model that the servers had at the last `sync`, whether the manifest lists it or not. */
+  stored = new Map<string, number>();
+  readonly shelves: Shelves;
+  /** False behind a proxy whose shards do not let a script reach a model. */
+  private isReachable = true;
+  private syncedAt = -Infinity;
+  private touches = 0;
   private readonly fetching = new Map<string, Promise<void>>();
 
-  constructor(private readonly site: Site) {}
-
-  wasJustSeen({ id }: Model): boolean {
-    return performance.now() - (this.seenAt.get(id) ?? -Infinity) < timing.modelTrusted;
+  constructor(
+    private readonly site: Site,
+    private readonly layout: () => Layout | undefined,
+  ) {
+    this.shelves = new Shelves(site);
   }
 
-  /** Fetches the listed models that it lacks and touches the others. With `restores`, it stores again any that has gone. */
-  async sync(listed: readonly ModelNote[], restores: boolean): Promise<void> {
-    const ids = new Set([...this.held.keys(), ...listed.map(({ id }) => id)]);
-    await Promise.allSettled([...ids].map((id) => this.keep(id, restores)));
+  /** The key that a script has to find before it stores a value of this model in this bucket, if it can look. */
+  proofOf({ id }: Model, bucket: Data): string | undefined {
+    return this.isReachable ? this.shelves.nameBeside(bucket, id) : undefined;
   }
 
-  async keep(id: string, restores: boolean): Promise<void> {
-    const model = this.held.get(id);
-    const asked = performance.now();
-    if (!model) return this.fetch(id);
-    if (await this.site.touch(this.site.names.model(id))) return void this.seenAt.set(id, asked);
-    this.seenAt.delete(id);
-    // A restored model counts as seen only at the next check, when it has had time to reach the replicas.
-    if (restores) await this.store(model);
+  /** Where no script can check that the model is stored, this client must have seen it there a moment ago. */
+  mayWriteWith({ id }: Model): boolean {
+    return this.isReachable || (this.stored.has(id) && performance.now() - this.syncedAt < timing.modelTrusted);
   }
 
-  /** Resolves to `taken` if another model has its id. */
+  /** Fetches the listed models, touches all that are stored, and stores each wherever it is missing. */
+  async sync(notes: readonly ModelNote[]): Promise<void> {
+    const { site, shelves, held } = this;
+    const [listed, asked] = [notes.map(({ id }) => id), performance.now()];
+    const ids = new Set([...held.keys(), ...listed]);
+    if (ids.size === 0) return this.stored.clear();
+    const [copies] = await Promise.all([
+      shelves.current().then((all) => Promise.all(all.map((shelf) => see(shelf, ids)))),
+      Promise.allSettled(listed.map((id) => this.load(id, [shelves.home(id)]))),
+    ]);
+    this.isReachable = !site.isSpread || site.connection.isCluster || copies.every(([, stock]) => stock);
+    for (const [, stock] of copies) for (const id of stock?.keys() ?? []) ids.add(id);
+
+    const stored = new Map<string, number>();
+    const places = new Map<string, Sight[]>();
+    await Promise.all(
+      [...ids].map(async (id) => {
+        const sights = site.isSpread ? [await see(shelves.home(id), [id]), ...copies] : copies;
+        const bytes = sights.map(([, stock]) => stock?.get(id)?.bytes).find(Boolean);
+        if (bytes) stored.set(id, bytes);
+        places.set(id, sights);
+      }),
+    );
+    [this.stored, this.syncedAt] = [stored, asked];
+    const lost = [...ids].filter((id) => held.has(id) && !stored.has(id));
+    try {
+      for (const id of await this.dropped(lost)) held.delete(id);
+    } catch {
+      // The next check tries again.
+      return;
+    }
+    await Promise.allSettled([...places].map(([id, sights]) => this.spread(id, sights, listed.includes(id))));
+  }
+
+  /** Counts as a use of the model's own key, and of the next master's copies. Resolves to whether all were there. */
+  async touch(id: string): Promise<boolean> {
+    const all = await this.shelves.current();
+    const next = all[this.touches++ % all.length];
+    const stocks = await Promise.all([
+      next?.look(this.stored.keys()),
+      this.site.isSpread ? this.shelves.home(id).look([id]) : undefined,
+    ]);
+    return stocks.every((stock) => stock?.has(id) ?? true);
+  }
+
+  /** Stores a new model under its own key. Resolves to `taken` if another model has its id. */
   async store({ id, bytes }: Model): Promise<'created' | 'present' | 'taken'> {
     const { found = '' } = await this.site.exchange(this.site.names.model(id), undefined, bytes);
     return found === bytes ? 'created' : bytes.equals(toBuffer(found)) ? 'present' : 'taken';
   }
 
-  /** Loads the model into `held`, if the server has it. */
+  /** Loads the model into `held`, if any master has it. Rejects if it may be on one that does not answer. */
   fetch(id: string): Promise<void> {
-    const fetching = this.fetching.get(id) ?? this.load(id).finally(() => this.fetching.delete(id));
+    const fetching = this.fetching.get(id) ?? this.search(id).finally(() => this.fetching.delete(id));
     this.fetching.set(id, fetching);
     return fetching;
   }
 
-  private async load(id: string): Promise<void> {
-    const name = this.site.names.model(id);
-    const asked = performance.now();
-    const { found } = await this.site.exchange(name);
-    if (!found) return;
-    // A copy, so that it keeps no network buffer alive.
-    const model = new Model(Buffer.from(found));
-    if (model.id !== id) throw new PackError('DAMAGED_VALUE', `The key ${name} does not hold the model of that name`);
-    this.held.set(id, model);
-    this.seenAt.set(id, asked);
+  private async search(id: string): Promise<void> {
+    const { site, shelves } = this;
+    const atHome = this.load(id, [shelves.home(id)]);
+    await atHome.catch(ignore);
+    if (site.isSpread && !this.held.has(id)) {
+      const copies = [...(await shelves.current()), ...shelves.former()];
+      await this.load(id, copies).catch((error: unknown) => {
+        if (this.isReachable) throw error;
+      });
+    }
+    if (!this.held.has(id)) await atHome;
+  }
+
+  /** Takes the first sound copy that arrives. With none, it rejects if a shelf failed or has a damaged one. */
+  private async load(id: string, from: readonly Shelf[]): Promise<void> {
+    if (this.held.has(id)) return;
+    const failures: unknown[] = [];
+    const take = async (shelf: Shelf) => {
+      const found = await shelf.read(id);
+      if (!found || this.held.has(id)) return;
+      // A copy, so that it keeps no network buffer alive.
+      const model = new Model(Buffer.from(found));
+      if (model.id === id) this.held.set(id, model);
+      else throw new PackError('DAMAGED_VALUE', `The key ${shelf.nameOf(id)} does not hold the model of that name`);
+    };
+    await new Promise<void>((resolve) => {
+      const tries = from.map(async (shelf) => {
+        await take(shelf).catch((error: unknown) => failures.push(error));
+        if (this.held.has(id)) resolve();
+      });
+      void Promise.all(tries).then(() => resolve());
+    });
+    if (!this.held.has(id) && failures.length > 0) throw failures[0];
+  }
+
+  /**
+   * Of the models that no master has, those that have to stay gone. An eviction or a stray DEL leaves the manifest that
+   * lists a model, or entries that need it. `packDrop` leaves neither, and no script stores such an entry afterwards.
+   */
+  private async dropped(lost: readonly string[]): Promise<string[]> {
+    const layout = this.layout();
+    if (lost.length === 0 || !layout) return [];
+    const { text } = await this.site.manifest();
+    const listed = text === undefined ? [] : parseManifest(this.site.names.manifest, text).models;
+    const unlisted = lost.filter((id) => !listed.some((note) => note.id === id));
+    return unlisted.length === 0 ? [] : unused(layout, unlisted);
+  }
+
+  private async spread(id: string, sights: readonly Sight[], isListed: boolean): Promise<void> {
+    const { isSpread } = this.site;
+    // On one server the manifest is index enough, for the models that it lists.
+    const isIndexed = isSpread || !isListed;
+    const lacking = sights.filter(([shelf, stock]) => {
+      const copy = stock?.get(id);
+      return stock && (!copy || (isIndexed && shelf.hasIndex && !copy.isIndexed));
+    });
+    if (lacking.length === 0 && !isListed) return;
+    await this.load(
+      id,
+      sights.flatMap(([shelf, stock]) => (stock?.has(id) ? [shelf] : [])),
+    );
+    const model = this.held.get(id);
+    if (model) await Promise.allSettled(lacking.map(([shelf]) => shelf.store(id, model.bytes, isIndexed)));
   }
 }

@@ -94,7 +94,7 @@ export function serializeManifest(manifest: Manifest): string {
 /** Whether a string key is the manifest, a model, or the header of a bucket, of any namespace. */
 export function isBookkeeping(key: Buffer, value: Buffer): boolean {
   const name = key.toString();
-  if (/:packhash:model:[\da-f]{6}$/.test(name)) return true;
+  if (/:packhash:model:[\da-f]{6}(?:\{\d+\})?$/.test(name)) return true;
   if (value.length === HEADER_BYTES) {
     return value.toString('latin1', 0, 4) === HEADER_MAGIC && /:\d+(?:\{\w+\})?$/.test(name);
   }

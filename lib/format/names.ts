@@ -34,6 +34,8 @@ export class Names {
   readonly sweepLease: string;
   /** The commands that a route has let through, for `move` to warn of. */
   readonly routeLog: string;
+  /** The ids of the models that one server keeps. Version 1.1 takes it for a model, and so drops it too. */
+  readonly modelIndex: string;
   readonly tag: string | undefined;
   /** Mixed into the hash of a key, to tell it from the same key in another namespace. */
   readonly salt: number;
@@ -63,6 +65,7 @@ export class Names {
     this.importLock = `${this.manifest}:import`;
     this.sweepLease = `${this.manifest}:sweep`;
     this.routeLog = `${this.manifest}:commands`;
+    this.modelIndex = this.model('stored');
     this.tag = hashTag(this.stem);
     this.salt = hashKey(this.stem);
     if (this.tag === undefined && /[{}]/.test(this.stem)) {

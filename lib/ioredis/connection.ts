@@ -192,7 +192,8 @@ export class Connection {
     return this.isCluster ? this.raw.nodes(role) : [this.raw];
   }
 
-  private masterOf(key: Data): string | undefined {
+  /** The address of the master that has this key, as far as the client knows. */
+  masterOf(key: Data): string | undefined {
     return this.isCluster ? this.raw.slots[slotOf(key)]?.[0] : '';
   }
 

@@ -148,11 +148,12 @@ export class Layout implements Target {
   /** The model to write with now, or none if the server may have lost it, which would make the value unreadable. */
   modelToWrite(): Model | undefined {
     const { model } = this;
-    return model && (!this.site.isSpread || this.models.wasJustSeen(model)) ? model : undefined;
+    return model && this.models.mayWriteWith(model) ? model : undefined;
   }
 
-  bytesOfModel(id: string): number {
-    return this.models.held.get(id)?.bytes.length ?? 0;
+  /** The bytes of all stored models, with each counted once. */
+  get modelBytes(): number {
+    return [...this.models.stored.values()].reduce((sum, bytes) => sum + bytes, 0);
   }
 
   /** Under a route, the name that a key has while it is an ordinary one. */
@@ -177,14 +178,15 @@ export class Layout implements Target {
     return this.group ?? (this.site.names.bySlot ? bucket.slice(bucket.lastIndexOf('{')) : bucket);
   }
 
-  introduce(args: Data[], declared: Data[], stores: boolean): void {
+  introduce(args: Data[], declared: Data[], storesIn: Data | undefined): void {
     const { site, model } = this;
     const { route, grow } = this.manifest;
     if (this.isChecked) args.push('namespace', this.settings, site.names.manifest, this.start);
     else args.push('namespace', this.settings, '', route ? String(this.readAt.server + timing.routeTrusted) : '');
     // With grow: false, a script touches no key that it has not declared.
     if (!grow && this.isChecked && !site.connection.isCluster) declared.push(site.names.manifest);
-    if (stores && model && !site.isSpread) args.push('model', site.names.model(model.id));
+    const proof = storesIn && model && this.models.proofOf(model, storesIn);
+    if (proof) args.push('model', proof);
   }
 
   /** Whether the other layout puts every key in the same place. */

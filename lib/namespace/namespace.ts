@@ -38,7 +38,7 @@ export class Namespace {
   readonly learner: Learner;
 
   private state: State = 'closed';
-  /** Set once this client has written or defined. It then restores a manifest or a model that goes missing. */
+  /** Set once this client has written or defined. It then restores a manifest that goes missing. */
   private isRestoring = false;
   /** The manifest as it was last seen stored. */
   private text: string | undefined;
@@ -58,7 +58,7 @@ export class Namespace {
     private readonly upkeep: Upkeep,
     onBlank: () => void = ignore,
   ) {
-    this.models = new Models(site);
+    this.models = new Models(site, () => this.layout);
     this.learner = new Learner(this);
     this.turns = new Turns(() => {
       if (this.state === 'closed' && Object.keys({ ...this.options, ...this.defaults }).length === 0) onBlank();
@@ -139,8 +139,8 @@ export class Namespace {
 
   /** Changes the stored manifest, and resolves to the result. If another client changes it first, `edit` is called again. */
   async amend(edit: (manifest: Manifest) => Manifest): Promise<Manifest> {
-    const settled = await establish(this.site, await this.site.manifest(this.text), true, (stored) => {
-      if (stored) return edit(complete(stored, this.layout?.manifest, this.options));
+    const settled = await establish(this.site, await this.site.manifest(this.text), true, async (stored) => {
+      if (stored) return edit(complete(stored, await this.remembered(stored), this.options));
       throw new PackError('LAYOUT_CONFLICT', `The manifest ${this.site.names.manifest} has been deleted`);
     });
     // If a later reading has begun, `adopt` leaves the older layout in place.
@@ -198,7 +198,9 @@ export class Namespace {
           isChecked
             ? undefined
             : this.site.touch(this.site.names.manifest).then((found) => (found ? undefined : this.check())),
-          model && this.models.held.has(model.id) ? this.models.keep(model.id, this.isRestoring) : undefined,
+          model && this.models.held.has(model.id)
+            ? this.models.touch(model.id).then((found) => (found ? undefined : this.check()))
+            : undefined,
         ]),
       )
       .then(() => (this.isTouching = false));
@@ -228,7 +230,7 @@ export class Namespace {
 
   private async adopt({ manifest, text, time }: Reading & { manifest: Manifest }): Promise<Layout> {
     const [version, here] = [++this.version, performance.now()];
-    if (manifest.compress) await this.models.sync(manifest.models, this.isRestoring && text !== undefined);
+    if (manifest.compress) await this.models.sync(manifest.models);
     if (version !== this.version && this.layout) return this.layout;
     this.text = text ?? this.text;
     const layout = this.install(manifest);
@@ -251,7 +253,7 @@ export class Namespace {
     }
     const settled = await establish(site, await site.manifest(), create, async (stored) => {
       if (!stored) return this.propose(options, given, create);
-      const known = await addRoute(site, complete(stored, this.layout?.manifest, this.options), given);
+      const known = await addRoute(site, complete(stored, await this.remembered(stored), this.options), given);
       return reconcile(site.name, known, given);
     });
 
@@ -264,8 +266,16 @@ export class Namespace {
     return layout;
   }
 
+  /** The manifest that this client knew, without any models that have been dropped since. */
+  private async remembered(stored: Manifest | undefined): Promise<Manifest | undefined> {
+    const [known, listed] = [this.layout?.manifest, stored?.models ?? []];
+    if (!known || known.models.every(({ id }) => listed.some((note) => note.id === id))) return known;
+    await this.models.sync(listed);
+    return { ...known, models: known.models.filter(({ id }) => this.models.held.has(id)) };
+  }
+
   private async propose(options: OpenOptions, given: OpenOptions, create: boolean): Promise<Manifest> {
-    const known = this.state === 'closed' ? undefined : this.layout?.manifest;
+    const known = this.state === 'closed' ? undefined : await this.remembered(undefined);
     const isNews = Object.keys(given).length > 0 && !this.accepted.has(given);
     // Other clients may still use the layout that this client knew, so it is restored unless there are new options.
     if (known && !isNews && !create) return known;
@@ -284,22 +294,26 @@ export class Namespace {
       if (found.text !== undefined && found.text === this.text) {
         (this.layout ?? layout).readAt = { server: found.time, here: asked };
         if (!layout.manifest.compress) return;
-        await this.models.sync(layout.manifest.models, restores);
+        await this.models.sync(layout.manifest.models);
         if (!layout.model && version === this.version) this.install(layout.manifest);
         return;
       }
       // With no data left, the namespace may have been dropped. Then only a new call restores the manifest.
       const isKept = found.text !== undefined || (restores && (await holdsData(layout.site, layout.manifest.buckets)));
       if (version !== this.version) return;
-      if (!isKept) return void (this.state = 'unstored');
-      const { manifest } = layout;
-      const decide = (stored: Manifest | undefined): Manifest =>
-        stored
+      if (!isKept) {
+        this.state = 'unstored';
+        return await this.models.sync([]);
+      }
+      const decide = async (stored: Manifest | undefined): Promise<Manifest> => {
+        const manifest = (await this.remembered(stored)) ?? layout.manifest;
+        return stored
           ? complete(stored, manifest, this.options)
           : { ...manifest, route: manifest.route && { ...manifest.route, state: 'mixed' } };
-      const settled = await establish(site, found, restores, decide).catch((error: unknown) => {
+      };
+      const settled = await establish(site, found, restores, decide).catch(async (error: unknown) => {
         if (found.text === undefined || error instanceof PackError) throw error;
-        return { ...found, manifest: decide(parseManifest(site.names.manifest, found.text)) };
+        return { ...found, manifest: await decide(parseManifest(site.names.manifest, found.text)) };
       });
       if (version === this.version) await this.adopt(settled);
     } catch (error) {

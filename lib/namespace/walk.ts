@@ -42,6 +42,7 @@ export function walk(
   script: WalkScript,
   collect?: (found: Reply[]) => void,
   skipped: ReadonlySet<number> = new Set(),
+  ...extra: string[]
 ): Promise<void> {
   const { site, manifest } = terrain;
   return fanOut(ranges(manifest.buckets, Math.min(site.span, 128)), site.concurrency, async ([from, to]) => {
@@ -52,7 +53,7 @@ export function walk(
         place = { bucket: end + 1, position: 0 };
         continue;
       }
-      const { next, found } = await stride(terrain, script, place, end, WALK_BUDGET);
+      const { next, found } = await stride(terrain, script, place, end, WALK_BUDGET, ...extra);
       collect?.(found);
       place = next;
     }

@@ -79,8 +79,11 @@ export interface Target {
   /** With `grow: false`, a script touches only the keys that it has declared. */
   readonly mayTouchAnyKey: boolean;
   readonly isRouted: boolean;
-  /** Adds what lua/includes/enter.lua reads to a script's arguments, and any names that have to be declared. */
-  introduce(args: Data[], declared: Data[], stores: boolean): void;
+  /**
+   * Adds what lua/includes/enter.lua reads to a script's arguments, and any names that have to be declared.
+   * `storesIn` is one of the script's buckets, if the script may store values.
+   */
+  introduce(args: Data[], declared: Data[], storesIn: Data | undefined): void;
 }
 
 /** The call that an operation is a part of. */

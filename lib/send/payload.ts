@@ -72,7 +72,7 @@ export class EntriesPayload implements Payload {
 
   private introduce(target: Target, from: number, declared: Data[], stores: boolean): void {
     const { args, operations } = this;
-    target.introduce(args, declared, stores);
+    target.introduce(args, declared, stores ? operations[from]?.bucket : undefined);
     if (!target.isRouted) return;
     const countAt = args.push('') - 1;
     for (let at = from; at < operations.length; at++) {

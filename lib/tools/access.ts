@@ -19,5 +19,8 @@ export async function sendOperations(
   namespace: Namespace,
   operations: Operation[],
 ): Promise<readonly Reply[]> {
-  return operations.length > 0 ? perform(session, namespace, new Request((replies) => replies, operations)) : [];
+  if (operations.length === 0) return [];
+  const request = new Request((replies) => replies, operations);
+  request.isForTool = true;
+  return perform(session, namespace, request);
 }

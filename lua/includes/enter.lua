@@ -2,7 +2,7 @@
 --   'namespace', and the settings of parse_settings.lua
 --   the manifest's name and its expected start. If the script cannot reach the manifest, these are '' and the time
 --     until which a route's state can be trusted
---   'model' and its name, if values were coded with a model that the script can reach
+--   'model' and the name of its copy on this server, if values were coded with one. That may be in another slot
 -- `found` is the stored manifest, false if it is missing, or nil if it could not be read because its slot is moving.
 local settings = inline('settings')
 

@@ -16,6 +16,7 @@ import { bytesOf } from '../../compress/training';
 import { Condition } from '../../send/operation';
 import { sendOperations } from '../access';
 import type { Keyspace } from '../keyspace';
+import { requireModels } from '../lost-models';
 import { Pager, type Progress } from '../pager';
 import { Reservoir } from '../reservoir';
 
@@ -45,7 +46,7 @@ export interface Compression {
   ratio: number;
   /** What that would be if all were written with the newest model. */
   ratioIfRewritten: number;
-  /** The bytes of all models. */
+  /** The bytes of all models, without their copies. */
   modelBytes: number;
 }
 
@@ -64,12 +65,11 @@ function* weigh({ codec, model }: Layout, picked: readonly Buffer[]) {
   return bytes;
 }
 
-export async function compressionOf(namespace: Namespace, layout: Layout): Promise<Compression> {
+export async function compressionOf(layout: Layout): Promise<Compression> {
   const { values } = await sampleStored(layout, STATS_SAMPLES, MAX_VALUE_BYTES);
   const { raw, now, rewritten } = await inSlices(weigh(layout, values));
   const times = (stored: number) => (stored > 0 ? Number((raw / stored).toFixed(2)) : 1);
-  const modelBytes = bytesOf([...namespace.models.held.values()].map(({ bytes }) => bytes));
-  return { ratio: times(now), ratioIfRewritten: times(rewritten), modelBytes };
+  return { ratio: times(now), ratioIfRewritten: times(rewritten), modelBytes: layout.modelBytes };
 }
 
 /** Gives a compressed namespace a model of the plain keys that are about to go into it. */
@@ -96,7 +96,7 @@ export async function learnFromPlain(
 /** Each value is replaced only if its stored bytes are still the same, and keeps its deadline. */
 async function rewrite(session: Session, namespace: Namespace, page: Entry[], result: CompressResult): Promise<void> {
   const layout = await namespace.whenOpen(true);
-  if (layout.model && !layout.modelToWrite()) await namespace.models.keep(layout.model.id, true);
+  if (layout.model && !layout.modelToWrite()) await namespace.refreshed();
   const shorter = page
     .map((entry) => ({
       ...entry,
@@ -118,7 +118,7 @@ async function rewrite(session: Session, namespace: Namespace, page: Entry[], re
 export async function compress(session: Session, name: unknown, [given]: unknown[]): Promise<CompressResult> {
   const options = checkOptions<CompressOptions>(given, { onProgress: FUNCTION });
   const namespace = session.namespace(name);
-  await namespace.define({ compress: true });
+  await requireModels(namespace, await namespace.define({ compress: true }));
   return namespace.learner.alone(async () => {
     const { values, entries } = await sample(await session.open(namespace, true), 2 * SAMPLES);
     const learned = await namespace.learner.learnFrom(values, entries);

@@ -3,6 +3,7 @@ import { orphans } from '../../namespace/orphans';
 import { walk } from '../../namespace/walk';
 import type { Session } from '../../namespace/session';
 import { holdsData } from '../../namespace/findings';
+import { type LostModel, lostModels } from '../lost-models';
 
 /** What `packRepair` did, and what it had to leave. */
 export interface RepairResult {
@@ -14,6 +15,8 @@ export interface RepairResult {
   orphans: number;
   /** Only if there are any: names of the namespace that hold other data, and that it has left alone. */
   strays?: string[];
+  /** Only if there are any: the models that are gone although entries need them. Those entries are left alone. */
+  lostModels?: LostModel[];
 }
 
 export async function repair(session: Session, name: unknown): Promise<RepairResult> {
@@ -29,6 +32,8 @@ export async function repair(session: Session, name: unknown): Promise<RepairRes
   // The limits may have been lowered a moment ago, or `grow` switched on.
   await Promise.all([session.server.recheckLimits(found.db), namespace.refreshed()]);
   const layout = await session.open(namespace, true);
+  const lost = await lostModels(namespace, layout, strays.all);
+  if (lost.length > 0) result.lostModels = lost;
   await walk(
     layout,
     'repair',

@@ -6,6 +6,7 @@ import { ALL_FIELDS, Strays } from '../../namespace/strays';
 import { walk } from '../../namespace/walk';
 import { info } from '../../server/facts';
 import { openAfresh } from '../access';
+import { lostModels } from '../lost-models';
 import { type Compression, compressionOf } from './compress';
 import { type PackWarning, warningsFor } from './warnings';
 
@@ -82,7 +83,7 @@ export async function measure(layout: Layout, strays?: ReadonlySet<number>, onMi
     },
     strays,
   );
-  for (const { id } of layout.manifest.models) stats.bytes = add(stats.bytes, layout.bytesOfModel(id));
+  stats.bytes = add(stats.bytes, layout.modelBytes);
   stats.fill = byPowerOfTwo.flatMap((hashes, power) => ({ from: 2 ** power, to: 2 ** (power + 1) - 1, hashes }));
   return stats;
 }
@@ -102,16 +103,17 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   const layout = await openAfresh(session, namespace);
   const strays = await new Strays(layout).find(ALL_FIELDS);
   let mixedBuckets = 0;
+  const lost = await lostModels(namespace, layout, strays.all);
   const measured = await measure(layout, strays.foreign, () => mixedBuckets++);
   measured.entries -= strays.fieldsAmong;
   measured.orphans = await orphans(layout, 'count');
   const absent = await absence(layout);
   if (absent && !measured.orphans) return { ...measured, warnings: [absent] };
 
-  if (layout.manifest.compress) measured.compression = await compressionOf(namespace, layout);
+  if (layout.manifest.compress) measured.compression = await compressionOf(layout);
   const limits = await session.server.limitsWithoutWriting(layout.db, layout.site.names);
   const policies = await info(session.connection, layout.db, 'memory', 'maxmemory_policy');
   const assumesLimits = limits?.source === 'assumed' && !namespace.givesLimits;
-  const facts = { policies, strays: strays.names, assumesLimits, mixedBuckets };
+  const facts = { lost, policies, strays: strays.names, assumesLimits, mixedBuckets };
   return { ...measured, warnings: [...warningsFor(measured, facts)] };
 }

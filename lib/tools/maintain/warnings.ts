@@ -1,11 +1,13 @@
 /** What `stats` advises, given what it has measured. */
 import { someOf } from '../../errors';
+import { describeLoss, LOSS_REMEDY, type LostModel } from '../lost-models';
 import type { PackStats } from './stats';
 
 /** A problem that `packStats` has found, and what to do about it. */
 export interface PackWarning {
   code:
     | 'NO_NAMESPACE'
+    | 'MODEL_LOST'
     | 'PROMOTED'
     | 'MOSTLY_OVERFLOW'
     | 'EXPIRED'
@@ -23,6 +25,7 @@ export interface PackWarning {
 }
 
 interface Circumstances {
+  readonly lost: readonly LostModel[];
   /** The `maxmemory-policy` of each master. */
   readonly policies: readonly string[];
   readonly strays: readonly string[];
@@ -41,9 +44,10 @@ function overflowRemedy({ compress, compactKeys }: PackStats): string {
 
 export function* warningsFor(
   stats: PackStats,
-  { policies, strays, assumesLimits, mixedBuckets }: Circumstances,
+  { lost, policies, strays, assumesLimits, mixedBuckets }: Circumstances,
 ): Generator<PackWarning> {
   const { entries, promoted, overflowEntries, expiredEntries, buckets, grownBuckets, compression } = stats;
+  if (lost.length > 0) yield { code: 'MODEL_LOST', message: describeLoss(lost), remedy: LOSS_REMEDY };
   if (strays.length > 0) {
     yield {
       code: 'STRAY_KEYS',

@@ -15,6 +15,7 @@ import { Condition } from '../../send/operation';
 import type { Reply } from '../../ioredis/connection';
 import { sendOperations } from '../access';
 import { Keyspace } from '../keyspace';
+import { requireModels } from '../lost-models';
 import { Pager, type Progress } from '../pager';
 import { requirePrefix } from './import';
 
@@ -95,6 +96,7 @@ export async function exportKeys(session: Session, name: unknown, [given]: unkno
   const namespace = session.namespace(name);
   const keyspace = new Keyspace(session.connection);
   await refuseOwnRoute(session, namespace, prefix);
+  await requireModels(namespace, await session.open(namespace, false));
   await refuseCollisions(session, namespace, prefix);
 
   const start = Buffer.from(session.connection.prefix + prefix);
@@ -117,7 +119,7 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
   const [from, to] = [session.namespace(name), session.namespace(target)];
   if (from === to)
     throw new PackError('INVALID_NAMESPACE', `Cannot copy ${describe(name)} onto itself. Name a new namespace`);
-  await session.open(from, false);
+  await requireModels(from, await session.open(from, false));
   const { manifest } = await to.define(options);
   if (manifest.compress) {
     const { values, entries } = await sample(await session.open(from, false), SAMPLES);

@@ -8,6 +8,7 @@ import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/op
 import type { Session } from '../../namespace/session';
 import { walk } from '../../namespace/walk';
 import { openAfresh } from '../access';
+import { requireModels } from '../lost-models';
 import { Pager, type Progress } from '../pager';
 import { Carrier } from './carrier';
 import { timing } from '../../timing';
@@ -153,6 +154,7 @@ export async function move(session: Session, name: unknown, [given]: unknown[]):
   const blockers = options.back || route.state === 'packed' ? [] : await blockersOf(layout);
   const memoryBefore = await carrier.keyspace.usedMemory();
 
+  if (options.back) await requireModels(namespace, layout);
   if (options.dryRun) await (options.back ? carrier.countPacked() : carrier.countPlain());
   else if (options.back) await back(namespace, carrier, route, options);
   else {

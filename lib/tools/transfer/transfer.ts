@@ -1,6 +1,6 @@
 /** Moves groups of ordinary keys into a namespace. Only the mode `take over` overwrites a packed value. */
 import { until } from '../../commands/arguments';
-import { decodeLate } from '../../commands/call';
+import { decodeLate } from '../../commands/decode';
 import { setOperation } from '../../commands/writes';
 import { hasCode } from '../../errors';
 import { type Data, LATEST_DEADLINE, sha1 } from '../../format/data';
@@ -68,10 +68,11 @@ async function carryIn(
 ): Promise<Reply[]> {
   for (let isRetry = false; ; isRetry = true) {
     const layout = await namespace.whenOpen(true);
-    const model = layout.modelToWrite();
+    // The first try may have failed because the server lacks the model, so the second does without it.
+    const model = isRetry ? undefined : layout.modelToWrite();
     const keys: Data[] = sources.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
     const args: Data[] = [mode];
-    layout.introduce(args, keys, true);
+    layout.introduce(args, keys, model && keys[0]);
     for (const { name, key, value } of sources) {
       const bytes = stored ?? layout.codec.encodeValue(value, model);
       args.push(layout.codec.encodeKey(key), bytes, name, bytes === value ? '' : sha1(value));
@@ -97,14 +98,14 @@ export async function takeOver(namespace: Namespace, sources: readonly Source[])
 
 /** On one server, a script checks the source, stores the entry and deletes the source in one step. */
 export async function atomically(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
-  const { session, namespace, deleteSources } = to;
+  const { namespace, deleteSources } = to;
   const mode = deleteSources ? 'move' : 'copy';
   const replies = await inScripts(namespace.site, sources, (group) => carryIn(namespace, mode, group));
   const outcomes: Outcome[] = [];
   for (const [i, source] of sources.entries()) {
     let reply = replies[i];
     // The same value may be stored as other bytes, under another dictionary or model.
-    if (Buffer.isBuffer(reply) && (await decodeLate(session, namespace, source.key, reply))?.equals(source.value)) {
+    if (Buffer.isBuffer(reply) && (await decodeLate(namespace, reply)).equals(source.value)) {
       [reply] = await carryIn(namespace, mode, [source], reply);
     }
     outcomes.push(outcomeOf(reply));
