@@ -19,6 +19,7 @@ import {
   useShortWaits,
   useThrowaways,
 } from '../support/harness';
+import { evictSomething } from '../support/models';
 import { useProxies } from '../support/proxies';
 import { sessions } from '../support/records';
 import { HOST } from '../support/servers';
@@ -84,6 +85,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     }
     return sharedModel;
   }
+
+  /** Deletes a model and all its copies. */
+  const lose = async (id) => Promise.all((await servers.keys(`${modelKey(id)}*`)).map((key) => redis.del(key)));
 
   describe('learning', () => {
     test('compress chooses the layout of a new namespace, unless options say otherwise', async () => {
@@ -188,8 +192,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect(compression.ratio).toBeGreaterThan(4);
 
       const model = await redis.getBuffer(modelKey(id));
-      await redis.packDefine('n');
-      await redis.del(modelKey(id));
+      await lose(id);
       // Deleting the model makes this a namespace that was written before it had one.
       const early = servers.connect();
       await early.packMset('n', SESSIONS);
@@ -375,7 +378,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await redis.rpush('start', ...racers);
       const held = await results;
       const models = await listed(redis);
-      expect([held, await servers.keys(modelKey('*'))]).toEqual([racers.map(() => models), [modelKey(models[0])]]);
+      expect([held, await servers.keys(modelKey('[0-9a-f]?????'))]).toEqual([
+        racers.map(() => models),
+        [modelKey(models[0])],
+      ]);
       const own = racers.flatMap((i) => [...entriesOf(sessions(50, { start: Date.UTC(2026, 0, 15) + 1 + i }))]);
       const all = new Map([...SESSIONS, ...own]);
       expect(await tagsOf(redis, all.keys())).toEqual([MODELLED]);
@@ -400,7 +406,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
         await learner.packCompress(name).catch((error) => expect(error.message).toBe('Killed'));
         learner.disconnect();
         await expectHolds(servers.connect(), name, few);
-        const [stored, models] = [await servers.keys(modelKey('*', name)), await listed(redis, name)];
+        const [stored, models] = [await servers.keys(modelKey('[0-9a-f]?????', name)), await listed(redis, name)];
         const isRewritten = (await tagsOf(redis, few.keys(), name)).includes(MODELLED);
         await redis.packDrop(name);
         expect(await servers.keys(`${name}:*`)).toEqual([]);
@@ -416,22 +422,21 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       ]);
     });
 
-    test('after FLUSHALL, a live client stores its model again', async () => {
-      const id = await restoreCompressed();
+    test('after FLUSHALL, a live client writes without its model, and learns another', async () => {
+      await restoreCompressed();
       await untilModelled(redis);
       await servers.onAll('flushall');
       await redis.packMset('n', SESSIONS);
-      // On one server the write itself sees to that. On a Cluster the client's next look does.
-      if (servers.isCluster) await until(() => redis.exists(modelKey(id)));
+      expect(await tagsOf(redis, SESSIONS.keys())).toEqual([RAW]);
+      await redis.packMset('n', entriesOf(sessions(300)));
+      await untilModelled(redis);
       await expectHolds(servers.connect(), 'n', SESSIONS);
-      await until(async () => (await listed(redis)).includes(id));
     });
 
     test('a short-lived client does not write with a model that has gone', async () => {
       const id = await restoreCompressed();
-      // Only on one server can a script check. On a Cluster, the client goes by what it saw when it opened.
-      if (!servers.isCluster) await untilModelled(redis);
-      await redis.del(modelKey(id));
+      await untilModelled(redis);
+      await lose(id);
       await redis.packSet('n', KEY, OTHER);
       redis.disconnect();
       const later = servers.connect();
@@ -465,8 +470,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test.each(['allkeys-lru', 'allkeys-lfu', 'allkeys-random'])(
       'under %s, the values of a lost model count as evicted',
       async (policy) => {
-        await redis.del(modelKey(await restoreCompressed()));
-        await servers.configure({ 'maxmemory-policy': policy });
+        await lose(await restoreCompressed());
+        await evictSomething(servers, policy);
         const [, second, third] = SESSIONS.keys();
         expect([await redis.packGet('n', KEY), await redis.packSet('n', KEY, OTHER, 'NX')]).toEqual([null, 'OK']);
         expect(await redis.packUpdate('n', second, (old) => `was ${old}`)).toBe('was null');
@@ -480,8 +485,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       async (policy) => {
         const key = modelKey(await restoreCompressed());
         const model = await redis.getBuffer(key);
-        await redis.del(key);
-        await servers.configure({ 'maxmemory-policy': policy === 'unknown' ? 'allkeys-lru' : policy });
+        await lose(key.slice(-6));
+        await evictSomething(servers, policy === 'unknown' ? 'allkeys-lru' : policy);
         await servers.onAll('acl', 'setuser', 'blind', 'on', 'nopass', '~*', '+@all', '-info', '-config');
         const blind = { username: 'blind', password: 'any', enableReadyCheck: false };
         const client = servers.connect(policy === 'unknown' ? blind : {});
@@ -496,15 +501,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
     test('a namespace whose model is lost learns another', async () => {
       const id = await restoreCompressed();
-      await redis.del(modelKey(id));
+      await lose(id);
       await redis.packMset('n', entriesOf(sessions(300)));
       await untilModelled(redis);
       await expectHolds(servers.connect(), 'n', SESSIONS);
     });
 
     test('a damaged model is an error under any policy', async () => {
-      await redis.append(modelKey(await restoreCompressed()), 'x');
-      await servers.configure({ 'maxmemory-policy': 'allkeys-lru' });
+      for (const key of await servers.keys(`${modelKey(await restoreCompressed())}*`)) await redis.append(key, 'x');
+      await evictSomething(servers, 'allkeys-lru');
       await expect(redis.packGet('n', KEY)).rejects.toMatchObject(failure('DAMAGED_VALUE'));
       expect(await redis.packCount('n')).toBe(SESSIONS.size);
     });
@@ -593,7 +598,7 @@ describe('failover', () => {
   const start = useThrowaways();
   const isLinked = async ({ admin }) => (await admin.info('replication')).includes('master_link_status:up');
 
-  test('a replica that never got the model gets it from a live client', async () => {
+  test('a replica that never got the model gets no value that needs it, and learns another', async () => {
     const masters = await start();
     const replicas = await start('standalone', { replicaof: `${HOST} ${masters.target.port}` });
     await until(() => isLinked(replicas.target));
@@ -607,6 +612,7 @@ describe('failover', () => {
     await masters.target.kill();
     await redis.packSet('n', KEY, OTHER);
     expect(await replicas.connect().packGet('n', KEY)).toBe(OTHER);
+    await redis.packMset('n', entriesOf(sessions(300)));
     await untilModelled(redis);
     await expectHolds(replicas.connect(), 'n', SESSIONS);
     expect(`${await (await openReader(redis, 'n')).get(KEY)}`).toBe(VALUE);
