@@ -1,15 +1,21 @@
+import { namesInUse } from '../namespace/findings';
 import type { Layout } from '../namespace/layout';
 import { walk } from '../namespace/walk';
 import { modelIdOf } from './model/model';
 
 /** Goes through the namespace, and calls `found` with the id of the model of each live entry that has one. */
-export function eachModelUse(
+export async function eachModelUse(
   layout: Layout,
   found: (id: string) => void,
   skipped?: ReadonlySet<number>,
 ): Promise<void> {
   const collect = (starts: unknown[]) => starts.forEach((start) => found(modelIdOf(start as Buffer)));
-  return walk(layout, 'scan', collect, skipped, 'models');
+  // On a Cluster each bucket takes a script, and a route has 16,384 of them.
+  const wanted = new Set<number>();
+  for await (const indexes of namesInUse(layout.site, layout.manifest.buckets)) {
+    for (const index of indexes) if (!skipped?.has(index)) wanted.add(index);
+  }
+  await walk(layout, 'scan', collect, { has: (index) => !wanted.has(index) }, 'models');
 }
 
 /** Those of these models that no entry needs. If the namespace cannot be read to its end, any of them may be needed. */

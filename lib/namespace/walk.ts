@@ -41,7 +41,7 @@ export function walk(
   terrain: Terrain,
   script: WalkScript,
   collect?: (found: Reply[]) => void,
-  skipped: ReadonlySet<number> = new Set(),
+  skipped: { has(bucket: number): boolean } = new Set(),
   ...extra: string[]
 ): Promise<void> {
   const { site, manifest } = terrain;

@@ -427,6 +427,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await untilModelled(redis);
       await servers.onAll('flushall');
       await redis.packMset('n', SESSIONS);
+      await until(() => redis.exists('n:packhash'));
       expect(await tagsOf(redis, SESSIONS.keys())).toEqual([RAW]);
       await redis.packMset('n', entriesOf(sessions(300)));
       await untilModelled(redis);

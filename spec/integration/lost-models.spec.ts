@@ -1,5 +1,7 @@
 // What becomes of compressed entries when a model, or the master that has it, is lost.
 import calculateSlot from 'cluster-key-slot';
+import { SCRIPTS } from '../../lib/ioredis/scripts.generated';
+import { timing } from '../../lib/timing';
 import { inThisProcess } from '../support/cli';
 import {
   expectHolds,
@@ -16,7 +18,6 @@ import { openSlot } from '../support/migration';
 import { evictSomething, modelOf, publish } from '../support/models';
 import { prelude, useProxies } from '../support/proxies';
 import { sessions } from '../support/records';
-import { timing } from '../../lib/timing';
 
 useShortWaits();
 
@@ -141,8 +142,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test('a move back fails on a lost model, and leaves the route as it was', async () => {
     const redis = servers.connect();
     await redis.packDrop('n');
-    await redis.packRoute('n', 's:*');
-    await redis.packMove('n');
+    await redis.packRoute('n', 's:*', { start: 'packed' });
+    await redis.packDefine('n');
     await publish(redis, 'n', MODEL);
     await redis.packDefine('n');
     await Promise.all([...ENTRIES].map(([key, value]) => redis.set(`s:${key}`, value)));
@@ -170,21 +171,21 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await servers.onAll('flushall');
     await writer.packMset('n', ENTRIES);
     await writer.quit();
-    const reader = servers.connect();
-    await reader.packDefine('n', { compress: true });
-    await expectHolds(reader, 'n', ENTRIES);
+    await expectHolds(servers.connect(), 'n', ENTRIES);
   });
 
   test('a transaction checks the model, and its native commands still find their keys', async () => {
     const redis = servers.connect();
-    await redis.packRoute('r', 's:*');
-    await redis.packMove('r');
+    await redis.packRoute('r', 's:*', { start: 'packed' });
+    await redis.packDefine('r');
     await publish(redis, 'r', MODEL);
     await redis.packDefine('r');
     for (const i of range(20)) await redis.multi().set(`s:{${i}}`, VALUE).sadd(`set{${i}}`, i).exec();
     for (const i of range(20))
       expect([await redis.get(`s:{${i}}`), await redis.smembers(`set{${i}}`)]).toEqual([VALUE, [`${i}`]]);
-    expect((await redis.packStats('r')).compression.ratio).toBeGreaterThan(3);
+    const leaves = (await servers.hashes()).filter(({ key }) => key.startsWith('r:') && !key.includes(':model:'));
+    const stored = (await Promise.all(leaves.map(({ key }) => redis.hvalsBuffer(key)))).flat();
+    expect(stored.map((bytes) => bytes.toString('hex', 0, 4))).toEqual(range(20).map(() => `fb${MODEL.id}`));
   });
 
   test('after packDrop, live clients leave the models gone', async () => {
@@ -276,14 +277,20 @@ describe('a proxy with three shards', () => {
 
   test('still compresses if its shards keep a script from keys that it has not declared', async () => {
     const strict = prelude(`local real = redis
-      local function call(name, key, ...)
-        if key and key ~= KEYS[1] and string.find(key, ':model:', 1, true) then error('not on this shard') end
-        return real.call(name, key, ...)
+      local function guarded(run, refuse)
+        return function(...)
+          local _, key = ...
+          if key ~= KEYS[1] and string.find(key or '', ':model:', 1, true) then return refuse({ err = 'ERR other shard' }) end
+          return run(...)
+        end
       end
-      local function try(...) local ok, reply = pcall(call, ...) return ok and reply or not ok and { err = 'ERR no' } end
-      local redis = setmetatable({ call = function(...) return (select('#', ...) > 1 and call or real.call)(...) end,
-        pcall = function(name, ...) if name == 'STRLEN' then return try(name, ...) end return real.pcall(name, ...) end }, { __index = real })`);
-    const proxy = await proxies.small(strict, 3);
+      local calls = { call = guarded(real.call, error), pcall = guarded(real.pcall, function(reply) return reply end) }
+      local redis = setmetatable(calls, { __index = real })`);
+    // A shard is known by the address of its `redis.call`, so that script has to see the real one.
+    const proxy = await proxies.small(
+      (name, args) => (`${args[0]}` === SCRIPTS.identify ? undefined : strict(name, args)),
+      3,
+    );
     await fill(proxy);
     const redis = proxy.connect();
     await expectHolds(redis, 'n', ENTRIES);
