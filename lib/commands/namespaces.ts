@@ -1,5 +1,5 @@
 /** The calls on a whole namespace. */
-import { dropAllModels, dropModels } from '../compress/drop';
+import { dropAllModels } from '../compress/drop';
 import { describe, ignore, PackError, someOf } from '../errors';
 import { fenceOf, formatOf, isBookkeeping } from '../format/manifest';
 import { SAMPLED_FIELDS } from '../namespace/findings';
@@ -67,8 +67,7 @@ async function dropBookkeeping(layout: Layout, strays: Strays): Promise<void> {
   const { found } = (fence && (await site.exchange(names.fence).catch(ignore))) ?? {};
   if (found && isBookkeeping(Buffer.from(names.fence), found as Buffer)) keys.push(names.fence);
   for (const key of new Set([...keys, names.manifest])) await site.run('drop', { keys: [key], args: [] });
-  // As long as the manifest listed the models, other clients took them for evicted.
-  if (models.length > 0) await dropModels(site, models);
+  if (manifest.compress) await site.run('drop', { keys: [names.dropNotice], args: [] });
 }
 
 /** Deletes the entries. This client's later calls on the namespace wait, so that none of their writes is deleted. */

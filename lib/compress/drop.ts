@@ -4,6 +4,9 @@ import { serversOf } from '../namespace/findings';
 import type { Site } from '../namespace/site';
 import { Shelves } from './shelves';
 
+/** A drop that is killed keeps other clients from restoring models for this long. */
+const NOTICE_MS = '60000';
+
 /** The keys of models, copies and indexes that SCAN finds. */
 async function scanModels(site: Site): Promise<string[]> {
   const start = site.names.model('');
@@ -20,7 +23,7 @@ async function scanModels(site: Site): Promise<string[]> {
 }
 
 /** Deletes these models and those in the indexes, from every master. Resolves to all their ids. */
-export async function dropModels(site: Site, known: readonly string[]): Promise<string[]> {
+async function dropModels(site: Site, known: readonly string[]): Promise<string[]> {
   const ids = new Set(known);
   for (const shelf of await new Shelves(site).current()) {
     const dropped = await shelf.drop(known).catch((error: unknown) => {
@@ -35,9 +38,15 @@ export async function dropModels(site: Site, known: readonly string[]): Promise<
   return [...ids];
 }
 
-/** Like `dropModels`, and also deletes what a killed learner, a lost manifest or resharding has left unlisted. */
+/**
+ * Like `dropModels`, and also deletes what a killed learner, a lost manifest or resharding has left unlisted.
+ * It puts up the drop notice, which the caller deletes once the manifest has gone.
+ */
 export async function dropAllModels(site: Site, known: readonly string[]): Promise<string[]> {
   const keys = await scanModels(site);
+  const { connection, db, names } = site;
+  // A full server refuses the notice, and refuses to store a model too.
+  await connection.ask(db, names.dropNotice, 'set', names.dropNotice, '1', 'PX', NOTICE_MS);
   const ids = await dropModels(site, known);
   for (const key of keys) await site.run('drop', { keys: [key], args: [] });
   return ids;

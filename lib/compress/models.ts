@@ -11,6 +11,13 @@ import { unused } from './usage';
 /** A shelf, and what it has. That is undefined if its server did not answer. */
 type Sight = readonly [Shelf, Stock | undefined];
 
+interface Gap {
+  readonly id: string;
+  readonly having: readonly Shelf[];
+  readonly lacking: readonly Shelf[];
+  readonly isIndexed: boolean;
+}
+
 const see = async (shelf: Shelf, ids: Iterable<string>): Promise<Sight> => [
   shelf,
   await shelf.look(ids).catch(() => undefined),
@@ -47,36 +54,9 @@ export class Models {
 
   /** Fetches the listed models, touches all that are stored, and stores each wherever it is missing. */
   async sync(notes: readonly ModelNote[]): Promise<void> {
-    const { site, shelves, held } = this;
-    const [listed, asked] = [notes.map(({ id }) => id), performance.now()];
-    const ids = new Set([...held.keys(), ...listed]);
-    if (ids.size === 0) return this.stored.clear();
-    const [copies] = await Promise.all([
-      shelves.current().then((all) => Promise.all(all.map((shelf) => see(shelf, ids)))),
-      Promise.allSettled(listed.map((id) => this.load(id, [shelves.home(id)]))),
-    ]);
-    this.isReachable = !site.isSpread || site.connection.isCluster || copies.every(([, stock]) => stock);
-    for (const [, stock] of copies) for (const id of stock?.keys() ?? []) ids.add(id);
-
-    const stored = new Map<string, number>();
-    const places = new Map<string, Sight[]>();
-    await Promise.all(
-      [...ids].map(async (id) => {
-        const sights = site.isSpread ? [await see(shelves.home(id), [id]), ...copies] : copies;
-        const bytes = sights.map(([, stock]) => stock?.get(id)?.bytes).find(Boolean);
-        if (bytes) stored.set(id, bytes);
-        places.set(id, sights);
-      }),
-    );
-    [this.stored, this.syncedAt] = [stored, asked];
-    const lost = [...ids].filter((id) => held.has(id) && !stored.has(id));
-    try {
-      for (const id of await this.dropped(lost)) held.delete(id);
-    } catch {
-      // The next check tries again.
-      return;
-    }
-    await Promise.allSettled([...places].map(([id, sights]) => this.spread(id, sights, listed.includes(id))));
+    const listed = notes.map(({ id }) => id);
+    // After a failure, the next check tries again.
+    if ((await this.findGaps(listed)).length > 0) await this.mend(listed).catch(ignore);
   }
 
   /** Counts as a use of the model's own key, and of the next master's copies. Resolves to whether all were there. */
@@ -101,6 +81,60 @@ export class Models {
     const fetching = this.fetching.get(id) ?? this.search(id).finally(() => this.fetching.delete(id));
     this.fetching.set(id, fetching);
     return fetching;
+  }
+
+  private async mend(listed: readonly string[]): Promise<void> {
+    const { site, held } = this;
+    const isDropping = await site.touch(site.names.dropNotice);
+    // The first look may have seen the middle of a drop that has ended since.
+    const gaps = await this.findGaps(listed);
+    const lost = gaps.map(({ id }) => id).filter((id) => !this.stored.has(id));
+    for (const id of isDropping ? lost : await this.dropped(lost)) held.delete(id);
+    if (isDropping) return;
+    await Promise.allSettled(
+      gaps.map(async ({ id, having, lacking, isIndexed }) => {
+        await this.load(id, having);
+        const model = held.get(id);
+        if (model) await Promise.allSettled(lacking.map((shelf) => shelf.store(id, model.bytes, isIndexed)));
+      }),
+    );
+  }
+
+  /** Looks at every shelf. Gives the models that some lack, and that this client or another shelf has. */
+  private async findGaps(listed: readonly string[]): Promise<Gap[]> {
+    const { site, shelves, held } = this;
+    const asked = performance.now();
+    const ids = new Set([...held.keys(), ...listed]);
+    if (ids.size === 0) {
+      this.stored.clear();
+      return [];
+    }
+    const [copies] = await Promise.all([
+      shelves.current().then((all) => Promise.all(all.map((shelf) => see(shelf, ids)))),
+      Promise.allSettled(listed.map((id) => this.load(id, [shelves.home(id)]))),
+    ]);
+    this.isReachable = !site.isSpread || site.connection.isCluster || copies.every(([, stock]) => stock);
+    for (const [, stock] of copies) for (const id of stock?.keys() ?? []) ids.add(id);
+
+    const stored = new Map<string, number>();
+    const gaps: Gap[] = [];
+    await Promise.all(
+      [...ids].map(async (id) => {
+        const sights = site.isSpread ? [await see(shelves.home(id), [id]), ...copies] : copies;
+        const bytes = sights.map(([, stock]) => stock?.get(id)?.bytes).find(Boolean);
+        if (bytes) stored.set(id, bytes);
+        // On one server the manifest is index enough, for the models that it lists.
+        const isIndexed = site.isSpread || !listed.includes(id);
+        const having = sights.flatMap(([shelf, stock]) => (stock?.has(id) ? [shelf] : []));
+        const lacking = sights.flatMap(([shelf, stock]) => {
+          const copy = stock?.get(id);
+          return stock && (!copy || (isIndexed && shelf.hasIndex && !copy.isIndexed)) ? [shelf] : [];
+        });
+        if (lacking.length > 0 && (bytes || held.has(id))) gaps.push({ id, having, lacking, isIndexed });
+      }),
+    );
+    [this.stored, this.syncedAt] = [stored, asked];
+    return gaps;
   }
 
   private async search(id: string): Promise<void> {
@@ -149,22 +183,5 @@ export class Models {
     const listed = text === undefined ? [] : parseManifest(this.site.names.manifest, text).models;
     const unlisted = lost.filter((id) => !listed.some((note) => note.id === id));
     return unlisted.length === 0 ? [] : unused(layout, unlisted);
-  }
-
-  private async spread(id: string, sights: readonly Sight[], isListed: boolean): Promise<void> {
-    const { isSpread } = this.site;
-    // On one server the manifest is index enough, for the models that it lists.
-    const isIndexed = isSpread || !isListed;
-    const lacking = sights.filter(([shelf, stock]) => {
-      const copy = stock?.get(id);
-      return stock && (!copy || (isIndexed && shelf.hasIndex && !copy.isIndexed));
-    });
-    if (lacking.length === 0 && !isListed) return;
-    await this.load(
-      id,
-      sights.flatMap(([shelf, stock]) => (stock?.has(id) ? [shelf] : [])),
-    );
-    const model = this.held.get(id);
-    if (model) await Promise.allSettled(lacking.map(([shelf]) => shelf.store(id, model.bytes, isIndexed)));
   }
 }

@@ -36,6 +36,8 @@ export class Names {
   readonly routeLog: string;
   /** The ids of the models that one server keeps. Version 1.1 takes it for a model, and so drops it too. */
   readonly modelIndex: string;
+  /** Exists while `packDrop` deletes the models, so that other clients do not take them for evicted. */
+  readonly dropNotice: string;
   readonly tag: string | undefined;
   /** Mixed into the hash of a key, to tell it from the same key in another namespace. */
   readonly salt: number;
@@ -66,6 +68,7 @@ export class Names {
     this.sweepLease = `${this.manifest}:sweep`;
     this.routeLog = `${this.manifest}:commands`;
     this.modelIndex = this.model('stored');
+    this.dropNotice = `${this.manifest}:drop`;
     this.tag = hashTag(this.stem);
     this.salt = hashKey(this.stem);
     if (this.tag === undefined && /[{}]/.test(this.stem)) {
