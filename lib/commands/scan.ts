@@ -149,7 +149,7 @@ export async function* entryPages(
   session: Session,
   namespace: Namespace,
   options?: OpenOptions,
-  decode = (stored: Buffer, _key: Data): Promise<Buffer | null> => decodeLate(namespace, stored),
+  decode: (stored: Buffer, key: Data) => Promise<Buffer | null> = (stored) => decodeLate(namespace, stored),
 ): AsyncGenerator<Entry[]> {
   const layout = await session.open(namespace, false, options);
   for (let place: Place = { bucket: 0, position: 0 }; place.bucket < layout.manifest.buckets;) {

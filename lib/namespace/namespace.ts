@@ -303,7 +303,8 @@ export class Namespace {
       if (version !== this.version) return;
       if (!isKept) {
         this.state = 'unstored';
-        return await this.models.sync([]);
+        await this.models.sync([]);
+        return;
       }
       const decide = async (stored: Manifest | undefined): Promise<Manifest> => {
         const manifest = (await this.remembered(stored)) ?? layout.manifest;
