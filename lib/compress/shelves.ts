@@ -10,7 +10,7 @@ const MOST_TAGS = 65_536;
 /** After resharding, copies are looked for under this many tags for each master. */
 const FORMER_TAGS = 16;
 
-/** A proxy's shards are found by asking where this many buckets are, which is all of them by default. */
+/** A proxy's shards are found by asking where this many bucket names lead. */
 const BUCKETS_ASKED = 64;
 const SHARDS_TRUSTED_MS = 60_000;
 
