@@ -1,6 +1,7 @@
 import { describe, PackError } from '../errors';
 import { MAX_DICTIONARY_BYTES } from '../format/dictionary';
 import { bucketsFor, MAX_BUCKETS, type Sizing } from '../format/sizing';
+import { fromText } from './from-text';
 
 /** The options of `packDefine`. Routes, stores, imports and copies take them too. */
 export interface PackOptions extends Sizing {
@@ -69,17 +70,20 @@ export function checkOptions<T extends object>(input: unknown, rules: Record<key
   if (typeof input !== 'object' || input === null || Array.isArray(input)) {
     throw new PackError('INVALID_OPTION', `The options must be an object, not ${describe(input)}`);
   }
+  const checked: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(input)) {
     if (!Object.hasOwn(rules, name)) {
       const known = Object.keys(rules).join(', ');
       throw new PackError('INVALID_OPTION', `Unknown option ${describe(name)}. The options are: ${known}`);
     }
     const [expected, test] = rules[name as keyof T];
-    if (value !== undefined && !test(value)) {
+    if (value === undefined) continue;
+    checked[name] = fromText(value, test);
+    if (!test(checked[name])) {
       throw new PackError('INVALID_OPTION', `The option ${name} must be ${expected}, not ${describe(value)}`);
     }
   }
-  return Object.fromEntries(Object.entries(input).filter(([, value]) => value !== undefined)) as T;
+  return checked as T;
 }
 
 export function sizeBuckets(sizing: Sizing): number {

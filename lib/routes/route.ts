@@ -24,7 +24,7 @@ export type RouteOptions = OwnOptions & PackOptions;
 
 const isPattern = (value: unknown) => typeof value === 'string' && value !== '';
 
-const RULES: Record<keyof OwnOptions, Rule> = {
+export const ROUTE_RULES: Record<keyof OwnOptions, Rule> = {
   except: ['a pattern or an array of patterns', (value) => [value].flat().every(isPattern)],
   start: ["'plain' or 'packed'", (value) => value === 'plain' || value === 'packed'],
 };
@@ -58,7 +58,7 @@ export class Route {
     this.names = new Names(client.prefix, namespace);
     this.prefix = client.prefix + prefixOf(namespace, pattern);
     this.prefixBytes = Buffer.from(this.prefix);
-    const [own, rest] = splitOptions<OwnOptions>(given, RULES);
+    const [own, rest] = splitOptions<OwnOptions>(given, ROUTE_RULES);
     const except = [...new Set([own.except ?? []].flat())].map((glob) => escapeGlob(client.prefix) + glob).sort();
     this.exceptions = except.map((glob) => compileGlob(Buffer.from(glob)));
 

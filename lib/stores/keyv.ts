@@ -1,18 +1,31 @@
 import { EventEmitter } from 'node:events';
 import { Redis } from 'ioredis';
-import type { PackCommands } from '../api/types';
 import { withOptions } from '../api/view';
 import { describe, PackError } from '../errors';
 import { LATEST_DEADLINE } from '../format/data';
 import { type PackClient, withPack } from '../install';
-import { checkPackOptions, type PackOptions } from '../namespace/options';
+import { type PackOptions, splitOptions, STRING } from '../namespace/options';
+import { type Entries, PackedEntries } from './entries';
 import { KeyvOwner } from './keyv-owner';
+import { checkTakeOver, RoutedEntries, TAKE_OVER, type TakeOverOptions, withoutBraces } from './take-over';
 
-/** The options of `KeyvPackhash`: a prefix, and the options of `packDefine`. */
-export interface KeyvPackhashOptions extends PackOptions {
-  /** The Keyv namespace `n` is kept in the packed namespace `<prefix>:n`. Default `packhash`. */
-  prefix?: string;
+interface KeyvRedisOptions {
+  /** What @keyv/redis puts after the namespace: its `keyPrefixSeparator` or `namespaceSeparator`. Default `::`. */
+  separator?: string;
 }
+
+interface OwnOptions {
+  /** The Keyv namespace `n` is kept in the packed namespace `<prefix>:n`. Default `packhash`, or `packed` with `takeOver`. */
+  prefix?: string;
+  /**
+   * Uses the keys of @keyv/redis, so that the cache stays warm. They stay ordinary keys until `packhash move`.
+   * @example new Keyv(new KeyvPackhash(redis, { takeOver: true }), { namespace: 'pages' });
+   */
+  takeOver?: boolean | (KeyvRedisOptions & TakeOverOptions);
+}
+
+/** The options of `KeyvPackhash`, which include those of `packDefine`. */
+export interface KeyvPackhashOptions extends OwnOptions, PackOptions {}
 
 /**
  * A miss is better than a long wait, so a call on the store's own connection fails after two attempts to connect.
@@ -27,6 +40,10 @@ const OWN_CONNECTION = {
 
 /** The namespace that Keyv 5 has by default. Keyv 6 has none, and gets this one so that both find the same entries. */
 const DEFAULT_NAMESPACE = 'keyv';
+
+const NO_PREFIX =
+  'The option takeOver needs the namespace that @keyv/redis had. Give it to the Keyv. ' +
+  'If there was none, the keys have no prefix, and cannot be taken over';
 
 /** Keyv 5 passes a TTL on as it was given, which is as a string if it came from the environment. */
 function millisecondsOf(ttl: number | string | undefined): number {
@@ -49,34 +66,43 @@ export class KeyvPackhash extends EventEmitter {
   /** Keyv 5 offers `iterator` only for dialects that it knows. */
   readonly opts = { dialect: 'redis' };
   private readonly owner = new KeyvOwner(this);
-  private readonly client: PackCommands;
+  private readonly open: (namespace: string) => Entries;
+  private opened: { namespace: string; entries: Entries } | undefined;
   private readonly ownClient: Redis | undefined;
   private closed: Promise<void> | undefined;
-  private readonly prefix: string;
+  private readonly takesOver: boolean;
 
   /** Makes a store on an ioredis client. Given a URL instead, it opens its own connection. */
-  constructor(client: PackClient | string, { prefix = 'packhash', ...options }: KeyvPackhashOptions = {}) {
+  constructor(client: PackClient | string, given?: KeyvPackhashOptions) {
     super();
-    this.prefix = prefix;
     // Wrong options must be refused before a connection is opened.
-    checkPackOptions(options);
+    const [own, options] = splitOptions<OwnOptions>(given, { prefix: STRING, takeOver: TAKE_OVER });
+    const takeOver = checkTakeOver<KeyvRedisOptions>(own.takeOver, { separator: STRING });
+    const { prefix = takeOver ? 'packed' : 'packhash' } = own;
     if (typeof client === 'string') {
       this.ownClient = new Redis(client, OWN_CONNECTION);
       this.ownClient.on('error', (error) => this.emit('error', error));
     }
-    this.client = withOptions(withPack(this.ownClient ?? (client as PackClient)), options);
+    const redis = withPack(this.ownClient ?? (client as PackClient));
+    this.takesOver = takeOver !== undefined;
+    this.open = (namespace) => {
+      if (!takeOver) return new PackedEntries(withOptions(redis, options), `${prefix}:${namespace}`);
+      if (namespace === '') throw new PackError('INVALID_NAMESPACE', NO_PREFIX);
+      const { separator = '::', ...route } = takeOver;
+      const name = `${prefix}:${withoutBraces(namespace)}`;
+      return new RoutedEntries(redis, name, namespace + separator, { ...options, ...route });
+    };
     this.watchForKeyv();
   }
 
   /** Gets a key's value, or undefined if the key does not exist. */
   async get<Value>(key: string): Promise<Value | undefined> {
-    return ((await this.client.packGet(this.name(), this.storedKey(key))) ?? undefined) as Value | undefined;
+    return ((await this.entries().get(this.storedKey(key))) ?? undefined) as Value | undefined;
   }
 
   /** Gets the values of several keys in order, with undefined for each missing key. */
   async getMany<Value>(keys: string[]): Promise<(Value | undefined)[]> {
-    const stored = keys.map((key) => this.storedKey(key));
-    const values = keys.length > 0 ? await this.client.packMget(this.name(), stored) : [];
+    const values = await this.entries().getMany(keys.map((key) => this.storedKey(key)));
     return values.map((value) => (value ?? undefined) as Value | undefined);
   }
 
@@ -90,7 +116,7 @@ export class KeyvPackhash extends EventEmitter {
 
   /** Tells whether a key exists. */
   async has(key: string): Promise<boolean> {
-    return (await this.client.packExists(this.name(), this.storedKey(key))) > 0;
+    return this.entries().has(this.storedKey(key));
   }
 
   /** Tells for each key whether it exists. */
@@ -100,23 +126,23 @@ export class KeyvPackhash extends EventEmitter {
 
   /** Deletes a key, and tells whether it existed. */
   async delete(key: string): Promise<boolean> {
-    return (await this.client.packDel(this.name(), this.storedKey(key))) > 0;
+    return this.entries().delete([this.storedKey(key)]);
   }
 
   /** Deletes several keys. Under Keyv 5 it tells whether any existed, and under Keyv 6 it answers for each key. */
   async deleteMany(keys: string[]): Promise<boolean> {
-    return keys.length > 0 && (await this.client.packDel(this.name(), keys)) > 0;
+    return this.entries().delete(keys);
   }
 
   /** Deletes every entry in the Keyv's namespace. */
   async clear(): Promise<void> {
-    await this.client.packClear(this.name());
+    await this.entries().clear();
   }
 
   /** Iterates over the keys and values in the Keyv's namespace. A key may be given more than once. */
   async *iterator(): AsyncGenerator<[key: string, value: string], void> {
     const start = this.storedKey('');
-    for await (const [key, value] of this.client.packEntries(this.name())) {
+    for await (const [key, value] of this.entries().all()) {
       if (key.startsWith(start)) yield [key.slice(start.length), value];
     }
   }
@@ -177,30 +203,32 @@ export class KeyvPackhash extends EventEmitter {
 
   /** `lifetime` gives milliseconds, and may refuse the write by throwing. */
   private async write(key: string, value: string, lifetime: () => number): Promise<void> {
-    const [name, stored] = [this.name(), this.storedKey(key)];
+    const [entries, stored] = [this.entries(), this.storedKey(key)];
     try {
       const ttl = Math.ceil(lifetime());
-      if (ttl <= 0) await this.client.packDel(name, stored);
-      else if (Date.now() + ttl > LATEST_DEADLINE) await this.client.packSet(name, stored, value);
-      else await this.client.packSet(name, stored, value, 'PX', ttl);
+      if (ttl <= 0) await entries.delete([stored]);
+      else await entries.set(stored, value, Date.now() + ttl > LATEST_DEADLINE ? undefined : ttl);
     } catch (error) {
       // If the delete fails too, the write's error is the one that names the cause.
-      await this.client.packDel(name, stored).catch(() => 0);
+      await entries.delete([stored]).catch(() => false);
       throw error;
     }
   }
 
-  /** Keyv 5 puts its namespace in front of each key. Keyv 6 leaves that to the store. */
+  /** Keyv 5 puts its namespace in front of each key. Keyv 6 leaves that to the store. In a takeover, the route's prefix has it. */
   private storedKey(key: string): string {
     const namespace = this.keyvNamespace();
-    return this.owner.major === 6 && namespace ? `${namespace}:${key}` : key;
+    return this.owner.major === 6 && namespace && !this.takesOver ? `${namespace}:${key}` : key;
   }
 
   private keyvNamespace(): string {
-    return this.owner.namespace ?? (this.owner.major === 6 ? DEFAULT_NAMESPACE : '');
+    return this.owner.namespace ?? (this.owner.major === 6 && !this.takesOver ? DEFAULT_NAMESPACE : '');
   }
 
-  private name(): string {
-    return `${this.prefix}:${this.keyvNamespace()}`;
+  /** Keyv sets the namespace after it has taken the store, and may change it later. */
+  private entries(): Entries {
+    const namespace = this.keyvNamespace();
+    if (this.opened?.namespace !== namespace) this.opened = { namespace, entries: this.open(namespace) };
+    return this.opened.entries;
   }
 }

@@ -1,16 +1,28 @@
 import { callbackify } from 'node:util';
 import { type SessionData, Store } from 'express-session';
-import { type PackView, withOptions } from '../api/view';
+import { withOptions } from '../api/view';
 import { type PackClient, withPack } from '../install';
-import { BOOLEAN, type PackOptions, splitOptions, STRING, wholeNumber } from '../namespace/options';
+import { BOOLEAN, type PackOptions, type Rule, splitOptions, STRING, wholeNumber } from '../namespace/options';
+import { type Entries, PackedEntries } from './entries';
+import { checkTakeOver, RoutedEntries, TAKE_OVER, type TakeOverOptions, withoutBraces } from './take-over';
+
+interface ConnectRedisOptions {
+  /** The `prefix` that connect-redis was given. Default `sess:`. */
+  prefix?: string;
+}
 
 interface OwnOptions {
-  /** The packed namespace that holds the sessions. Default `express-session`. */
+  /** The packed namespace that holds the sessions. Default `express-session`, or `packed:sess` with `takeOver`. */
   namespace?: string;
   /** How many seconds a session lasts if its cookie has no expiry. Default 86,400, which is one day. */
-  ttl?: number;
+  ttl?: number | string;
   /** If true, a request that does not change its session does not extend it either. Default false. */
   disableTouch?: boolean;
+  /**
+   * Uses the keys of connect-redis, so that nobody is logged out. They stay ordinary keys until `packhash move`.
+   * @example new PackSessionStore(redis, { takeOver: { prefix: 'myapp:' } });
+   */
+  takeOver?: boolean | (ConnectRedisOptions & TakeOverOptions);
 }
 
 /**
@@ -19,7 +31,12 @@ interface OwnOptions {
  */
 export interface PackSessionStoreOptions extends OwnOptions, Omit<PackOptions, 'grow'> {}
 
-const RULES = { namespace: STRING, ttl: wholeNumber(1), disableTouch: BOOLEAN };
+const RULES = { namespace: STRING, ttl: wholeNumber(1), disableTouch: BOOLEAN, takeOver: TAKE_OVER };
+
+const PREFIX: Rule = [
+  'a string that is not empty, since a route needs a prefix',
+  (value) => typeof value === 'string' && value !== '',
+];
 
 type Callback<Result = void> = (error: unknown, result?: Result) => void;
 
@@ -32,7 +49,7 @@ type Callback<Result = void> = (error: unknown, result?: Result) => void;
 export class PackSessionStore extends Store {
   /** The packed namespace that holds the sessions. */
   readonly namespace: string;
-  private readonly client: PackView;
+  private readonly entries: Entries;
   private readonly ttl: number;
   private readonly disableTouch: boolean;
 
@@ -40,16 +57,24 @@ export class PackSessionStore extends Store {
   constructor(client: PackClient, options?: PackSessionStoreOptions) {
     super();
     const [own, packOptions] = splitOptions<OwnOptions>(options, RULES);
-    this.client = withOptions(withPack(client), packOptions, { compress: true });
-    this.namespace = own.namespace ?? 'express-session';
-    this.ttl = own.ttl ?? 86_400;
+    const redis = withPack(client);
+    const takeOver = checkTakeOver<ConnectRedisOptions>(own.takeOver, { prefix: PREFIX });
+    if (takeOver) {
+      const { prefix = 'sess:', ...route } = takeOver;
+      this.namespace = own.namespace ?? `packed:${withoutBraces(prefix).replace(/:+$/, '')}`;
+      this.entries = new RoutedEntries(redis, this.namespace, prefix, { ...packOptions, ...route });
+    } else {
+      this.namespace = own.namespace ?? 'express-session';
+      this.entries = new PackedEntries(withOptions(redis, packOptions, { compress: true }), this.namespace);
+    }
+    this.ttl = Number(own.ttl ?? 86_400);
     this.disableTouch = own.disableTouch ?? false;
   }
 
   /** Gives the session, or null if there is none. */
   get(id: string, callback: Callback<SessionData | null>): void {
     this.answer(callback, async () => {
-      const json = await this.client.packGet(this.namespace, id);
+      const json = await this.entries.get(id);
       return json === null ? null : (JSON.parse(json) as SessionData);
     });
   }
@@ -58,22 +83,22 @@ export class PackSessionStore extends Store {
   set(id: string, session: SessionData, callback?: Callback): void {
     this.answer(callback, async () => {
       const lifetime = this.lifetimeOf(session);
-      if (lifetime <= 0) await this.client.packDel(this.namespace, id);
-      else await this.client.packSet(this.namespace, id, JSON.stringify(session), 'PX', lifetime);
+      if (lifetime <= 0) await this.entries.delete([id]);
+      else await this.entries.set(id, JSON.stringify(session), lifetime);
     });
   }
 
   /** Moves the session's deadline to its cookie's. A session that is gone stays gone. */
   override touch(id: string, session: SessionData, callback?: Callback): void {
     this.answer(callback, async () => {
-      if (!this.disableTouch) await this.client.packPexpire(this.namespace, id, this.lifetimeOf(session));
+      if (!this.disableTouch) await this.entries.expire(id, this.lifetimeOf(session));
     });
   }
 
   /** Deletes the session. */
   destroy(id: string, callback?: Callback): void {
     this.answer(callback, async () => {
-      await this.client.packDel(this.namespace, id);
+      await this.entries.delete([id]);
     });
   }
 
@@ -82,20 +107,20 @@ export class PackSessionStore extends Store {
     this.answer(callback, async () => {
       // A scan can return a key twice.
       const found = new Map<string, string>();
-      for await (const [id, json] of this.client.packEntries(this.namespace)) found.set(id, json);
+      for await (const [id, json] of this.entries.all()) found.set(id, json);
       return [...found].map(([id, json]) => ({ ...(JSON.parse(json) as SessionData), id }));
     });
   }
 
   /** Gives the number of sessions. */
   override length(callback: Callback<number>): void {
-    this.answer(callback, async () => this.client.packCount(this.namespace));
+    this.answer(callback, async () => this.entries.count());
   }
 
   /** Deletes every session. */
   override clear(callback?: Callback): void {
     this.answer(callback, async () => {
-      await this.client.packClear(this.namespace);
+      await this.entries.clear();
     });
   }
 

@@ -29,6 +29,10 @@ describe('@keyv/test-suite', () => {
   keyvIteratorTests(vitest, KeyvWithOwnStore, store);
 });
 
+describe.each(['plain', 'packed'])('@keyv/test-suite, with takeOver in the state %s', (start) => {
+  keyvTestSuite(vitest, Keyv, () => new KeyvPackhash(servers.connect(), { takeOver: { start } }));
+});
+
 test('a store made from a URL takes options, keeps TTLs on the server, and disconnects', async () => {
   const keyv = new Keyv(new KeyvPackhash(servers.target.url, { prefix: 'cache', buckets: 2 }), { namespace: 'pages' });
   await keyv.set('a', { title: 'A' }, 600_000.5);

@@ -83,6 +83,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test.each([
       [false, 3600],
       [true, 600],
+      ['false', 3600],
+      ['TRUE', 600],
+      ['0', 3600],
     ])('with disableTouch: %p, a visit leaves a session %i s', async (disableTouch, seconds) => {
       const { redis, login, whoIs } = await site({ disableTouch });
       const ada = await login('Ada');
@@ -94,6 +97,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test.each([
       [undefined, 86_400],
       [900, 900],
+      ['3600', 3600],
+      [' 900\r', 900],
     ])('with ttl: %p, a session whose cookie has no expiry lasts %i s', async (ttl, seconds) => {
       const { redis, login } = await site({ ttl }, {});
       expect(await redis.packTtl(NAMESPACE, (await login('Ada')).id)).toEqual(about(seconds));
@@ -125,10 +130,48 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test.each([
       [{}, true],
       [{ compress: false }, false],
+      [{ compress: 'false', expectedKeys: '1e4', loadFactor: '0.5' }, false],
     ])('with the options %j, compress is %p', async (options, compress) => {
       const { store } = await site(options);
       await call(store, 'set', 'id', {});
       expect((await servers.connect().packDefine(NAMESPACE)).compress ?? false).toBe(compress);
+    });
+
+    test.each(['plain', 'packed'])(
+      'with takeOver, the cookie of an ordinary session works in the state %s',
+      async (start) => {
+        const [before, after] = [await site(), await site({ takeOver: { start } })];
+        const ada = await before.login('Ada');
+        await before.redis.set(`sess:${ada.id}`, await before.redis.packGet(NAMESPACE, ada.id));
+        const bob = await after.login('Bob');
+        expect([await after.whoIs(ada), await after.whoIs(bob), await call(after.store, 'length')]).toEqual([
+          'Ada',
+          'Bob',
+          2,
+        ]);
+        expect(await before.redis.packCount('packed:sess')).toBe(start === 'packed' ? 1 : 0);
+        await call(after.store, 'clear');
+        expect([await after.whoIs(ada), await after.whoIs(bob)]).toEqual(['nobody', 'nobody']);
+      },
+    );
+
+    test('takeOver shares a route that the client has, and counts before any other call', async () => {
+      await servers.connect().set('sess:a', '{}');
+      const redis = servers.connect({ lazyConnect: true });
+      redis.packRoute('packed:sess', 'sess:*');
+      expect(await call(new PackSessionStore(redis, { takeOver: true }), 'length')).toBe(1);
+    });
+
+    test.each([
+      [{ ttl: '' }, /ttl.*not ""/],
+      [{ ttl: '1h' }, /ttl.*not "1h"/],
+      [{ ttl: '0x10' }, /ttl.*not "0x10"/],
+      [{ disableTouch: 'maybe' }, /true or false, not "maybe"/],
+      [{ takeOver: 'sess:' }, /takeOver must be true, false or an object/],
+      [{ takeOver: { prefix: '' } }, /a route needs a prefix/],
+      [{ takeOver: { separator: ':' } }, /"separator".*prefix, except, start/],
+    ])('refuses the options %j', (options, message) => {
+      expect(() => new PackSessionStore(servers.connect(), options)).toThrow(message);
     });
 
     test('a failure reaches the error handler, or an error listener if the call has no callback', async () => {
