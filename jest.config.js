@@ -7,7 +7,7 @@ const SUITES = {
   // Installing the package needs the registry.
   package: ['**/package/*.spec.ts'],
   // The files that are left out give the same results on every server and with both ioredis majors.
-  matrix: ['**/(integration|cluster|interop)/*.spec.ts', '!**/(examples|keyv6|manual|tls).spec.ts'],
+  matrix: ['**/(integration|cluster|interop)/*.spec.ts', '!**/(examples|keyv6|manual|take-over|tls|valkey-9).spec.ts'],
 };
 
 const { SUITE = 'main' } = process.env;

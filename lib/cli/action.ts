@@ -22,6 +22,7 @@ type Flags = ConnectionFlags & {
   dryRun?: boolean;
   overwrite?: boolean;
   yes?: boolean;
+  values?: boolean;
   back?: boolean;
   force?: boolean;
   rate?: number;

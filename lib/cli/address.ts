@@ -1,5 +1,4 @@
 /** Reads the address of a server, in any form that ioredis takes. */
-import { isIP } from 'node:net';
 import { Redis, type RedisOptions } from 'ioredis';
 import { UsageError } from './usage-error';
 
@@ -61,12 +60,6 @@ export function parseAddress(text: string): Address {
     place: { host, port, path },
     db,
     keyPrefix,
-    access: {
-      username,
-      password,
-      family: Number(family),
-      // Node names the server in the handshake only if told to, and some hosts route by that name.
-      tls: tls && { servername: isIP(host) ? undefined : host, ...(typeof tls === 'object' ? tls : {}) },
-    },
+    access: { username, password, family: Number(family), tls },
   };
 }

@@ -1,6 +1,7 @@
-import { readFileSync } from 'node:fs';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { PackOptions } from '../namespace/options';
+import { MAX_DICTIONARY_BYTES } from '../format/dictionary';
+import { MAX_DICTIONARIES, type PackOptions } from '../namespace/options';
+import { readFile } from './files';
 
 const MULTIPLES: Record<string, number> = { '': 1, k: 1e3, m: 1e6 };
 
@@ -36,7 +37,10 @@ export function literalPrefix(text: string): string {
   );
 }
 
-const dictionaryFile = (path: string, earlier: Buffer[] = []) => [...earlier, readFileSync(path)];
+function dictionaryFile(path: string, earlier: Buffer[] = []): Buffer[] {
+  if (earlier.length >= MAX_DICTIONARIES) throw new InvalidArgumentError(`Give at most ${MAX_DICTIONARIES} files.`);
+  return [...earlier, readFile(path, MAX_DICTIONARY_BYTES)];
+}
 
 const layoutOptions = () => [
   new Option('--expected-keys <count>', 'roughly how many keys the namespace will hold').argParser(count),

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
-import { describe, hasCode, PackError } from '../errors';
+import { describe, hasCode, PackError, someOf } from '../errors';
 import { Dictionary } from '../format/dictionary';
 import type { PackLayout } from '../namespace/layout';
 import { ALL_FIELDS, Strays } from '../namespace/strays';
@@ -15,12 +15,14 @@ import { action, onNamespace, openLayout } from './action';
 import { analysis } from './analysis';
 import { confirm } from './confirm';
 import { count, layoutFrom, literalPrefix, seconds, withCompressFlag, withLayoutFlags } from './flags';
+import { keyFor } from './keys';
 import { missingKeys, missingNamespace, namespacesOf } from './missing';
 import { moved, PHASES, plan } from './move';
 import { inform } from './output';
 import * as report from './report';
-import { printKeys } from './scan';
+import { printScan } from './scan';
 import { number } from './text';
+import { tlsOptions } from './tls';
 
 /** Doing nothing to a mistyped name must not look like success. */
 async function requireNamespace(redis: Redis | Cluster, name: string): Promise<void> {
@@ -271,36 +273,39 @@ function addUpkeep(program: Command): void {
   }
 }
 
-/** What to tell the user if a key is not found. */
-async function noKey(redis: Redis | Cluster, namespace: string, key: string): Promise<string> {
-  const missing = await missingNamespace(redis, namespace);
-  if (missing) return missing;
-  const absent = `${JSON.stringify(namespace)} has no key ${JSON.stringify(key)}`;
-  const prefix = (await routeOf(redis, namespace))?.pattern.slice(sessionOf(redis).connection.prefix.length, -1);
-  return prefix && key.startsWith(prefix) ? `${absent}. Leave out the route's prefix, ${describe(prefix)}` : absent;
+/** What to tell the user if keys are not found. */
+async function noKey(redis: Redis | Cluster, namespace: string, ...keys: string[]): Promise<string> {
+  const absent = `${JSON.stringify(namespace)} has no key ${someOf(keys.map((key) => JSON.stringify(key)))}`;
+  return (await missingNamespace(redis, namespace)) ?? absent;
 }
 
 function addKeys(program: Command): void {
   const add = adderFor(program);
 
-  add('scan <namespace>', 'print the keys, one on each line', async ({ redis, flags: { match, json } }, namespace) => {
+  add('scan <namespace>', 'print the keys, one on each line', async ({ redis, flags }, namespace) => {
     await requireNamespace(redis, namespace);
-    const found = await printKeys(redis, namespace, match, json);
-    return { notice: found === 0 && match !== undefined ? `No key matches ${describe(match)}` : undefined };
-  }).option('--match <pattern>', 'only keys that match this SCAN pattern');
+    const found = await printScan(redis, namespace, flags);
+    const route = await routeOf(redis, namespace);
+    if (route && route.state !== 'packed') {
+      return { notice: `The route is in the state ${route.state}, and keys that are not packed are not listed` };
+    }
+    return { notice: found === 0 && flags.match !== undefined ? `No key matches ${describe(flags.match)}` : undefined };
+  })
+    .option('--match <pattern>', 'only keys that match this SCAN pattern')
+    .option('--values', 'print the TTL and the value after each key');
 
   add(
     'ttl <namespace> <key>',
     'print the seconds left, or -1 for no expiry',
     async ({ redis }, namespace, [key = '']) => {
-      const ttl = await redis.packTtl(namespace, key);
+      const ttl = await redis.packTtl(namespace, await keyFor(redis, namespace, key));
       if (ttl === -2) return { json: { ttl }, failure: await noKey(redis, namespace, key) };
       return { json: { ttl }, text: String(ttl) };
     },
   );
 
   add('get <namespace> <key>', 'print a value', async ({ redis }, namespace, [key = '']) => {
-    const value = await redis.packGetBuffer(namespace, key);
+    const value = await redis.packGetBuffer(namespace, await keyFor(redis, namespace, key));
     if (!value) return { json: { value: null }, failure: await noKey(redis, namespace, key) };
     return { json: isUtf8(value) ? { value: value.toString() } : { base64: value.toString('base64') }, text: value };
   });
@@ -308,15 +313,19 @@ function addKeys(program: Command): void {
   add(
     'set <namespace> <key> <value> [options...]',
     'store a value; the options are those of SET',
-    async ({ redis }, namespace, rest) => {
-      const reply = (await redis.packSet(namespace, ...(rest as [key: string, value: string]))) as string | null;
+    async ({ redis }, namespace, [key = '', ...rest]) => {
+      const args = [await keyFor(redis, namespace, key), ...rest] as [key: string, value: string];
+      const reply = (await redis.packSet(namespace, ...args)) as string | null;
       return { json: { reply }, text: reply ?? '(nil)' };
     },
   );
 
-  add('del <namespace> <keys...>', 'delete keys', async ({ redis }, namespace, keys) => {
+  add('del <namespace> <keys...>', 'delete keys', async ({ redis }, namespace, typed) => {
+    const keys = await Promise.all(typed.map((key) => keyFor(redis, namespace, key)));
+    const counts = await Promise.all(keys.map((key) => redis.packExists(namespace, key)));
     const deleted = await redis.packDel(namespace, keys);
-    const notice = deleted === 0 ? await missingNamespace(redis, namespace) : undefined;
+    const absent = typed.filter((_, i) => counts[i] === 0);
+    const notice = absent.length > 0 ? await noKey(redis, namespace, ...absent) : undefined;
     return { json: { deleted }, text: `${deleted} deleted`, notice };
   });
 }
@@ -332,6 +341,7 @@ export function addCommands(program: Command): Command {
     .option('--key-prefix <text>', "the keyPrefix of the application's client")
     .option('--timeout <seconds>', 'how long to wait for each answer', seconds, 10)
     .option('--json', 'print the result as JSON');
+  for (const option of tlsOptions()) program.addOption(option);
   addRouting(program);
   addMigration(program);
   addUpkeep(program);

@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { hasCode } from '../errors';
 import '../install';
 import { isFull } from '../send/failures';
+import { CARRIAGE_RETURN, refuseInvisible } from './invisible';
 import { complain, withoutPassword } from './output';
 import { addCommands } from './program';
 import { MAKE_ROOM } from './report';
@@ -21,6 +22,17 @@ function withoutInput(message: string): string {
     .replace(/^(option '[^']*' argument) '[^]*' is invalid/, '$1 is invalid');
 }
 
+/** Adds the likely cause to a message of Commander. */
+function withHint(message: string, args: string[]): string {
+  const add = (hint: string) => `${message.trim().replace(/\.$/, '')}. ${hint}`;
+  if (!message.startsWith('unknown')) return message;
+  if (args.some((arg) => arg.endsWith('\r'))) return add(`An argument ${CARRIAGE_RETURN}`);
+  if (!message.startsWith('unknown option') || message.includes('Did you mean')) return message;
+  return add(
+    'For a key or another argument that starts with -, put the flags first and then --: packhash get --json -- users -abc',
+  );
+}
+
 function explain(error: Error): string {
   if (error instanceof UsageError) return error.message;
   if (isFull(error)) return `${error.message.replace(/\.$/, '')}. ${MAKE_ROOM}`;
@@ -35,7 +47,8 @@ export async function run(args: string[]): Promise<number> {
     .description('Moves Redis keys into packed namespaces and out again, and looks after them.')
     .version(version, '--version', 'print the version')
     .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
-    .configureOutput({ outputError: (message) => complain(withoutInput(message)) })
+    .configureOutput({ outputError: (message) => complain(withHint(withoutInput(message), args)) })
+    .hook('preAction', (_, command) => refuseInvisible(command, args))
     .exitOverride();
   try {
     await addCommands(program).parseAsync(args, { from: 'user' });

@@ -273,13 +273,12 @@ describe('wording, which is the same on a Cluster', () => {
     expect((await run('drop n')).stderr).toMatch(/"app:s:\*" are packed here.*--back first\. Delete 1 entry/);
   });
 
-  test('explains a pattern given for a namespace, a whole name for a key, and a prefix for a pattern', async () => {
+  test('explains a pattern given for a namespace, and a prefix for a pattern', async () => {
     await servers.connect({ keyPrefix: 'app:' }).packRoute('packed:sess', 'sess:*');
     for (const name of ['sess', 'sess:', 'sess:*', 'app:sess:*']) {
       expect((await run(`move ${name}`)).stderr).toContain('"app:sess:*" are routed to the namespace "packed:sess"');
     }
     expect((await run('stats orders')).stderr).toContain('"orders". Check the name');
-    expect((await run('get packed:sess sess:a')).stderr).toMatch(/Leave out the route's prefix, "sess:"\n$/);
     expect((await run('get packed:sess a')).stderr).toMatch(/has no key "a"\n$/);
     expect((await run('analyze --match sess:')).stderr).toContain('such as "sess:*"');
   });

@@ -46,6 +46,8 @@ export interface Compression {
   ratio: number;
   /** What that would be if all were written with the newest model. */
   ratioIfRewritten: number;
+  /** How many bytes smaller a value is stored, on average. */
+  savedPerValue: number;
   /** The bytes of all models, without their copies. */
   modelBytes: number;
 }
@@ -69,7 +71,8 @@ export async function compressionOf(layout: Layout): Promise<Compression> {
   const { values } = await sampleStored(layout, STATS_SAMPLES, MAX_VALUE_BYTES);
   const { raw, now, rewritten } = await inSlices(weigh(layout, values));
   const times = (stored: number) => (stored > 0 ? Number((raw / stored).toFixed(2)) : 1);
-  return { ratio: times(now), ratioIfRewritten: times(rewritten), modelBytes: layout.modelBytes };
+  const savedPerValue = Math.round((raw - now) / Math.max(values.length, 1));
+  return { ratio: times(now), ratioIfRewritten: times(rewritten), savedPerValue, modelBytes: layout.modelBytes };
 }
 
 /** Gives a compressed namespace a model of the plain keys that are about to go into it. */

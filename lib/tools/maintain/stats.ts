@@ -114,6 +114,7 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   const limits = await session.server.limitsWithoutWriting(layout.db, layout.site.names);
   const policies = await info(session.connection, layout.db, 'memory', 'maxmemory_policy');
   const assumesLimits = limits?.source === 'assumed' && !namespace.givesLimits;
-  const facts = { lost, policies, strays: strays.names, assumesLimits, mixedBuckets };
+  const coded = measured.compression ?? (measured.dictionaries.length > 0 ? await compressionOf(layout) : undefined);
+  const facts = { coded, lost, policies, strays: strays.names, assumesLimits, mixedBuckets };
   return { ...measured, warnings: [...warningsFor(measured, facts)] };
 }

@@ -1,6 +1,7 @@
 /** What `stats` advises, given what it has measured. */
 import { someOf } from '../../errors';
 import { describeLoss, LOSS_REMEDY, type LostModel } from '../lost-models';
+import type { Compression } from './compress';
 import type { PackStats } from './stats';
 
 /** A problem that `packStats` has found, and what to do about it. */
@@ -30,11 +31,19 @@ interface Circumstances {
   readonly policies: readonly string[];
   readonly strays: readonly string[];
   readonly assumesLimits: boolean;
+  /** What a model or a dictionary does to the values, if the namespace has either. */
+  readonly coded: Compression | undefined;
   /** How many buckets may keep entries with a TTL in the same hashes as entries without. */
   readonly mixedBuckets: number;
 }
 
 const SWEEP = 'Run packhash sweep, or call packSweep';
+
+/** Values that shrink by a third save memory even outside a listpack. */
+const GOOD_RATIO = 1.5;
+
+/** About what the hashes of a bucket cost, which an entry that is alone there has to pay. */
+const BUCKET_BYTES = 300;
 
 function overflowRemedy({ compress, compactKeys }: PackStats): string {
   const raise = 'hash-max-listpack-value and copy them to a new namespace';
@@ -44,7 +53,7 @@ function overflowRemedy({ compress, compactKeys }: PackStats): string {
 
 export function* warningsFor(
   stats: PackStats,
-  { lost, policies, strays, assumesLimits, mixedBuckets }: Circumstances,
+  { lost, policies, strays, assumesLimits, mixedBuckets, coded }: Circumstances,
 ): Generator<PackWarning> {
   const { entries, promoted, overflowEntries, expiredEntries, buckets, grownBuckets, compression } = stats;
   if (lost.length > 0) yield { code: 'MODEL_LOST', message: describeLoss(lost), remedy: LOSS_REMEDY };
@@ -77,7 +86,7 @@ export function* warningsFor(
       message: `The values are ${compression.ratio} times smaller than raw, and would be ${compression.ratioIfRewritten} times smaller with the newest model`,
       remedy: 'Run packhash compress, or call packCompress',
     };
-  } else if (overflowEntries > entries / 2) {
+  } else if (overflowEntries > entries / 2 && (coded?.ratio ?? 1) < GOOD_RATIO) {
     yield {
       code: 'MOSTLY_OVERFLOW',
       message: `${overflowEntries} of ${entries} entries are too long for a listpack, and save little`,
@@ -94,7 +103,7 @@ export function* warningsFor(
       remedy: `${SWEEP}. If the namespace is no longer needed, drop it`,
     };
   }
-  if (buckets > 1024 && entries > 0 && entries < 2 * buckets) {
+  if (buckets > 1024 && entries > 0 && entries < 2 * buckets && (coded?.savedPerValue ?? 0) < BUCKET_BYTES) {
     yield {
       code: 'SPARSE',
       message: `${entries} entries in ${buckets} buckets share too little overhead to save memory`,
