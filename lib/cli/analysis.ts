@@ -1,11 +1,15 @@
 /** What `analyze` prints, for a terminal of 80 columns. */
+import { someOf } from '../errors';
 import { type Obstacle, pays, type RouteAdvice } from '../tools/analyze/advice';
 import type { Analysis, KeyGroup } from '../tools/analyze/analyze';
 import { sum } from '../tools/analyze/estimate';
 import type { ConnectionFlags } from './connection';
 import { columns, fill, number, paragraph, size, WIDTH } from './text';
 
-const SHAPE_WIDTH = 30;
+const RESIDENT_MEMORY =
+  'used_memory falls as keys are packed, but the process keeps much of the freed memory. Its resident memory falls fully only after a restart, or with activedefrag on and its thresholds lowered.';
+
+const SHAPE_WIDTH = 24;
 
 /** A group with no route gets a row of its own if it is among the largest, and has this share of the memory. */
 const MOST_PLAIN_ROWS = 10;
@@ -13,6 +17,7 @@ const NOTABLE_SHARE = 0.01;
 
 /** The note in a group's row, and what it means. */
 const OBSTACLES: Record<Obstacle, [note: string, meaning: string]> = {
+  type: ['type', 'only strings can be packed'],
   lock: ['lock', 'locks are mostly released by a script, which needs a plain key'],
   scripts: ['scripts', 'the library that uses this prefix runs scripts, which need plain keys'],
   hyperloglog: ['HLL', 'PFADD and PFCOUNT need plain keys'],
@@ -23,14 +28,6 @@ const OBSTACLES: Record<Obstacle, [note: string, meaning: string]> = {
   mixed: ['mixed in', 'no pattern tells these keys from others that must stay plain'],
   routed: ['routed', 'a route with this prefix exists. packhash list shows it, and packhash move packs its keys'],
 };
-
-const TYPE_NAMES = {
-  hash: ['hash', 'hashes'],
-  set: ['set', 'sets'],
-  zset: ['sorted set', 'sorted sets'],
-  list: ['list', 'lists'],
-  stream: ['stream', 'streams'],
-} as const;
 
 /** Key names come from the server, and these lines are there to be pasted into a shell or a program. */
 const inShell = (text: string) =>
@@ -50,11 +47,11 @@ const percent = (part: number, whole: number) => `${Math.round((100 * part) / wh
 const shorten = (shape: string) =>
   shape.length <= SHAPE_WIDTH ? shape : `${shape.slice(0, SHAPE_WIDTH / 2 - 1)}…${shape.slice(-SHAPE_WIDTH / 2)}`;
 
-function row(label: string, groups: KeyGroup[], note = ''): string[] {
+function row(label: string, type: string, groups: KeyGroup[], note = ''): string[] {
   const [bytes, saved] = [sum(groups, (group) => group.bytes), sum(groups, saving)];
-  const start = [shorten(label), number(sum(groups, ({ count }) => count)), size(bytes)];
+  const start = [shorten(label), type, number(sum(groups, ({ count }) => count)), size(bytes)];
   if (groups.every(({ route }) => !route)) return [...start, '-', note];
-  return [...start, size(bytes - saved), size(Math.max(0, saved)), percent(Math.max(0, saved), bytes)];
+  return [...start, size(bytes - saved), percent(Math.max(0, saved), bytes)];
 }
 
 function overview(groups: KeyGroup[]): string[] {
@@ -62,34 +59,39 @@ function overview(groups: KeyGroup[]): string[] {
   const routed = groups.filter((group) => group.route && saving(group) >= notable / 10);
   const plain = groups.filter((group) => !group.route && (group.bytes >= notable || group.obstacle === 'lock'));
   const own = [...routed.sort((a, b) => saving(b) - saving(a)), ...plain.slice(0, MOST_PLAIN_ROWS)];
-  const rest = groups.filter((group) => !own.includes(group));
-  const shown = rest.length === 1 ? [...own, ...rest] : own;
+  const ofType = (some: KeyGroup[], type: string) => some.filter((group) => group.type === type);
+  const types = [...new Set(groups.map(({ type }) => type))];
+  const others = groups.filter((group) => !own.includes(group));
+  const rests = types.map((type) => [type, ofType(others, type)] as const);
+  const shown = [...own, ...rests.flatMap(([, rest]) => (rest.length === 1 ? rest : []))];
   const rows = [
-    ['shape', 'keys', 'now', 'packed', 'saving', ''],
-    ...shown.map((group) => row(group.shape, [group], group.obstacle ? OBSTACLES[group.obstacle][0] : '')),
-    ...(rest.length > 1 ? [row(`${number(rest.length)} smaller groups`, rest)] : []),
-    row('total', groups),
+    ['shape', 'type', 'keys', 'now', 'packed', 'saving'],
+    ...shown.map((group) => row(group.shape, group.type, [group], group.obstacle ? OBSTACLES[group.obstacle][0] : '')),
+    ...rests.flatMap(([type, rest]) =>
+      rest.length > 1 ? [row(`${number(rest.length)} smaller groups`, type, rest)] : [],
+    ),
+    ...(types.length > 1 ? types.map((type) => row('all', type, ofType(groups, type))) : []),
+    row('total', '', groups),
   ];
   const notes = [...new Set(shown.flatMap(({ obstacle }) => obstacle ?? []))].map((obstacle) =>
     paragraph(`${OBSTACLES[obstacle].join(': ')}.`, '  '),
   );
-  return [columns(rows, 'lrrrrr'), notes.join('\n')];
+  return [columns(rows, 'llrrrr'), notes.join('\n')];
 }
 
-function totals({ groups, otherTypes, serverBytes }: Analysis): string {
+function totals({ groups, namespaceBytes, serverBytes, isMeasured }: Analysis): string {
   const saved = sum(groups, saving);
   const share =
     serverBytes === null ? '' : `, ${percent(saved, serverBytes)} of the ${size(serverBytes)} that Redis uses`;
   const verdict = saved > 0 ? `Packing would save about ${size(saved)}${share}.` : 'No route would pay.';
-  const others = Object.entries(otherTypes).map(
-    ([type, count]) => `${number(count)} ${TYPE_NAMES[type as keyof typeof TYPE_NAMES][count === 1 ? 0 : 1]}`,
-  );
-  return [
-    groups.length > 0 ? verdict : 'Found no string keys.',
-    ...(others.length > 0 ? [`Only strings can be packed. Left out: ${others.join(', ')}.`] : []),
-  ]
-    .map((text) => paragraph(text))
-    .join('\n');
+  const rest = (serverBytes ?? 0) - namespaceBytes - sum(groups, ({ bytes }) => bytes);
+  const sentences = [
+    groups.length > 0 ? verdict : 'Found no ordinary keys.',
+    namespaceBytes > 0 && `Packed namespaces already take ${size(namespaceBytes)}.`,
+    rest > 0 && `About ${size(rest)} goes to Redis itself, its clients, and keys that were not looked at.`,
+    !isMeasured && 'The server denies MEMORY USAGE, so the sizes of keys that are not strings are guesses.',
+  ];
+  return paragraph(sentences.filter(Boolean).join(' '));
 }
 
 function routeCode({ namespace, pattern, except }: RouteAdvice): string {
@@ -148,12 +150,53 @@ function imports(groups: KeyGroup[], connection: string[]): string[] {
   });
 }
 
-function limitAdvice({ higherLimit }: Analysis): string {
-  if (!higherLimit) return '';
-  const { from, to, saving: more } = higherLimit;
-  return paragraph(
-    `Raising hash-max-listpack-value from ${from} to ${to} would save about ${size(more)} more. The setting applies to ` +
-      'every hash on the server, and makes long entries slower to find. Raise it before you move, and run analyze again.',
+const list = (heading: string, items: string[]) =>
+  items.length > 0 ? [paragraph(heading), ...items.map((item) => paragraph(`- ${item}`, '  '))].join('\n') : '';
+
+function settings({ groups }: Analysis): string {
+  const notable = NOTABLE_SHARE * sum(groups, ({ bytes }) => bytes);
+  const offers = groups.flatMap(({ shape, bytes, setting }) => (setting ? { shape, bytes, ...setting } : []));
+  const items = [...new Set(offers.map(({ name }) => name))].flatMap((name) => {
+    const some = offers.filter((offer) => offer.name === name);
+    const [saved, bytes] = [sum(some, (offer) => offer.saving), sum(some, (offer) => offer.bytes)];
+    const to = Math.max(...some.map((offer) => offer.to));
+    const shapes = someOf(some.map(({ shape }) => shape));
+    const text = `Raising ${name} from ${some[0]?.from} to ${to} would save about ${size(saved)}, ${percent(saved, bytes)} of ${shapes}.`;
+    return saved >= notable ? text : [];
+  });
+  return list(
+    'A server setting alone would save memory, with nothing packed. Existing keys shrink when Redis next loads them, as at a restart. Lookups in them get a little slower.',
+    items,
+  );
+}
+
+function eviction(policy: string): string {
+  const start = `maxmemory-policy is ${policy}.`;
+  if (policy === 'noeviction')
+    return `${start} If you lower maxmemory after the move, going back needs that room again.`;
+  const evicts = `${start} Redis evicts packed keys a hash at a time, up to a few hundred at once, and keys in use go with their neighbours.`;
+  if (policy.startsWith('volatile-')) return `${evicts} Keys with no TTL still stay.`;
+  return policy === 'allkeys-lru' ? evicts : `${evicts} For a packed cache, use allkeys-lru.`;
+}
+
+function whatMatters({ groups, policy, notifications, higherLimit: limit }: Analysis): string {
+  const items = [
+    limit &&
+      `Raising ${limit.name} from ${limit.from} to ${limit.to} would let packing save about ${size(limit.saving)} more. The ` +
+        'setting applies to every hash on the server, and makes long entries slower to find. Raise it before you move, and run analyze again.',
+  ];
+  if (groups.some(({ route }) => route)) {
+    items.push(
+      policy ? eviction(policy) : null,
+      /[KE]/.test(notifications ?? '')
+        ? `notify-keyspace-events is ${notifications}. A packed key sends no events, not even when it expires, and the move sends a del event for each key. Put keys that someone listens for in the route's except.`
+        : null,
+      RESIDENT_MEMORY,
+    );
+  }
+  return list(
+    'What will matter on this server:',
+    items.filter((item) => item !== null),
   );
 }
 
@@ -164,7 +207,15 @@ export function analysis(
   const { groups } = found;
   const connection = [...(cluster ? ['--cluster'] : []), ...(keyPrefix ? [`--key-prefix ${inShell(keyPrefix)}`] : [])];
   const [table = '', notes = ''] = groups.length > 0 ? overview(groups) : [];
-  return [table, totals(found), notes, ...steps(groups, connection), ...imports(groups, connection), limitAdvice(found)]
+  return [
+    table,
+    totals(found),
+    notes,
+    settings(found),
+    whatMatters(found),
+    ...steps(groups, connection),
+    ...imports(groups, connection),
+  ]
     .filter((part) => part !== '')
     .join('\n\n');
 }

@@ -29,10 +29,14 @@ export class Keyspace {
     private readonly isSpread = false,
   ) {}
 
+  /** A Cluster knows its masters only once it has served a command. */
+  async ready(): Promise<void> {
+    if (!this.connection.isReady) await this.run('identify', { keys: [`${this.connection.prefix}packhash`], args: [] });
+  }
+
   /** Pages of the names that match a pattern behind the `keyPrefix`. */
   async *scan(pattern: string, type?: string): AsyncGenerator<Buffer[]> {
-    // A Cluster knows its masters only once it has served a command.
-    if (!this.connection.isReady) await this.run('identify', { keys: [`${this.connection.prefix}packhash`], args: [] });
+    await this.ready();
     const filter = [
       'MATCH',
       escapeGlob(this.connection.prefix) + pattern,

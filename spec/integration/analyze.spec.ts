@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { sessionOf } from '../../lib/api/sessions';
+import { analysis } from '../../lib/cli/analysis';
 import { compileGlob } from '../../lib/format/glob';
 import { analyzeDatabase } from '../../lib/tools/analyze/analyze';
 import { infoNumber, limits, range, sleep, SOAK, TOPOLOGIES, until, useDeployment } from '../support/harness';
@@ -18,6 +19,18 @@ async function fill(redis, count, entry, ...options) {
     await Promise.all(range(Math.min(2000, count - from), from).map((i) => redis.set(...entry(i), ...options)));
   }
 }
+
+const user = (i) => ({
+  name: name(i),
+  email: `${name(i)}@example.com`,
+  plan: ['free', 'pro', 'team'][i % 3],
+  locale: 'en-GB',
+  created: 1.7e9 + i * 977,
+  logins: i % 300,
+  verified: i % 2,
+  theme: i % 5 ? 'light' : 'dark',
+  avatar: `https://images.example.com/avatars/large/${uuid(i)}.png`,
+});
 
 describe('on one server', () => {
   const servers = useDeployment();
@@ -159,15 +172,57 @@ describe('on one server', () => {
     });
   });
 
-  test('folds small groups, counts other types, skips namespaces, and writes nothing', async () => {
+  test('folds small groups, groups other types, sets apart namespaces, and writes nothing', async () => {
     await put(15, (i) => `page:/${name(i)}/index`);
     await Promise.all(range(7).flatMap((i) => [redis.hset(`h:${i}`, 'a', 1), redis.sadd(`s:${i % 3}`, i)]));
     await Promise.all(range(50).map((i) => redis.packSet('done', i, 1, 'EX', 999)));
     await servers.onAll('config', 'resetstat');
-    const { groups, otherTypes } = await analyzeDatabase(sessionOf(servers.connect()), {});
-    expect([counts(groups), otherTypes]).toEqual([{ 'page:<any>': 15 }, { hash: 7, set: 3 }]);
+    const { groups, namespaceBytes } = await analyzeDatabase(sessionOf(servers.connect()), {});
+    expect(counts(groups)).toEqual({ 'page:<any>': 15, 'h:<id>': 7, 's:<id>': 3 });
+    expect(groups.find(({ type }) => type === 'set')).toMatchObject({ obstacle: 'type', match: null, pays: false });
+    expect(namespaceBytes).toBeGreaterThan(50 * 100);
     expect((await servers.onAll('info', 'commandstats')).join()).not.toMatch(/cmdstat_(h?set|unlink)/);
     expect(await redis.packAnalyze({ match: 'none:*' })).toEqual([]);
+  });
+
+  const printed = async (client = redis) =>
+    analysis(await analyzeDatabase(sessionOf(client), { samples: 40 }), {}).replace(/\s+/g, ' ');
+
+  test('keys of another type with the same shape are a group of their own, and need no except', async () => {
+    await put(1000, (i) => `k:${i}`);
+    await Promise.all(range(100, 1000).map((i) => redis.rpush(`k:${i}`, i)));
+    expect(await redis.packAnalyze()).toMatchObject([
+      { type: 'string', shape: 'k:<id>', count: 1000, match: 'k:*[0-9]', route: { except: [] } },
+      { type: 'list', shape: 'k:<id>', count: 100, route: null },
+    ]);
+    expect(await printed()).toMatch(/all string 1,000 .* all list 100 .* total 1,100 /);
+  });
+
+  test('says what will matter on this server', async () => {
+    await put(1000, (i) => `k:${i}`);
+    expect(await printed()).toContain('resident memory');
+    expect(await printed()).not.toMatch(/maxmemory|notify|setting alone|denies/);
+    await servers.configure({ maxmemory: '1gb', 'maxmemory-policy': 'allkeys-lfu', 'notify-keyspace-events': 'Ex' });
+    const text = await printed();
+    await servers.configure({ 'notify-keyspace-events': '' });
+    expect(text).toMatch(/policy is allkeys-lfu\..* use allkeys-lru.*notify-keyspace-events is xE/);
+  });
+
+  test('prints the setting that would shrink hashes', async () => {
+    await Promise.all(range(200).map((i) => redis.hset(`user:${i}`, user(i))));
+    expect(await printed()).toMatch(/Raising hash-max-\w+-value from 64 to 128 would save about .*% of "?user:<id>/);
+    await servers.configure(limits(512, 128));
+    expect(await printed()).not.toContain('setting alone');
+  });
+
+  test('works out sizes from lengths where MEMORY, OBJECT and CONFIG are denied', async () => {
+    await fill(redis, 1000, (i) => [`k:${i}`, 'x'.repeat(i % 200)]);
+    await redis.sadd('tags', 'a');
+    await redis.acl('SETUSER', 'limited', 'on', '>pw', '~*', '+@all', '-memory', '-object', '-config');
+    const limited = servers.connect({ username: 'limited', password: 'pw' });
+    const [[measured], [guessed]] = [await redis.packAnalyze(), await limited.packAnalyze()];
+    expect(Math.abs(guessed.bytes / measured.bytes - 1)).toBeLessThan(0.15);
+    expect(await printed(limited)).toMatch(/tags set 1 .*denies MEMORY USAGE/);
   });
 
   test('keeps a bounded number of groups', async () => {
@@ -255,6 +310,53 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     expectNear('plain', group.bytes, plain);
     expectNear('packed', group.packedBytes, (await used()) - (await emptied()));
   });
+
+  const members = (i, count) => range(count).map((j) => name(i + j));
+  const scored = (i, count) => members(i, count).flatMap((member, j) => [j, member]);
+  const small = [
+    ['small hashes', (i) => ['hset', { ...user(i), avatar: '' }]],
+    ['sets', (i) => ['sadd', members(i, 8)]],
+    ['sorted sets', (i) => ['zadd', scored(i, 8)]],
+    ['lists', (i) => ['rpush', members(i, 8)]],
+    ['sets of long members', (i) => ['sadd', members(i, 4).map((member) => member.repeat(10))]],
+  ];
+
+  async function loadOthers(count, command) {
+    const redis = connect();
+    await Promise.all(range(count).map((i) => redis[command(i)[0]](`k:${i}`, command(i)[1])));
+  }
+
+  test.each(isBrief ? small.slice(0, 1) : small)('for %s', async (_, command) => {
+    await loadOthers(COUNT / 2, command);
+    const [group] = await connect().packAnalyze({ samples: 50 });
+    expectNear('plain', group.bytes, (await used()) - (await emptied()));
+  });
+
+  if (!isBrief)
+    test('for streams', async () => {
+      const redis = connect();
+      await Promise.all(range(COUNT).map((i) => redis.xadd(`k:${i % 10}`, '*', 'event', token(i).repeat(3))));
+      const [group] = await redis.packAnalyze();
+      expectNear('plain', group.bytes, (await used()) - (await emptied()));
+    });
+
+  const overLimits = [
+    ['hashes with a URL', COUNT / 2, (i) => ['hset', user(i)], /^hash-max-\w+-value$/, 128],
+    ['sorted sets of 200', 200, (i) => ['zadd', scored(i % 5, 200)], /^zset-max-\w+-entries$/, 256],
+  ];
+
+  for (const [what, count, command, settingName, to] of isBrief ? [] : overLimits)
+    test(`for a higher limit on ${what}`, async () => {
+      await loadOthers(count, command);
+      const [{ bytes, setting }] = await connect().packAnalyze({ samples: 50 });
+      expect(setting).toMatchObject({ name: expect.stringMatching(settingName), to });
+      const plain = (await used()) - (await emptied());
+      await servers.configure({ [setting.name]: to });
+      await loadOthers(count, command);
+      await servers.configure({ [setting.name]: setting.from });
+      expectNear('plain', bytes, plain);
+      expectNear('saving', setting.saving, plain - ((await used()) - (await emptied())));
+    });
 
   const routes = [
     ['sessions', session, ['EX', 9999]],

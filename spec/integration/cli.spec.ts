@@ -51,7 +51,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await Promise.all(range(500).map((i) => redis.set(`user:${i}`, record(i))));
     const file = join(folder, `${topology}.dict`);
 
-    expect((await run('analyze --match user:*')).stdout).toMatch(/^shape .*\nuser:<id> +500 /);
+    expect((await run('analyze --match user:*')).stdout).toMatch(/^shape .*\nuser:<id> +string +500 /);
     expect(await json(`train --match user:* --out ${file}`)).toMatchObject({
       bytes: readFileSync(file).length,
     });
@@ -84,7 +84,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await Promise.all([...range(2000).map(() => redis.set(randomUUID(), 1)), redis.hset('profile', 'a', 1)]);
     const { stdout } = await run('analyze');
     expect(tooWide(stdout)).toEqual([]);
-    expect(stdout).toMatch(/would save about [\d.]+ kB, \d+% of the [\d.]+ MB[^]*Left out: 1 hash\./);
+    expect(stdout).toMatch(/^profile +hash +1 [^]*would save about [\d.]+ kB, \d+% of the [\d.]+ MB/m);
 
     const packRoute = jest.fn();
     runInNewContext(/redis\.packRoute[^;]*;/.exec(stdout)[0], { redis: { packRoute } });

@@ -1,12 +1,12 @@
 /** Chooses the routes that would save memory. A route covers only groups that the user asked about. */
 import { compileGlob, escapeGlob } from '../../format/glob';
 import { SLOTS } from '../../format/slots';
-import type { Limits } from '../../server/limits';
-import type { Costs } from './costs';
 import { estimatePacked, sum } from './estimate';
 import { FEW_KEYS, type Group } from './grouping';
 import type { FoundNamespace, Namespaces } from '../namespaces';
+import { TYPES } from './inspect';
 import type { Profile } from './profile';
+import type { Server } from './server';
 
 /** The arguments of `packRoute`. */
 export interface RouteAdvice {
@@ -17,6 +17,7 @@ export interface RouteAdvice {
 
 /**
  * Why no route covers a group.
+ * - `type`: keys of its type cannot be packed.
  * - `lock`, `scripts`, `hyperloglog`: its keys are likely to get commands that need a real string key.
  * - `few`: it has too few keys to matter. `cluster`: too few to pay for a bucket in each slot.
  * - `large`: its entries would be about as large packed.
@@ -25,18 +26,10 @@ export interface RouteAdvice {
  * - `routed`: its prefix overlaps a route that exists.
  */
 export type Obstacle =
-  'lock' | 'scripts' | 'hyperloglog' | 'few' | 'cluster' | 'large' | 'no-prefix' | 'mixed' | 'routed';
+  'type' | 'lock' | 'scripts' | 'hyperloglog' | 'few' | 'cluster' | 'large' | 'no-prefix' | 'mixed' | 'routed';
 
 /** What would become of a group. */
 export type Verdict = { route: RouteAdvice; bytes: number } | { route: null; obstacle: Obstacle };
-
-export interface Server {
-  readonly isCluster: boolean;
-  readonly keyPrefix: string;
-  readonly limits: Limits;
-  readonly costs: Costs;
-  readonly namespaces: Namespaces;
-}
 
 /** Packing costs the server CPU, so a smaller saving is no bargain. */
 export const WORTHWHILE = 0.85;
@@ -56,7 +49,8 @@ export function touches(pattern: string, { names }: Group, keyPrefix: string): b
 }
 
 /** Why a group's keys must stay plain, whatever packing would save. */
-function dangerOf({ group: { shape }, isHyperLogLog }: Profile): Obstacle | undefined {
+function dangerOf({ group: { type, shape }, isHyperLogLog }: Profile): Obstacle | undefined {
+  if (!TYPES[type]?.pack) return 'type';
   if (shape.isLock) return 'lock';
   if (SCRIPTED.test(shape.label)) return 'scripts';
   return isHyperLogLog ? 'hyperloglog' : undefined;
@@ -64,7 +58,8 @@ function dangerOf({ group: { shape }, isHyperLogLog }: Profile): Obstacle | unde
 
 const overlap = (prefix: string, other: string) => prefix.startsWith(other) || other.startsWith(prefix);
 
-class Advisor {
+/** `groups` are all that a route could cover; `profiles` are of those that were asked for. */
+export class Advisor {
   readonly verdicts = new Map<Profile, Verdict>();
   private readonly routes: { prefix: string; namespace: string }[] = [];
   private readonly profiles: Map<Group, Profile>;
@@ -73,6 +68,7 @@ class Advisor {
     private readonly groups: readonly Group[],
     profiles: readonly Profile[],
     private readonly server: Server,
+    private readonly namespaces: Namespaces,
   ) {
     this.profiles = new Map(profiles.map((profile) => [profile.group, profile]));
     const candidates = new Set<Profile>();
@@ -89,19 +85,17 @@ class Advisor {
   }
 
   private routedBytes(members: readonly Profile[], prefix: string, buckets: number): number {
-    const { keyPrefix, limits, costs } = this.server;
-    const strip = Buffer.byteLength(keyPrefix + prefix);
+    const strip = Buffer.byteLength(this.server.keyPrefix + prefix);
     const packings = members.map(({ packing }) => packing(strip, { compactKeys: true, compress: true }));
     const entries = packings.flatMap((packing) => packing.entries);
-    const plan = { buckets, compress: true, bySlot: this.server.isCluster };
-    return estimatePacked(entries, plan, limits, costs) + sum(packings, ({ extra }) => extra);
+    return estimatePacked(entries, buckets, true, this.server) + sum(packings, ({ extra }) => extra);
   }
 
   private drawbackOf(profile: Profile): Obstacle | undefined {
     const { prefix } = profile.group.shape;
-    const { keyPrefix, namespaces } = this.server;
+    const { keyPrefix } = this.server;
     const isTaken = ({ routePrefix }: FoundNamespace) => routePrefix && overlap(keyPrefix + prefix, routePrefix);
-    if (prefix !== '' && [...namespaces.values()].some(isTaken)) return 'routed';
+    if (prefix !== '' && [...this.namespaces.values()].some(isTaken)) return 'routed';
     if (profile.count < FEW_KEYS) return 'few';
     if (this.routedBytes([profile], prefix, 1) >= profile.bytes * WORTHWHILE) return 'large';
     return prefix === '' ? 'no-prefix' : undefined;
@@ -110,7 +104,9 @@ class Advisor {
   /** Splits the groups that have keys with this prefix into those that a route covers, and its `except` patterns. */
   private part(prefix: string, candidates: ReadonlySet<Profile>): [Profile[], except: string[]] {
     const { keyPrefix } = this.server;
-    const under = this.groups.filter((group) => touches(`${escapeGlob(prefix)}*`, group, keyPrefix));
+    const under = this.groups.filter(
+      (group) => TYPES[group.type]?.pack && touches(`${escapeGlob(prefix)}*`, group, keyPrefix),
+    );
     const hits = (group: Group, other: Profile) => touches(group.shape.pattern, other.group, keyPrefix);
     const mayGo = (group: Group) => {
       const profile = this.profiles.get(group);
@@ -144,17 +140,9 @@ class Advisor {
     const [members, except] = this.part(prefix, candidates);
     if (!members.some(({ group }) => group.shape.prefix === prefix)) return;
     const { isCluster } = this.server;
-    const slots = Math.min(
-      SLOTS,
-      sum(members, (member) => member.slots),
-    );
-    const bytes = this.routedBytes(members, prefix, isCluster ? slots : ROUTED_BUCKETS);
-    if (
-      !pays(
-        sum(members, (member) => member.bytes),
-        bytes,
-      )
-    ) {
+    const [slots, now] = [sum(members, (member) => member.slots), sum(members, (member) => member.bytes)];
+    const bytes = this.routedBytes(members, prefix, isCluster ? Math.min(SLOTS, slots) : ROUTED_BUCKETS);
+    if (!pays(now, bytes)) {
       for (const member of members) {
         if (candidates.has(member)) this.verdicts.set(member, { route: null, obstacle: isCluster ? 'cluster' : 'few' });
       }
@@ -171,22 +159,17 @@ class Advisor {
   /** A namespace that does not exist, that no other route has, and whose own keys no route covers. */
   private nameFor(prefix: string, prefixes: string[]): string {
     const name = prefix.match(/[\p{L}\p{N}]+/gu)?.join('-') ?? 'keys';
-    const { keyPrefix, namespaces } = this.server;
+    const { keyPrefix } = this.server;
     const covered = [
       ...prefixes.map((other) => keyPrefix + other),
-      ...[...namespaces.values()]
+      ...[...this.namespaces.values()]
         .flatMap(({ routePrefix }) => routePrefix ?? [])
         .filter((other) => other.length > keyPrefix.length),
     ];
     for (let attempt = 0; ; attempt++) {
       const namespace = `${attempt === 0 ? 'packed' : `${attempt + 1}-packed`}:${name}`;
-      const isTaken = namespaces.has(namespace) || this.routes.some((route) => route.namespace === namespace);
+      const isTaken = this.namespaces.has(namespace) || this.routes.some((route) => route.namespace === namespace);
       if (!isTaken && !covered.some((other) => overlap(`${keyPrefix}${namespace}:`, other))) return namespace;
     }
   }
-}
-
-/** `groups` are all that a route could cover; `profiles` are of those that were asked for. */
-export function advise(groups: readonly Group[], profiles: readonly Profile[], server: Server): Map<Profile, Verdict> {
-  return new Advisor(groups, profiles, server).verdicts;
 }

@@ -1,23 +1,14 @@
 import { bucketsFor, DEFAULT_LISTPACK_ENTRIES } from '../../format/sizing';
 import { checkOptions, FUNCTION, STRING, wholeNumber } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
-import { askLimits, type Limits } from '../../server/limits';
-import {
-  advise,
-  type Obstacle,
-  pays,
-  type RouteAdvice,
-  type Server,
-  touches,
-  type Verdict,
-  WORTHWHILE,
-} from './advice';
-import { costsOf } from './costs';
-import { estimatePacked, fitsListpack, sum } from './estimate';
-import { type Group, groupKeys, type OtherTypes } from './grouping';
 import { Keyspace } from '../keyspace';
 import type { Progress } from '../pager';
+import { Advisor, type Obstacle, pays, type RouteAdvice, touches, type Verdict, WORTHWHILE } from './advice';
+import { estimatePacked, fitsListpack, sum } from './estimate';
+import { type Group, groupKeys } from './grouping';
 import { type Profile, profileOf } from './profile';
+import { describeServer, type Server } from './server';
+import { raise, type SettingAdvice } from './settings';
 
 /** The options of `packAnalyze`. */
 export interface AnalyzeOptions {
@@ -29,8 +20,10 @@ export interface AnalyzeOptions {
   onProgress?: Progress;
 }
 
-/** String keys of one shape, and what packing would make of them. Sizes are estimates of `used_memory`. */
+/** Keys of one type and shape, and what packing would make of them. Sizes are estimates of `used_memory`. */
 export interface KeyGroup {
+  /** What `TYPE` says of the keys, such as `string` or `zset`. */
+  type: string;
   /** The keys' fixed text, with `<id>` for each part that varies: `user:<id>:email`. */
   shape: string;
   /** The text before the first id. Other groups may have it too. */
@@ -43,7 +36,7 @@ export interface KeyGroup {
   overLimit: number;
   /** The memory that they take as plain keys. */
   bytes: number;
-  /** The memory that they would take after an import into `namespace` with `options`. */
+  /** The memory that they would take after an import into `namespace` with `options`. It takes only strings. */
   packedBytes: number;
   /** The same with `compress: true`, or null if that is not clearly smaller. */
   compressedBytes: number | null;
@@ -59,39 +52,45 @@ export interface KeyGroup {
   routedBytes: number | null;
   /** Why no route is recommended, or null if one is. */
   obstacle: Obstacle | null;
+  /** A server setting that would shrink these keys with nothing packed, or null if there is none. */
+  setting: SettingAdvice | null;
 }
 
 export interface Analysis {
   /** Largest first. */
   groups: KeyGroup[];
-  otherTypes: OtherTypes;
+  /** The memory of the namespaces that exist. */
+  namespaceBytes: number;
+  /** False where MEMORY is denied, so that sizes are worked out from lengths. */
+  isMeasured: boolean;
+  /** The `maxmemory-policy` of a server that has a `maxmemory`. */
+  policy: string | undefined;
+  /** The server's `notify-keyspace-events`. */
+  notifications: string | undefined;
   /** The `used_memory` of all masters. Null where INFO is denied. */
   serverBytes: number | null;
   /** A higher `hash-max-listpack-value` that would pay, and how much more the routes would save under it. */
-  higherLimit: { from: number; to: number; saving: number } | null;
+  higherLimit: SettingAdvice | null;
 }
 
-const USUAL_LIMITS: Limits = { entries: DEFAULT_LISTPACK_ENTRIES, bytes: 64, source: 'assumed' };
-
-/** Above these, a lookup in a listpack gets slow. */
-const HIGHER_LIMITS = [128, 256, 512];
-
 /** What an import of the group would give. */
-function asImport({ group, count, bytes, packing }: Profile, { keyPrefix, limits, costs }: Server) {
+function asImport({ group, count, bytes, packing }: Profile, server: Server) {
+  const { keyPrefix, limits } = server;
   const { prefix } = group.shape;
   const strip = Buffer.byteLength(keyPrefix + prefix);
   const maxListpackEntries = Math.min(limits.entries, DEFAULT_LISTPACK_ENTRIES);
   const buckets = bucketsFor({ expectedKeys: count, maxListpackEntries });
   const size = (compactKeys: boolean, compress = false) => {
+    if (group.type !== 'string') return bytes;
     const { entries, extra } = packing(strip, { compactKeys, compress });
-    return Math.round(estimatePacked(entries, { buckets, compress }, limits, costs) + extra);
+    return Math.round(estimatePacked(entries, buckets, compress, server) + extra);
   };
   const compactKeys = size(true) < size(false) * 0.95;
   const [packedBytes, compressed] = [size(compactKeys), size(true, true)];
   const { entries } = packing(strip, { compactKeys: false, compress: false });
   const name = prefix.replace(/[{}]|[:/|_.=-]$/g, '');
   return {
-    overLimit: entries.filter((entry) => !fitsListpack(entry, limits)).length / entries.length,
+    overLimit: Math.min(1, sum(entries, (entry) => (fitsListpack(entry, server) ? 0 : entry.keys)) / count),
     packedBytes,
     compressedBytes: compressed < Math.min(packedBytes, bytes) * WORTHWHILE ? compressed : null,
     pays: pays(bytes, packedBytes),
@@ -101,10 +100,13 @@ function asImport({ group, count, bytes, packing }: Profile, { keyPrefix, limits
 }
 
 function describeGroup(profile: Profile, verdict: Verdict, all: Group[], server: Server): KeyGroup {
-  const { group, count, bytes } = profile;
+  const { group, count, bytes, setting } = profile;
   const { label, prefix, pattern } = group.shape;
-  const isExact = !all.some((other) => other !== group && touches(pattern, other, server.keyPrefix));
+  const isExact =
+    group.type === 'string' &&
+    !all.some((other) => other !== group && other.type === 'string' && touches(pattern, other, server.keyPrefix));
   return {
+    type: group.type,
     shape: label,
     prefix,
     match: isExact ? pattern : null,
@@ -114,24 +116,15 @@ function describeGroup(profile: Profile, verdict: Verdict, all: Group[], server:
     route: verdict.route,
     routedBytes: verdict.route ? verdict.bytes : null,
     obstacle: verdict.route ? null : verdict.obstacle,
+    setting,
   };
 }
 
-/** The lowest limit that brings nearly all that the highest would, if that is worth a change of the server's settings. */
-function higherLimit(groups: Group[], now: Map<Profile, Verdict>, server: Server): Analysis['higherLimit'] {
-  const profiles = [...now.keys()];
-  const after = (profile: Profile, verdict?: Verdict) => (verdict?.route ? verdict.bytes : profile.bytes);
-  const from = server.limits.bytes;
-  const offers = HIGHER_LIMITS.filter((to) => to > from).map((to) => {
-    const then = advise(groups, profiles, { ...server, limits: { ...server.limits, bytes: to } });
-    const sizes = profiles.map((one) => [after(one, now.get(one)), after(one, then.get(one))] as const);
-    return { from, to, saving: sum(sizes, ([before, raised]) => (pays(before, raised) ? before - raised : 0)) };
-  });
-  const least = Math.max(
-    0.9 * Math.max(...offers.map(({ saving }) => saving)),
-    0.02 * sum(profiles, ({ bytes }) => bytes),
-  );
-  return offers.find(({ saving }) => saving > least) ?? null;
+/** How much less the groups take under the second advice than under the first, counting only clear gains. */
+function gain(first: Map<Profile, Verdict>, second: Map<Profile, Verdict>): number {
+  const size = (profile: Profile, verdict?: Verdict) => (verdict?.route ? verdict.bytes : profile.bytes);
+  const sizes = [...first].map(([one, verdict]) => [size(one, verdict), size(one, second.get(one))] as const);
+  return sum(sizes, ([before, after]) => (pays(before, after) ? before - after : 0));
 }
 
 export async function analyzeDatabase(session: Session, given: unknown): Promise<Analysis> {
@@ -146,29 +139,25 @@ export async function analyzeDatabase(session: Session, given: unknown): Promise
   });
   const { connection } = session;
   const keyspace = new Keyspace(connection);
-  const { groups, otherTypes, namespaces } = await groupKeys(keyspace, connection.prefix, match, samples, onProgress);
-
-  const server: Server = {
-    isCluster: connection.isCluster,
-    keyPrefix: connection.prefix,
-    limits: (await askLimits(connection, connection.db)) ?? USUAL_LIMITS,
-    costs: await costsOf(keyspace, connection),
-    namespaces,
-  };
+  await keyspace.ready();
+  const server = await describeServer(keyspace, connection);
+  const { groups, namespaces, ...found } = await groupKeys(keyspace, server, match, samples, onProgress);
   const profiles: Profile[] = [];
-  for (const group of groups) {
-    const profile = group.asked ? await profileOf(keyspace, group, samples, server.costs) : undefined;
-    if (profile) profiles.push(profile);
-  }
-  const verdicts = advise(groups, profiles, server);
-  const serverBytes = await keyspace.usedMemory();
+  for (const group of groups) if (group.measured > 0) profiles.push(await profileOf(keyspace, group, server));
+
+  const adviceAt = (bytes: number) =>
+    new Advisor(groups, profiles, { ...server, limits: { ...server.limits, bytes } }, namespaces).verdicts;
+  const verdicts = adviceAt(server.limits.bytes);
+  const notable = 0.02 * sum(profiles, ({ bytes }) => bytes);
   return {
+    ...found,
     groups: [...verdicts]
       .map(([profile, verdict]) => describeGroup(profile, verdict, groups, server))
       .sort((a, b) => b.bytes - a.bytes),
-    otherTypes,
-    serverBytes,
-    higherLimit: higherLimit(groups, verdicts, server),
+    policy: server.policy,
+    notifications: server.config.get('notify-keyspace-events'),
+    serverBytes: await keyspace.usedMemory(),
+    higherLimit: raise('hash-max-listpack-value', server.limits.bytes, notable, (to) => gain(verdicts, adviceAt(to))),
   };
 }
 

@@ -1,15 +1,19 @@
-/** Sorts a database's string keys into groups by their shape, in bounded memory. */
-import { MAX_VALUE_BYTES } from '../../format/data';
+/** Sorts a database's keys into groups by their type and shape, in bounded memory. */
 import { compileGlob, escapeGlob, literalStart } from '../../format/glob';
-import { sds } from './costs';
 import type { Keyspace } from '../keyspace';
 import type { Progress } from '../pager';
 import { belongsTo, findNamespaces, type Namespaces } from '../namespaces';
 import { Reservoir } from '../reservoir';
+import { plainBytes, sum } from './estimate';
+import { inspect, TYPES } from './inspect';
+import type { Server } from './server';
 import { ANY, cutShort, Shape, Vocabulary } from './shapes';
 
 /** How many names the vocabulary is learned from. */
 const VOCABULARY_KEYS = 20_000;
+
+/** How many of them are asked for their type, to find the types of modules. */
+const TYPED_KEYS = 500;
 
 /** Beyond this many groups, a new shape is cut at the first token in which it differs from the known shapes. */
 const MOST_GROUPS = 500;
@@ -18,45 +22,69 @@ const MOST_GROUPS = 500;
 export const FEW_KEYS = 30;
 const MOST_SMALL_GROUPS = 8;
 
-/** A sample easily misses rare long values, and lengths are cheap, so many more keys are measured. */
+/** A sample easily misses rare large keys. So many more keys are measured, and the large ones get a sample of their own. */
 const MOST_MEASURED = 100_000;
-export const LONG_VALUE_BYTES = 1024;
+const LARGE_BYTES = 2048;
 
-const OTHER_TYPES = ['hash', 'set', 'zset', 'list', 'stream'] as const;
-
-/** How many keys there are of each type that cannot be packed. */
-export type OtherTypes = Partial<Record<(typeof OTHER_TYPES)[number], number>>;
+/** The small or the large ones among a group's measured keys. */
+export interface SizeClass {
+  readonly names: Reservoir<Buffer>;
+  bytes: number;
+  largest: number;
+}
 
 export class Group {
   /** With the client's `keyPrefix`. */
   readonly names: Reservoir<Buffer>;
-  measured = 0;
-  /** The memory of the long values among those measured. */
-  longBytes = 0;
+  readonly classes: readonly [small: SizeClass, large: SizeClass];
 
   constructor(
+    readonly type: string,
     readonly shape: Shape,
     /** False for keys that the user's pattern leaves out, and that a route on its prefix would still cover. */
     readonly asked: boolean,
     samples: number,
   ) {
     this.names = new Reservoir(Math.max(samples, FEW_KEYS));
+    const sizeClass = () => ({ names: new Reservoir<Buffer>(Math.max(samples, FEW_KEYS)), bytes: 0, largest: 1 });
+    this.classes = [sizeClass(), sizeClass()];
   }
 
-  /** Adds the keys of a small group, whose sample holds all of its names. */
-  absorb({ names, measured, longBytes }: Group): void {
+  get measured(): number {
+    return sum(this.classes, ({ names }) => names.seen);
+  }
+
+  /** How many keys each measured key stands for. */
+  get scale(): number {
+    return this.names.seen / Math.max(1, this.measured);
+  }
+
+  get bytes(): number {
+    return this.scale * sum(this.classes, ({ bytes }) => bytes);
+  }
+
+  measure(name: Buffer, bytes: number): void {
+    const sizeClass = this.classes[bytes > LARGE_BYTES ? 1 : 0];
+    sizeClass.names.offer(() => Buffer.from(name));
+    sizeClass.bytes += bytes;
+    sizeClass.largest = Math.max(sizeClass.largest, bytes);
+  }
+
+  /** Adds the keys of a small group, whose samples hold all of its names. */
+  absorb({ names, classes }: Group): void {
     for (const name of names.items) this.names.offer(() => name);
-    this.measured += measured;
-    this.longBytes += longBytes;
+    for (const { names, bytes } of classes) for (const name of names.items) this.measure(name, bytes / names.seen);
   }
 }
 
+/** The groups of one type. */
 class Groups {
   private readonly byShape = new Map<string, Group>();
   /** Every start of a known shape. */
   private readonly starts = new Set<string>();
 
   constructor(
+    private readonly type: string,
     private readonly given: string,
     private readonly samples: number,
   ) {}
@@ -96,83 +124,78 @@ class Groups {
 
   private at(tokens: string[], asked: boolean): Group {
     const id = this.idOf(tokens, asked);
-    const group = this.byShape.get(id) ?? new Group(new Shape(this.given, tokens), asked, this.samples);
+    const group = this.byShape.get(id) ?? new Group(this.type, new Shape(this.given, tokens), asked, this.samples);
     this.byShape.set(id, group);
     return group;
   }
 }
 
-async function measure(keyspace: Keyspace, keys: { name: Buffer; group: Group }[]): Promise<void> {
-  await keyspace.inGroups(keys, async (some) => {
-    const lengths = (await keyspace.run('plain_length', { keys: some.map(({ name }) => name), args: [] })) as number[];
-    some.forEach(({ group }, i) => {
-      const length = Number(lengths[i]);
-      if (length < 0 || length > MAX_VALUE_BYTES) return;
-      group.measured++;
-      if (length > LONG_VALUE_BYTES) group.longBytes += sds(length);
-    });
-  });
+interface Grouping {
+  readonly groups: Group[];
+  readonly namespaces: Namespaces;
+  /** The memory of the matching keys that belong to namespaces. */
+  readonly namespaceBytes: number;
+  /** False where MEMORY is denied. */
+  readonly isMeasured: boolean;
 }
 
 /**
- * Groups the string keys that start with the fixed text of `match`, and counts the matching keys of other types.
- * It scans once to learn the words in the names, once to group them, and once for each other type.
+ * Groups and measures the keys that start with the fixed text of `match`.
+ * It scans once to learn the words in the names, and then once for each type until it has met every key.
  */
 export async function groupKeys(
   keyspace: Keyspace,
-  keyPrefix: string,
+  server: Server,
   match: string,
   samples: number,
   onProgress?: Progress,
-): Promise<{ groups: Group[]; otherTypes: OtherTypes; namespaces: Namespaces }> {
-  const skip = Buffer.byteLength(keyPrefix);
+): Promise<Grouping> {
+  const skip = Buffer.byteLength(server.keyPrefix);
   const given = literalStart(match).text;
-  const matches = compileGlob(Buffer.from(escapeGlob(keyPrefix) + match));
+  const matches = compileGlob(Buffer.from(escapeGlob(server.keyPrefix) + match));
   const namespaces = await findNamespaces(keyspace, skip);
+  const restOf = (name: Buffer) => name.toString('utf8', skip).slice(given.length);
+  const isPacked = (name: Buffer) => belongsTo(namespaces, name.toString('utf8', skip));
 
   let done = 0;
   async function* pages(type?: string) {
     for await (const page of keyspace.scan(`${escapeGlob(given)}*`, type)) {
-      yield page
-        .map((name) => ({ name, key: name.toString('utf8', skip), asked: matches(name) }))
-        .filter(({ key }) => !belongsTo(namespaces, key))
-        .map(({ name, key, asked }) => ({ name, rest: key.slice(given.length), asked }));
-      onProgress?.((done += page.length));
+      yield page;
+      done += page.length;
+      onProgress?.(done);
     }
   }
 
-  const sample = new Reservoir<string>(VOCABULARY_KEYS);
-  let uncounted = 0;
-  for await (const page of pages()) {
-    for (const { rest, asked } of page) {
-      sample.offer(() => rest.slice(0, 1024));
-      if (asked) uncounted++;
-    }
-  }
+  const sample = new Reservoir<Buffer>(VOCABULARY_KEYS);
+  // Each kept name is a copy, as a name is a slice of a large network buffer.
+  for await (const page of pages()) for (const name of page) if (!isPacked(name)) sample.offer(() => Buffer.from(name));
+  const total = done;
+  const vocabulary = new Vocabulary(sample.items.map((name) => restOf(name).slice(0, 1024)));
+  const typed = await inspect(keyspace, sample.items.slice(0, TYPED_KEYS), '');
 
-  const vocabulary = new Vocabulary(sample.items);
-  const groups = new Groups(given, samples);
-  for await (const page of pages('string')) {
-    const toMeasure: { name: Buffer; group: Group }[] = [];
-    for (const { name, rest, asked } of page) {
-      const group = groups.of(vocabulary.shapeOf(rest), asked);
-      group.shape.add(rest);
-      // A copy, as the name is a slice of a large network buffer.
-      group.names.offer(() => Buffer.from(name));
-      if (asked) uncounted--;
-      if (asked && group.measured < MOST_MEASURED) toMeasure.push({ name, group });
+  const all: Group[] = [];
+  let namespaceBytes = 0;
+  for (const type of new Set([...Object.keys(TYPES), ...typed.map((key) => key.type)])) {
+    if (done === 2 * total) break;
+    const groups = new Groups(type, given, samples);
+    const packed = new Group(type, new Shape(given, [ANY]), true, 0);
+    for await (const page of pages(type)) {
+      const toMeasure = new Map<Buffer, Group>();
+      for (const name of page) {
+        const [rest, asked, isOurs] = [restOf(name), matches(name), isPacked(name)];
+        if (isOurs && !asked) continue;
+        const group = isOurs ? packed : groups.of(vocabulary.shapeOf(rest), asked);
+        group.shape.add(rest);
+        group.names.offer(() => Buffer.from(name));
+        if (asked && group.measured < MOST_MEASURED) toMeasure.set(name, group);
+      }
+      for (const key of await inspect(keyspace, [...toMeasure.keys()], type)) {
+        toMeasure.get(key.name)?.measure(key.name, plainBytes(key, server));
+      }
     }
-    await measure(keyspace, toMeasure);
+    groups.foldSmall();
+    all.push(...groups.all);
+    namespaceBytes += Math.round(packed.bytes);
   }
-  groups.foldSmall();
-
-  const otherTypes: OtherTypes = {};
-  for (const type of OTHER_TYPES) {
-    if (uncounted <= 0) break;
-    let count = 0;
-    for await (const page of pages(type)) count += page.filter(({ asked }) => asked).length;
-    if (count > 0) otherTypes[type] = count;
-    uncounted -= count;
-  }
-  return { groups: groups.all, otherTypes, namespaces };
+  return { groups: all, namespaces, namespaceBytes, isMeasured: typed.every(({ memory }) => memory > 0) };
 }

@@ -1,30 +1,31 @@
 /** Reads a sample of a group's keys, and works out their sizes now and in each way of packing them. */
-import { Codec } from '../../compress/codec';
-import { type Data, escape, MAX_KEY_BYTES, toKey } from '../../format/data';
-import { isBookkeeping } from '../../format/manifest';
+import { Codec, MOST_MODELLED_BYTES } from '../../compress/codec';
+import { train } from '../../compress/training';
+import { type Data, escape, toKey } from '../../format/data';
 import { SLOTS } from '../../format/slots';
-import { compressorFor } from './compress-trial';
-import { allocated, type Costs, sds } from './costs';
-import { type Entry, entryOf, slotTables, sum, withField } from './estimate';
-import { type Group, LONG_VALUE_BYTES } from './grouping';
 import type { Keyspace } from '../keyspace';
+import { DEADLINE_BYTES, type Entry, inListpack, plainBytes, slotTables, sum } from './estimate';
+import type { Group, SizeClass } from './grouping';
+import { inspect, type Sample, TYPES } from './inspect';
+import type { Server } from './server';
+import { bestSetting, type SettingAdvice } from './settings';
 
 const MOST_SAMPLE_BYTES = 16 * 1024 * 1024;
+const BYTES_PER_READ = 1024 * 1024;
+
+/** A smaller share of a group's memory is not worth a change of the server's settings. */
+const NOTABLE_SAVING = 0.1;
 
 const [PLAIN_KEYS, COMPACT_KEYS] = [new Codec(false, []), new Codec(true, [])];
+const COMPRESSING = new Codec(false, [], new Map(), true);
 
-interface Sample {
-  readonly name: Buffer;
-  readonly value: Buffer;
-  readonly expires: boolean;
-  /** From MEMORY USAGE, or 0. */
-  readonly memory: number;
-}
+/** A sample, how many keys it stands for, and the value that a namespace would be given. */
+type Weighted = Sample & { readonly keys: number; readonly value: Buffer | undefined };
 
 /** One way to store a group. */
 interface Packing {
   readonly entries: Entry[];
-  /** The bytes that the entries do not show: the model, and long values that the sample has too few or many of. */
+  /** The bytes that the entries do not show: the model, and the keys that cannot be packed. */
   readonly extra: number;
 }
 
@@ -36,97 +37,82 @@ export interface Profile {
   /** About how many Cluster slots the keys can be in. Hash tags make them fewer. */
   readonly slots: number;
   readonly isHyperLogLog: boolean;
+  readonly setting: SettingAdvice | null;
   /** `strip` is how many bytes of each name, `keyPrefix` included, are not stored. */
   readonly packing: (strip: number, options: { compactKeys: boolean; compress: boolean }) => Packing;
 }
 
-/** The sampled keys that could be packed, and their share of all that were read. */
-async function readSamples(keyspace: Keyspace, names: Buffer[]): Promise<[Sample[], share: number]> {
+async function readClass(keyspace: Keyspace, group: Group, { names, largest }: SizeClass): Promise<Weighted[]> {
   const samples: Sample[] = [];
-  let [read, bytes] = [0, 0];
-  for (; read < names.length && bytes < MOST_SAMPLE_BYTES; read += 64) {
-    await keyspace.read(names.slice(read, read + 64), 'tm', (keys) => {
-      for (const { name, value, deadline, memory } of keys) {
-        if (!value || name.length > MAX_KEY_BYTES || isBookkeeping(name, value)) continue;
-        bytes += value.length;
-        samples.push({ name, value, expires: deadline > 0, memory });
-      }
-    });
+  const step = Math.ceil(BYTES_PER_READ / largest);
+  for (let at = 0; at < names.items.length && sum(samples, ({ memory }) => memory) < MOST_SAMPLE_BYTES; at += step) {
+    const read = await inspect(keyspace, names.items.slice(at, at + step), group.type, true);
+    samples.push(...read.filter(({ type }) => type === group.type));
   }
-  return [samples, samples.length / Math.min(read, names.length)];
+  const keys = (group.scale * names.seen) / samples.length;
+  return samples.map((sample) => ({ ...sample, keys, value: TYPES[group.type]?.pack?.(sample) }));
 }
 
-const isLong = ({ value }: Sample) => value.length > LONG_VALUE_BYTES;
-
-/** The memory per key that some samples miss, or overstate, by having fewer or more long values than their group. */
-function missedBy(samples: Sample[], { measured, longBytes }: Group): number {
-  const sampled = sum(samples.filter(isLong), ({ value }) => sds(value.length)) / samples.length;
-  return measured === 0 ? 0 : longBytes / measured - sampled;
-}
-
-function plainBytes({ name, value, expires, memory }: Sample, costs: Costs): number {
-  const shared = value.length <= 4 && /^(?:0|[1-9]\d*)$/.test(value.toString()) ? costs.sharedInteger : 0;
-  const unreported = costs.perKey + costs.nameCopies * name.length + (expires ? costs.perExpiry : 0);
-  return (memory || costs.string(name.length, value.length)) + unreported - shared;
-}
-
-function slotsOf(samples: Sample[], count: number): number {
-  const tags = new Set(samples.map(({ name }) => /^[^{]*\{([^}]+)\}/.exec(name.toString())?.[1] ?? name));
+function slotsOf({ names: { items, seen } }: Group): number {
+  const tags = new Set(items.map((name) => /^[^{]*\{([^}]+)\}/.exec(name.toString())?.[1] ?? name));
   // If the sample has met each tag several times, it has met nearly all of them.
-  return tags.size < samples.length / 2 && samples.length < count ? tags.size : SLOTS;
+  return tags.size < items.length / 2 && items.length < seen ? tags.size : SLOTS;
 }
 
 /** The sizes of samples with their values stored by `encode`. It keeps no value, so many groups fit in memory. */
-function store(samples: Sample[], group: Group, count: number, encode: (value: Buffer) => Data) {
-  const stored = samples.map((sample) => ({
-    name: Buffer.from(sample.name),
-    size: entryOf(encode(sample.value), sample.expires, count / samples.length),
-    longBytes: isLong(sample) ? sample.value.length : 0,
-  }));
-  const long = stored.filter(({ longBytes }) => longBytes > 0);
-  const ratio = long.length > 0 ? sum(long, ({ size }) => size.value) / sum(long, ({ longBytes }) => longBytes) : 1;
-  return { stored, extra: missedBy(samples, group) * count * ratio };
+function store(samples: Weighted[], encode: (value: Buffer) => Data) {
+  return samples.flatMap(({ name, value, expires, keys }) => {
+    if (!value) return [];
+    const [stored, extra] = [encode(value), expires ? DEADLINE_BYTES : 0];
+    return { name, expires, keys, value: Buffer.byteLength(stored) + extra, inListpack: inListpack(stored, extra) };
+  });
 }
 
-function packingsOf(raw: ReturnType<typeof store>, compressed: ReturnType<typeof store>): Profile['packing'] {
+type Stored = { readonly sizes: ReturnType<typeof store>; readonly extra: number };
+
+function packingsOf(raw: Stored, compressed: Stored): Profile['packing'] {
   return (strip, { compactKeys, compress }) => {
-    const { stored, extra } = compress ? compressed : raw;
-    const codec = compactKeys ? COMPACT_KEYS : PLAIN_KEYS;
-    return {
-      entries: stored.map(({ name, size }) => withField(size, codec.encodeKey(toKey(name.subarray(strip))))),
-      extra,
-    };
+    const { sizes, extra } = compress ? compressed : raw;
+    const entries = sizes.map((size) => {
+      const field = (compactKeys ? COMPACT_KEYS : PLAIN_KEYS).encodeKey(toKey(size.name.subarray(strip)));
+      return { ...size, field: Buffer.byteLength(field), inListpack: size.inListpack + inListpack(field) };
+    });
+    return { entries, extra };
   };
 }
 
-/** Resolves to undefined if none of the sampled keys could be packed, or all are gone. */
-export async function profileOf(
-  keyspace: Keyspace,
-  group: Group,
-  most: number,
-  costs: Costs,
-): Promise<Profile | undefined> {
-  const [samples, share] = await readSamples(keyspace, group.names.items.slice(0, most));
-  if (samples.length === 0) return undefined;
-  const count = Math.round(group.names.seen * share);
-  const raw = store(samples, group, count, escape);
+/** Tries `compress`. A model does best on the values that it learned from, so it is measured on the other half. */
+async function compress(classes: Weighted[][], count: number): Promise<Stored> {
+  const half = (some: Weighted[], parity: number) => some.filter((_, i) => i % 2 === parity);
+  const values = classes
+    .flatMap((some) => half(some, 1))
+    .flatMap(({ value }) => (value && value.length <= MOST_MODELLED_BYTES ? [value] : []));
+  const model = (await train({ values, entries: count }, { codec: COMPRESSING, model: undefined }))?.model;
+  const trial = classes.flatMap((some) =>
+    half(some, 0).map((one, _, { length }) => ({ ...one, keys: (one.keys * some.length) / length })),
+  );
+  return { sizes: store(trial, (value) => COMPRESSING.encodeValue(value, model)), extra: model?.bytes.length ?? 0 };
+}
 
-  // A model does best on the values that it learned from, so it is measured on the other half.
-  const training = samples.filter((_, i) => i % 2 === 1).map(({ value }) => value);
-  const { encode, modelBytes } = await compressorFor(training, count);
-  const trial = samples.filter((_, i) => i % 2 === 0);
-  const compressed = store(trial, group, count, encode);
-  compressed.extra += allocated(modelBytes);
-
-  const slots = slotsOf(samples, count);
-  const mean = (of: (sample: Sample) => number) => sum(samples, of) / samples.length;
-  const tables = slotTables(count, count * mean(({ expires }) => Number(expires)), slots, costs);
+export async function profileOf(keyspace: Keyspace, group: Group, server: Server): Promise<Profile> {
+  const classes: Weighted[][] = [];
+  for (const sizeClass of group.classes) classes.push(await readClass(keyspace, group, sizeClass));
+  const samples = classes.flat();
+  const [count, slots] = [group.names.seen, slotsOf(group)];
+  const expiring = sum(samples, ({ expires, keys }) => (expires ? keys : 0));
+  const bytes = Math.round(group.bytes + slotTables(count, expiring, slots, server));
+  const staying = sum(samples, (one) => (one.value ? 0 : one.keys * plainBytes(one, server)));
+  const compressed = await compress(classes, count);
   return {
     group,
     count,
-    bytes: Math.round(count * mean((sample) => plainBytes(sample, costs)) + raw.extra + tables),
+    bytes,
     slots,
-    isHyperLogLog: samples.some(({ value }) => value.toString('latin1', 0, 4) === 'HYLL'),
-    packing: packingsOf(raw, compressed),
+    isHyperLogLog: samples.some(({ value }) => value?.toString('latin1', 0, 4) === 'HYLL'),
+    setting: bestSetting(group.type, samples, NOTABLE_SAVING * bytes, server),
+    packing: packingsOf(
+      { sizes: store(samples, escape), extra: staying },
+      { sizes: compressed.sizes, extra: compressed.extra + staying },
+    ),
   };
 }
