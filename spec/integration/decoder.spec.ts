@@ -34,9 +34,9 @@ test('the manifests shown are what is stored', async () => {
   const stored = await redis.mget('a:packhash', 'b:packhash', 'sessions:packhash');
   expect(stored).toEqual([manifests[0], manifests[1], manifests[3]]);
 
-  await redis.append('sess:17', 'b');
+  await redis.eval('return 1', 1, 'sess:17');
   await until(async () => (await redis.ttl('sessions:packhash:commands')) > 6.9 * 86_400);
-  expect(await redis.hgetall('sessions:packhash:commands')).toEqual({ 'append sess:*': 'sess:17' });
+  expect(await redis.hgetall('sessions:packhash:commands')).toEqual({ 'eval sess:*': 'sess:17' });
 });
 
 test('the vectors of values read as shown, and a write of a coded one raises the header', async () => {

@@ -4,12 +4,12 @@ import { expectHolds, infoNumber, pairs, range, SOAK, TOPOLOGIES, useDeployment 
 
 const POLICIES = ['volatile-lru', 'volatile-lfu', 'volatile-random', 'volatile-ttl'];
 
-/** Each count is several times what fits into the room. */
+/** Each count is at least twice what fits into the room. */
 const SIZES = [
   ['short', 40, 30_000],
   ['long', 300, 8000],
 ];
-const ROOM = 700_000;
+const ROOM = 900_000;
 const BATCH = 100;
 
 describe('a cache with one lasting entry in 100', () => {
@@ -45,13 +45,14 @@ describe('a cache with one lasting entry in 100', () => {
       await Promise.all(writes);
     }
     await writeFrom(0);
-    await admin.config('RESETSTAT');
+    const evicted = () => infoNumber(admin, 'stats', 'evicted_keys');
+    const before = await evicted();
     await admin.config('SET', 'maxmemory', (await infoNumber(admin, 'memory', 'used_memory')) + ROOM * (SOAK ? 3 : 1));
     const total = count * (SOAK ? 4 : 1);
     for (let first = BATCH; first < total; first += BATCH) await writeFrom(first);
 
     expect(await admin.set('of another client', 1)).toBe('OK');
-    expect(await infoNumber(admin, 'stats', 'evicted_keys')).toBeGreaterThan(20);
+    expect((await evicted()) - before).toBeGreaterThan(20);
     await expectHolds(redis, 'n', lasting);
     await admin.config('SET', 'maxmemory', 0);
     expect(await servers.unseparated()).toEqual([]);

@@ -67,7 +67,11 @@ class Server {
     this.child = child;
     running.set(child, this.dir);
     child.once('exit', () => running.delete(child));
-    await until(() => child.exitCode !== null || /Ready to accept|Sentinel ID/.test(readFileSync(log, 'utf8')));
+    // Under callgrind on a busy machine, a server takes minutes to load its data.
+    await until(
+      () => child.exitCode !== null || /Ready to accept|Sentinel ID/.test(readFileSync(log, 'utf8')),
+      240_000,
+    );
     if (child.exitCode === null) return true;
     if (/already in use/.test(readFileSync(log, 'utf8'))) return false;
     throw new Error(`${this.binary} did not start:\n${readFileSync(log, 'utf8')}`);
