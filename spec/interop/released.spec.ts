@@ -328,7 +328,8 @@ describe.each(TOPOLOGIES)('format 2, %s', (topology) => {
     // A released version keeps its real waits, so these moves cannot be shortened.
     test('both count on routed keys during a move in and a move back, and nothing is lost', async () => {
       const clients = [leader, follower];
-      for (const client of clients) await client.packRoute('n', 's:*');
+      // The current version would create the namespace in format 3.
+      for (const client of first in VERSIONS ? clients : [follower, leader]) await client.packRoute('n', 's:*');
       const keys = range(20).map((i) => `s:${i}`);
       await Promise.all(keys.map((key) => leader.set(key, 0, 'PXAT', DEADLINE)));
       let count = 0;
