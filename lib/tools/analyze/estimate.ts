@@ -40,9 +40,11 @@ const inTables = ({ expires }: Sample, { costs }: Server) => costs.listed + (exp
 /** The memory of an ordinary key. */
 export function plainBytes(sample: Sample, server: Server): number {
   const { name, type, memory, isTable, length } = sample;
-  const { key, element, omitsRounding } = server.costs;
+  const { key, element, member, omitsRounding } = server.costs;
   const guess = key + name.length + ROUNDING * length * (type === 'string' ? 1 : ELEMENT_BYTES);
-  const corrected = isTable ? memory + length * element : memory * (omitsRounding && type === 'hash' ? ROUNDING : 1);
+  const corrected = isTable
+    ? memory + length * (type === 'set' ? member : element)
+    : memory * (omitsRounding && type === 'hash' ? ROUNDING : 1);
   return (memory > 0 ? corrected : guess) + inTables(sample, server);
 }
 

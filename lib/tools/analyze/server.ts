@@ -15,15 +15,26 @@ export interface Costs {
   readonly field: number;
   /** What MEMORY USAGE leaves out for each element of a hash table. Negative where it counts too much. */
   readonly element: number;
+  /** The same for a set. */
+  readonly member: number;
   /** Whether MEMORY USAGE gives the length of a hash's listpack, and not the size of its allocation. */
   readonly omitsRounding?: true;
   /** Newer Clusters have both tables for each slot in use. This is one of them, nearly empty. */
   readonly slot: number;
 }
 
-const REDIS_7: Costs = { key: 50, listed: 4, expiry: 28, field: 50, element: 5, slot: 75 };
-const REDIS_8: Costs = { key: 26, listed: 5, expiry: 7, field: 36, element: -17, slot: 100, omitsRounding: true };
-const VALKEY: Costs = { key: 26, listed: 3, expiry: 3, field: 26, element: 0, slot: 125 };
+const REDIS_7: Costs = { key: 50, listed: 4, expiry: 28, field: 50, element: 5, member: 5, slot: 75 };
+const REDIS_8: Costs = {
+  key: 26,
+  listed: 5,
+  expiry: 7,
+  field: 36,
+  element: -17,
+  member: -17,
+  slot: 100,
+  omitsRounding: true,
+};
+const VALKEY: Costs = { key: 26, listed: 3, expiry: 3, field: 26, element: 0, member: 0, slot: 125 };
 
 /** A Redis 6 Cluster lists each key again, in its index of slots. */
 const SLOT_INDEX_BYTES = 48;
@@ -75,6 +86,7 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
       ...base,
       listed: base.listed + pointers + (hasSlotIndex ? SLOT_INDEX_BYTES : 0),
       expiry: base.expiry + pointers,
+      member: base === REDIS_7 && (await isFrom('redis', '7.2')) ? REDIS_8.member : base.member,
       slot: hasSlotTables ? base.slot : 0,
     },
     keys,
