@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import calculateSlot from 'cluster-key-slot';
 import { trainDictionary } from '../../lib';
+import { timing } from '../../lib/timing';
 import { openReader, storedValues } from '../support/decoder';
 import {
   expectHolds,
@@ -412,8 +413,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
         expect(await servers.keys(`${name}:*`)).toEqual([]);
         return { sent, left: `${stored.length} stored, ${models.length} listed${isRewritten ? ', in use' : ''}` };
       }
-      const whole = await stoppedAfter(Infinity);
-      const results = [whole, ...(await Promise.all(range(whole.sent).map(stoppedAfter)))];
+      // The commands of a client's regular checks would count as the learner's.
+      const waits = jest.replaceProperty(timing, 'recheckInterval', 600_000);
+      const results = await stoppedAfter(Infinity)
+        .then((whole) => Promise.all([whole, ...range(whole.sent).map(stoppedAfter)]))
+        .finally(() => waits.restore());
       expect([...new Set(results.map(({ left }) => left))].sort()).toEqual([
         '0 stored, 0 listed',
         '1 stored, 0 listed',
