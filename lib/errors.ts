@@ -16,6 +16,7 @@ export type PackErrorCode =
   | 'NEEDS_GROW'
   | 'SLOT_MOVING'
   | 'IMPORT_RUNNING'
+  | 'NO_ROOM'
   | 'UNKNOWN_DICTIONARY'
   | 'DAMAGED_VALUE'
   | 'UNKNOWN_MODEL'

@@ -15,6 +15,9 @@ export const timing = {
   /** How long a move waits after it changes a route's state. It exceeds `routeTrusted`, so no client acts on the old one. */
   everyoneKnows: 4500,
 
+  /** How long a move watches the traffic by default. A routed client at work reads the manifest twice in that time. */
+  watch: 5000,
+
   /** Behind a proxy that keeps scripts from checking that a model is stored, a client uses it only this long after it last saw it there. */
   modelTrusted: 5000,
 

@@ -1,66 +1,148 @@
-/** What `move` says before, during and after its work. */
-import type { MovePhase, MoveResult } from '../tools/transfer/move';
-import { nonZero, table } from './report';
+/** Runs `move`, and says what it does before, during and after its work. `export` and `copy` share its lines on room. */
+import type { Command } from 'commander';
+import type { Cluster, Redis } from 'ioredis';
+import { hasCode } from '../errors';
+import type { PackLayout } from '../namespace/layout';
+import type { Progress } from '../tools/pager';
+import type { CopyResult } from '../tools/transfer/export';
+import type { MoveOptions, MovePhase, MoveResult } from '../tools/transfer/move';
+import type { Room } from '../tools/transfer/room';
+import { inform } from './output';
+import { MAKE_ROOM, nonZero, table } from './report';
 import { number, paragraph, printable, size } from './text';
 
-interface Move {
-  readonly namespace: string;
-  readonly back?: boolean;
-  readonly dryRun?: boolean;
-  readonly rate?: number;
-}
+type Row = [label: string, value: string | number];
 
-/** What a move will do, and what it needs. */
-export function plan({ namespace, back, rate }: Move, pattern: string, except: string[]): string {
-  const [name, keys] = [printable(namespace), printable(pattern)];
-  const but = except.length > 0 ? `, except ${except.map(printable).join(', ')},` : '';
-  const pace = rate === undefined ? '' : ` It moves at most ${number(rate)} keys a second.`;
-  const what = back
-    ? `A move back turns the entries of ${name} into ordinary keys that match ${keys}.`
-    : `A move packs the string keys that match ${keys}${but} into ${name}.`;
-  const needs = back
-    ? 'The server needs room for the ordinary keys. Every process must keep the route until the move has ended.'
-    : 'Every process that uses these keys must have the route. One without it will not find the packed keys.';
-  const safety = 'The application can keep running. If the move is stopped, run it again.';
-  return [what + pace, needs, safety].map((text) => paragraph(text)).join('\n');
-}
+export const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
 
-export const PHASES: Record<MovePhase, string> = {
-  waiting: 'Waiting a few seconds, until every client has seen that a move has begun.',
+export const withRoomFlags = (command: Command) =>
+  command
+    .option('--dry-run', 'count, estimate the memory needed, and write nothing')
+    .option('--force', 'start although the estimate finds no room');
+
+const PHASES: Record<MovePhase, string> = {
+  watching: 'Watching the traffic for clients without the route.',
+  waiting: 'Waiting a few seconds, until every client has seen the change.',
   learning: 'Sampling the values.',
   moving: 'Moving the keys.',
 };
 
-function blockersText({ blockers }: MoveResult): string[] {
-  if (blockers.length === 0) return [];
-  return [
-    paragraph('The move would be refused. The application has used these commands, which need a real string key:'),
-    table(
-      blockers.map(({ command, key }) => [command, printable(key)]),
-      '  ',
-    ),
-    paragraph('Add those keys to the except option of packRoute and deploy that, or add --force.'),
-  ];
+const RESIDENT =
+  'These figures are used_memory, which maxmemory limits. The resident memory of the Redis process falls much less, ' +
+  'until a restart, or until active defragmentation has run with low thresholds.';
+
+const NO_SAVING = 'The server uses no less memory than before. packhash stats may say why, and --back undoes the move.';
+
+const list = (patterns: string | readonly string[]) => [patterns].flat().map(printable).join(', ');
+
+/** What a move will do, and what it needs. */
+function plan(namespace: string, route: NonNullable<PackLayout['route']>, { back, except, rate }: MoveOptions): string {
+  const [name, keys] = [printable(namespace), printable(route.pattern)];
+  const but = route.except.length > 0 ? `, except ${list(route.except)},` : '';
+  const pace = rate === undefined ? '' : ` It moves at most ${number(rate)} keys a second.`;
+  const what = except
+    ? `The keys that match ${list(except)} become ordinary keys, and the route of ${name} leaves them out from then on.`
+    : back
+      ? `A move back turns the entries of ${name} into ordinary keys that match ${keys}.`
+      : `A move packs the string keys that match ${keys}${but} into ${name}.`;
+  const needs =
+    back || except
+      ? 'The server needs room for the ordinary keys. Every process must keep the route until the move has ended.'
+      : 'Every process that uses these keys must have the route. One without it will not find the packed keys.';
+  const safety = 'The application can keep running. If the move is stopped, run it again.';
+  return [what + pace, needs, safety].map((text) => paragraph(text)).join('\n');
 }
 
-export function moved(result: MoveResult, { back, dryRun }: Move): string {
-  const counts = [
-    [dryRun ? 'to move (dry run)' : 'keys moved', result.moved] satisfies [string, number],
+const roomRows = ({ needed, free }: Room): Row[] => [
+  ['more memory needed, about', size(needed)],
+  ['usable below maxmemory', free === null ? 'no known limit' : size(free)],
+];
+
+const sentences = (texts: string[]) => texts.map((text) => paragraph(`${text}.`));
+
+/** The output of a dry run of `export` or `copy`, if the result is that of one. */
+export function forecast(result: CopyResult, force = false) {
+  const { written, room, warnings = [] } = result;
+  if (!room) return undefined;
+  const text = [table([['to write (dry run)', written], ...roomRows(room)]), ...sentences(warnings)].join('\n\n');
+  const isRefused = !force && room.needed > (room.free ?? Infinity);
+  return { json: result, text, failure: isRefused ? `The server has no room for this. ${MAKE_ROOM}` : undefined };
+}
+
+function inTheWay({ blockers, obstacles }: MoveResult): string[] {
+  const rows = blockers.map(({ command, key }): Row => [command, printable(key)]);
+  return obstacles.flatMap(({ code, message, remedy }) =>
+    code === 'NEEDS_REAL_KEY'
+      ? [
+          paragraph('The application has used these commands, which need a real string key:'),
+          table(rows, '  '),
+          paragraph(`${remedy}.`),
+        ]
+      : paragraph(`${message}. ${remedy}.`),
+  );
+}
+
+/** What to know, or to do next. */
+function afterwards(result: MoveResult, namespace: string, { back, except }: MoveOptions): string[] {
+  if (back) return ['Nothing is packed now, so the application can drop its packRoute line.'];
+  if (except) {
+    const keep = 'Add the pattern to the except option of packRoute too, so that it outlasts a flush of the server.';
+    const rest = 'Other keys that were created meanwhile are ordinary keys until the next move.';
+    return result.state === 'plain' ? [keep] : [keep, rest];
+  }
+  const savedNothing = (result.memoryAfter ?? 0) >= (result.memoryBefore ?? Infinity);
+  const watch = `To find a process that was missed, watch for longer: packhash move ${printable(namespace)} --dry-run --watch 60`;
+  return result.moved === 0 ? [watch] : [savedNothing ? NO_SAVING : RESIDENT, watch];
+}
+
+function outcome(result: MoveResult, namespace: string, options: MoveOptions): string[] {
+  const counts: Row[] = [
+    [options.dryRun ? 'to move (dry run)' : 'keys moved', result.moved],
     ...nonZero([
       ['left, not strings', result.otherTypes],
       ['left, too large', result.tooLarge],
       ['left, kept changing', result.changed],
     ]),
   ];
-  if (dryRun) return [table(counts), ...blockersText(result)].join('\n\n');
+  const warnings = sentences(result.warnings);
+  if (options.dryRun)
+    return [table([...counts, ...(result.room ? roomRows(result.room) : [])]), ...inTheWay(result), ...warnings];
   const summary = table([
     ...counts,
     ['server memory before', size(result.memoryBefore)],
     ['server memory after', size(result.memoryAfter)],
     ['route state', result.state],
   ]);
-  if (back) return `${summary}\n\nNothing is packed now, so the application can drop its packRoute line.`;
-  const savedNothing = result.moved > 0 && (result.memoryAfter ?? 0) >= (result.memoryBefore ?? Infinity);
-  const advice = 'The server uses no less memory than before. packhash stats may say why, and --back undoes the move.';
-  return savedNothing ? `${summary}\n\n${paragraph(advice)}` : summary;
+  return [summary, ...warnings, ...afterwards(result, namespace, options).map((text) => paragraph(text))];
+}
+
+export async function runMove(
+  redis: Redis | Cluster,
+  namespace: string,
+  route: PackLayout['route'],
+  { back, except, dryRun, watch, rate, force }: MoveOptions,
+  onProgress: Progress,
+) {
+  const options = { back, except, dryRun, watch, rate, force };
+  const intent = route ? plan(namespace, route, options) : '';
+  // A move that is refused at once has no phase, and announces nothing.
+  let hasBegun = dryRun;
+  let isUnderWay = false;
+  const onPhase = (phase: MovePhase) => {
+    inform(hasBegun ? PHASES[phase] : `${intent}\n\n${PHASES[phase]}`);
+    [hasBegun, isUnderWay] = [true, phase !== 'watching'];
+  };
+  const result = await redis.packMove(namespace, { ...options, onProgress, onPhase }).catch((error: unknown) => {
+    const isRefusal = hasCode(error, 'ROUTED_KEY') || (hasCode(error, 'NO_ROOM') && !isUnderWay);
+    if (!isRefusal) throw error;
+    throw new Error(`${error.message}. --dry-run shows what is in the way, and --force moves anyway`, { cause: error });
+  });
+  const text = [...(dryRun ? [intent] : []), ...outcome(result, namespace, options)].join('\n\n');
+  const failure =
+    result.obstacles.length > 0 && !force
+      ? 'The move would be refused. --force moves anyway'
+      : result.changed > 0
+        ? `${result.changed} keys kept changing. Run the move again`
+        : undefined;
+  return { json: result, text, failure };
 }

@@ -8,7 +8,6 @@ import { Dictionary } from '../format/dictionary';
 import type { PackLayout } from '../namespace/layout';
 import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { analyzeDatabase } from '../tools/analyze/analyze';
-import type { MoveOptions } from '../tools/transfer/move';
 import { measure } from '../tools/maintain/stats';
 import { describeLoss, LOSS_REMEDY } from '../tools/lost-models';
 import { action, onNamespace, openLayout } from './action';
@@ -17,8 +16,7 @@ import { confirm } from './confirm';
 import { count, layoutFrom, literalPrefix, seconds, withCompressFlag, withLayoutFlags } from './flags';
 import { keyFor } from './keys';
 import { missingKeys, missingNamespace, namespacesOf } from './missing';
-import { moved, PHASES, plan } from './move';
-import { inform } from './output';
+import { forecast, repeated, runMove, withRoomFlags } from './move';
 import * as report from './report';
 import { printScan } from './scan';
 import { number } from './text';
@@ -57,32 +55,16 @@ function addRouting(program: Command): void {
     .command('move <namespace>')
     .description('pack the keys of a route, while the application runs')
     .option('--back', 'turn them into ordinary keys again')
+    .option('--except <pattern>', 'unpack only these keys, and keep them ordinary; can be repeated', repeated)
     .option('--dry-run', 'count, list what is in the way, and change nothing')
+    .option('--watch <seconds>', 'how long to look for clients without the route (default: 5)', count)
     .option('--rate <keys per second>', 'move no faster than this', count)
-    .option('--force', 'move even if the application uses commands that need a real string key')
+    .option('--force', 'move whatever is in the way')
     .action(
-      action(async ({ redis, flags: { back, dryRun, rate, force }, args: [namespace = ''], onProgress }) => {
+      action(async ({ redis, flags, args: [namespace = ''], onProgress }) => {
         const missing = await missingNamespace(redis, namespace);
         if (missing) throw new Error(`${missing}. A route's namespace appears once its packRoute line has run`);
-        const route = await routeOf(redis, namespace);
-        const asked = { namespace, back, dryRun, rate };
-        const intent = route ? plan(asked, route.pattern, route.except) : '';
-        // A move that is refused has no phase, and announces nothing.
-        let hasBegun = false;
-        const onPhase: MoveOptions['onPhase'] = (phase) => {
-          inform(hasBegun ? PHASES[phase] : `${intent}\n\n${PHASES[phase]}`);
-          hasBegun = true;
-        };
-        const options = { back, dryRun, rate, force, onProgress, onPhase };
-        const result = await redis.packMove(namespace, options).catch((error: unknown) => {
-          if (!hasCode(error, 'ROUTED_KEY')) throw error;
-          throw new Error(`${(error as Error).message}. --dry-run lists them all, and --force moves anyway`, {
-            cause: error,
-          });
-        });
-        const text = (dryRun ? `${intent}\n\n` : '') + moved(result, asked);
-        const failure = result.changed > 0 ? `${result.changed} keys kept changing. Run the move again` : undefined;
-        return { json: result, text, failure };
+        return runMove(redis, namespace, await routeOf(redis, namespace), flags, onProgress);
       }),
     );
 }
@@ -133,26 +115,27 @@ function addMigration(program: Command): void {
       }),
     );
 
-  withLayoutFlags(program.command('export <namespace>'))
+  withRoomFlags(withLayoutFlags(program.command('export <namespace>')))
     .description('copy a namespace out to plain keys, with their TTLs')
     .requiredOption('--prefix <text>', 'what to put before each key', literalPrefix)
     .option('--overwrite', 'replace plain keys that exist')
     .action(
-      onNamespace(async ({ redis, flags: { prefix, overwrite }, onProgress }, namespace) => {
+      onNamespace(async ({ redis, flags: { prefix, overwrite, dryRun, force }, onProgress }, namespace) => {
         await requireNamespace(redis, namespace);
-        const result = await redis.packExport(namespace, { prefix, overwrite, onProgress });
-        return { json: result, text: report.copied(result, overwrite) };
+        const result = await redis.packExport(namespace, { prefix, overwrite, dryRun, force, onProgress });
+        return forecast(result, force) ?? { json: result, text: report.copied(result, overwrite) };
       }),
     );
 
-  withCompressFlag(withLayoutFlags(program.command('copy <from> <to>')))
+  withRoomFlags(withCompressFlag(withLayoutFlags(program.command('copy <from> <to>'))))
     .description('copy a namespace to one with another layout or codecs')
     .option('--overwrite', 'replace entries that exist')
     .action(
       action(async ({ redis, flags, args: [from = '', to = ''], onProgress }) => {
         await requireNamespace(redis, from);
-        const result = await redis.packCopy(from, to, { ...layoutFrom(flags), overwrite: flags.overwrite, onProgress });
-        return { json: result, text: report.copied(result) };
+        const { overwrite, dryRun, force } = flags;
+        const result = await redis.packCopy(from, to, { ...layoutFrom(flags), overwrite, dryRun, force, onProgress });
+        return forecast(result, force) ?? { json: result, text: report.copied(result) };
       }),
     );
 }

@@ -5,6 +5,7 @@ import type { Reply } from '../ioredis/connection';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
+import { noteUse } from '../namespace/usage';
 import { MOST_BUCKETS } from '../send/batch';
 import { deadlineTooLate, isError, translate } from '../send/failures';
 import { type Holder, keyIdOf, type Ticket } from '../send/gate';
@@ -174,6 +175,7 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
 
   private plan(): readonly Operation[] {
     if (this.openFailure) throw this.openFailure;
+    for (const { namespace, layout, options } of this.homes) if (options?.route) noteUse(namespace, layout);
     const { operations, isAtomic } = this.request;
     for (const operation of operations) {
       this.address(operation);

@@ -16,8 +16,10 @@ export interface StoredRoute {
   /** Whether a key's bucket is the one in its Cluster slot. */
   readonly bySlot: boolean;
   readonly state: RouteState;
-  /** How often the state has changed. A scan starts over when this does. */
+  /** How often a move has begun or changed the state. A scan starts over when this does, and an older move stops. */
   readonly moves: number;
+  /** Only in format 3: set once a routed client has called a command on the keys in the state `plain`. */
+  readonly used?: boolean;
 }
 
 /** A new model pushes the oldest off a list of this many. That one stays stored, and readers fetch it by its id. */
@@ -85,6 +87,7 @@ export function serializeManifest(manifest: Manifest): string {
       bySlot: route.bySlot,
       state: route.state,
       moves: route.moves,
+      used: route.used,
     },
     dictionaries: dictionaries.map(({ bytes }) => bytes.toString('base64')),
     models: models.length > 0 ? models : undefined,

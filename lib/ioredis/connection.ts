@@ -188,7 +188,8 @@ export class Connection {
     };
   }
 
-  private nodes(role = 'master'): RawClient[] {
+  /** The client for each server. */
+  nodes(role = 'master'): RawClient[] {
     return this.isCluster ? this.raw.nodes(role) : [this.raw];
   }
 

@@ -1,5 +1,4 @@
 /** Merges a client's options, and what it remembers, into a stored manifest. */
-import { isDeepStrictEqual } from 'node:util';
 import { describe, PackError } from '../errors';
 import { Dictionary } from '../format/dictionary';
 import { LISTED_MODELS, type Manifest, type StoredRoute } from '../format/manifest';
@@ -38,8 +37,6 @@ export function dictionariesOf(options: PackOptions): Dictionary[] {
 }
 
 function checkRoute(namespace: string, stored: StoredRoute, given: StoredRoute): void {
-  const show = ({ prefix, except }: StoredRoute) =>
-    describe(`${prefix}*`) + (except.length > 0 ? ` except ${except.map(describe).join(', ')}` : '');
   if (given.bySlot && !stored.bySlot) {
     throw new PackError(
       'LAYOUT_CONFLICT',
@@ -47,15 +44,19 @@ function checkRoute(namespace: string, stored: StoredRoute, given: StoredRoute):
         'Move it back on one server, drop the namespace, and route it again',
     );
   }
-  // While nothing is packed the exceptions may change, which is how an application answers a warning of `move`.
-  const exceptsAlike = stored.state === 'plain' || isDeepStrictEqual(stored.except, given.except);
-  if (stored.prefix === given.prefix && exceptsAlike) return;
+  if (stored.prefix === given.prefix) return;
   throw new PackError(
     'LAYOUT_CONFLICT',
-    `The namespace ${describe(namespace)} is stored with the route ${show(stored)}, and this client gives ` +
-      `${show(given)}. Deploy the stored route to this client too. To change the stored route, move the keys back first`,
+    `The namespace ${describe(namespace)} is stored with the route ${describe(`${stored.prefix}*`)}, and this client gives ` +
+      `${describe(`${given.prefix}*`)}. Deploy the stored route to this client too. To change the stored route, move the keys back first`,
   );
 }
+
+/** Exceptions are only ever added, so that an older process that starts again cannot take one away. */
+export const withExceptions = (route: StoredRoute, added: readonly string[]): StoredRoute => ({
+  ...route,
+  except: [...new Set([...route.except, ...added])].sort(),
+});
 
 /** Applies options to a stored manifest. Sizing estimates are ignored, and a contradiction throws. */
 export function reconcile(namespace: string, stored: Manifest, options: OpenOptions): Manifest {
@@ -82,9 +83,9 @@ export function reconcile(namespace: string, stored: Manifest, options: OpenOpti
   }
   if (!stored.route || !options.route) return { ...stored, grow, compress, dictionaries };
   checkRoute(namespace, stored.route, options.route);
-  // An older process that starts again must not take an exception away.
-  const except = [...new Set([...stored.route.except, ...options.route.except])].sort();
-  return { ...stored, grow, compress, dictionaries, route: { ...stored.route, except } };
+  // A new exception would hide the packed keys that match it, so after a move only `move --except` can add one.
+  const route = withExceptions(stored.route, stored.route.state === 'plain' ? options.route.except : []);
+  return { ...stored, grow, compress, dictionaries, route };
 }
 
 /**

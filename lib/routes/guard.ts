@@ -64,9 +64,10 @@ const valuesOf = (args: readonly Data[], words: RegExp) =>
   args.filter((_, i) => i > 1 && words.test(String(args[i - 1]))).map(String);
 
 /** The key or the pattern by which the command would miss the route's packed keys, if it would. */
-function obstacleIn(command: Command, name: string, route: Route): Data | undefined {
+function obstacleIn(command: Command, name: string, route: Route, { session }: Router): Data | undefined {
   const { args } = command;
-  if (UNSCRIPTABLE.has(name)) return keysOf(command).find((key) => route.covers(key));
+  const mayBePacked = (key: Data) => route.covers(key) && !session.namespace(route.namespace).layout?.isExcepted(key);
+  if (UNSCRIPTABLE.has(name)) return keysOf(command).find(mayBePacked);
   if (isScan(command) || name === 'clusterscan')
     return [patternOf(name, args)].find((pattern) => route.mayMatch(pattern.toString()));
   const mayCover = (start: string) => route.mayMatch(escapeGlob(start));
@@ -99,7 +100,7 @@ export class Guard {
     const { name } = traitsOf(command);
     if (this.endsWatch(name)) return this.endWatch(command);
     const checks = this.router.routes.flatMap((route) => {
-      const key = obstacleIn(command, name, route);
+      const key = obstacleIn(command, name, route, this.router);
       return key === undefined ? [] : [this.guard(command, name === 'client' ? 'client tracking' : name, route, key)];
     });
     return checks.length > 0 ? allOf(checks) : undefined;
@@ -116,6 +117,8 @@ export class Guard {
     if (name === 'watch' && !this.watched.has(namespace)) this.watched.set(namespace, { route });
     const watch = name === 'watch' ? this.watched.get(namespace) : undefined;
     whenWritten(command, () => {
+      // The check may have brought news of an exception.
+      if (UNSCRIPTABLE.has(name) && obstacleIn(command, name, route, this.router) === undefined) return undefined;
       const { layout } = namespace;
       const { state, moves } = layout?.manifest.route ?? {};
       if (state === 'plain' && !layout?.isOutdated) {
@@ -173,7 +176,7 @@ function refusal(name: string, route: Route, key: Data): PackError {
   const where = `the route ${describe(`${route.prefix}*`)} of ${describe(route.namespace)}`;
   const reason = UNSCRIPTABLE.has(name)
     ? `needs a real key, and ${describe(key.toString())} may be packed by ${where}. ` +
-      'Move the keys back, add a pattern for this key to the except option of packRoute, and move them again'
+      'Add a pattern for this key with packhash move --except'
     : name === 'scan' || name === 'keys'
       ? `in a transaction cannot list the keys that ${where} packs. Call it outside the transaction`
       : `cannot see the keys that ${where} packs, and ${describe(key.toString())} may stand for them. ` +

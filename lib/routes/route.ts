@@ -24,8 +24,10 @@ export type RouteOptions = OwnOptions & PackOptions;
 
 const isPattern = (value: unknown) => typeof value === 'string' && value !== '';
 
+export const PATTERNS: Rule = ['a pattern or an array of patterns', (value) => [value].flat().every(isPattern)];
+
 export const ROUTE_RULES: Record<keyof OwnOptions, Rule> = {
-  except: ['a pattern or an array of patterns', (value) => [value].flat().every(isPattern)],
+  except: PATTERNS,
   start: ["'plain' or 'packed'", (value) => value === 'plain' || value === 'packed'],
 };
 
@@ -38,6 +40,23 @@ function prefixOf(namespace: string, pattern: unknown): string {
   throw new PackError(
     'INVALID_ARGUMENT',
     `A route's pattern must be a prefix followed by one *, such as 'sess:*', not ${describe(pattern)}. ${hint}`,
+  );
+}
+
+function mayMatch(prefix: string, pattern: string): boolean {
+  const { text } = literalStart(pattern);
+  return text.startsWith(prefix) || prefix.startsWith(text);
+}
+
+/** The patterns of an `except` option as they are stored: with the `keyPrefix`, and in order. */
+export function exceptionsOf(given: OwnOptions['except'], keyPrefix: string, routePrefix: string): string[] {
+  const except = [...new Set([given ?? []].flat())].map((glob) => escapeGlob(keyPrefix) + glob).sort();
+  const idle = except.find((glob) => !mayMatch(routePrefix, glob));
+  if (idle === undefined) return except;
+  throw new PackError(
+    'INVALID_OPTION',
+    `The except pattern ${describe(idle)} matches no key of the route ${describe(`${routePrefix}*`)}. ` +
+      "It is compared with the whole key, so start it with the route's prefix",
   );
 }
 
@@ -59,19 +78,12 @@ export class Route {
     this.prefix = client.prefix + prefixOf(namespace, pattern);
     this.prefixBytes = Buffer.from(this.prefix);
     const [own, rest] = splitOptions<OwnOptions>(given, ROUTE_RULES);
-    const except = [...new Set([own.except ?? []].flat())].map((glob) => escapeGlob(client.prefix) + glob).sort();
+    const except = exceptionsOf(own.except, client.prefix, this.prefix);
     this.exceptions = except.map((glob) => compileGlob(Buffer.from(glob)));
 
     // A hash tag in the keyPrefix already keeps the keys and the buckets in one slot.
     const bySlot = client.isCluster && hashTag(client.prefix) === undefined;
     const refuse = (why: string) => new PackError('INVALID_OPTION', why);
-    const idle = except.find((glob) => !this.mayMatch(glob));
-    if (idle !== undefined) {
-      throw refuse(
-        `The except pattern ${describe(idle)} matches no key of the route ${describe(`${this.prefix}*`)}. ` +
-          "It is compared with the whole key, so start it with the route's prefix",
-      );
-    }
     if (rest.grow === false) throw refuse('A route does not go with grow: false');
     if (bySlot && rest.buckets !== undefined)
       throw refuse('On a Cluster a route has one bucket per slot, so it takes no buckets option');
@@ -120,13 +132,19 @@ export class Route {
     }
   }
 
+  /** Whether a name has the route's prefix, and is short enough to be packed. An exception may still apply to it. */
   covers(name: Data): boolean {
-    const { prefix, prefixBytes, exceptions } = this;
+    const { prefix, prefixBytes } = this;
     const starts =
       typeof name === 'string' ? name.startsWith(prefix) : prefixBytes.equals(name.subarray(0, prefixBytes.length));
-    if (!starts || (name.length * 3 > MAX_KEY_BYTES && Buffer.byteLength(name) - prefixBytes.length > MAX_KEY_BYTES))
-      return false;
-    return exceptions.length === 0 || !exceptions.some((matches) => matches(toBuffer(name)));
+    return (
+      starts && (name.length * 3 <= MAX_KEY_BYTES || Buffer.byteLength(name) - prefixBytes.length <= MAX_KEY_BYTES)
+    );
+  }
+
+  /** Whether this client's own `except` has the name. It is the stored list that is in force. */
+  excepts(name: Data): boolean {
+    return this.exceptions.length > 0 && this.exceptions.some((matches) => matches(toBuffer(name)));
   }
 
   /** The packed key of a name that it covers. */
@@ -136,7 +154,6 @@ export class Route {
 
   /** False if no key that matches the pattern can be one of its own. */
   mayMatch(pattern: string): boolean {
-    const { text } = literalStart(pattern);
-    return text.startsWith(this.prefix) || this.prefix.startsWith(text);
+    return mayMatch(this.prefix, pattern);
   }
 }

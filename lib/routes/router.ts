@@ -43,7 +43,7 @@ class RoutedCall implements CallPlan {
     request.name = this.commandName;
     const routes = listOf(first);
     for (const operation of request.operations) {
-      const route = request.operations.length === 1 ? first : router.routeOf(operation.key);
+      const route = request.operations.length === 1 ? first : router.routeOver(operation.key);
       if (route) operation.key = route.keyOf(operation.key);
       if (route && !routes.includes(route)) routes.push(route);
       operation.isOutside = !route;
@@ -62,7 +62,14 @@ export class Router implements Routing {
     readonly routes: Route[],
   ) {}
 
+  /** A key is left to Redis alone only once its exception is known to be stored. Until then it may be packed. */
   routeOf(name: Data): Route | undefined {
+    const route = this.routeOver(name);
+    return route?.excepts(name) && this.session.namespace(route.namespace).layout?.isExcepted(name) ? undefined : route;
+  }
+
+  /** The route that covers a name, whatever its exceptions. The gate goes by this, because it never changes. */
+  routeOver(name: Data): Route | undefined {
     for (const route of this.routes) if (route.covers(name)) return route;
     return undefined;
   }
@@ -102,7 +109,7 @@ export class Router implements Routing {
   }
 
   idOf(key: Data): number | undefined {
-    const route = this.routeOf(key);
+    const route = this.routeOver(key);
     return route && keyIdOf(hashKey(route.keyOf(key)), route.names.salt);
   }
 }

@@ -2,13 +2,17 @@
 -- `found` is as in enter.lua, `start` is what the client expects, and `flags` are those of parse_settings.lua.
 local END = '"dictionaries":[]}'
 
+local function exceptionsIn(manifest)
+  return manifest.route and #manifest.route.except or 0
+end
+
 local function addressesAlike(stored, expected)
   local route, expectedRoute = stored.route or {}, expected.route or {}
   return stored.buckets == expected.buckets
     and stored.compactKeys == expected.compactKeys
     and stored.ownNames == expected.ownNames
     and route.prefix == expectedRoute.prefix
-    and #(route.except or {}) == #(expectedRoute.except or {})
+    and exceptionsIn(stored) >= exceptionsIn(expected)
     and route.bySlot == expectedRoute.bySlot
 end
 
@@ -22,9 +26,11 @@ return function(context, found, name, start, flags)
     context.missingManifest = { name = name, text = flags < REFUSE and expected }
   elseif found then
     local readable, stored = pcall(cjson.decode, found)
-    local comparable, alike = pcall(addressesAlike, stored, cjson.decode(expected))
+    local known = cjson.decode(expected)
+    local comparable, alike = pcall(addressesAlike, stored, known)
     if readable and comparable and alike then
-      context.route = context.route and stored.route.state
+      -- A client that has yet to hear of an exception must pack no new key, because the key may match it.
+      context.route = context.route and (exceptionsIn(stored) > exceptionsIn(known) and 'mixed' or stored.route.state)
     else
       context.stale = { err = 'PACK_STALE manifest' }
     end

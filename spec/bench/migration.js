@@ -49,7 +49,7 @@ function roundTrip(serverName, count) {
     });
 
     await redis.packRoute('packed', 'out:*');
-    const moved = await packhash('move', 'packed');
+    const moved = await packhash('move', 'packed', '--force');
     deepStrictEqual(
       [await redis.packCount('packed'), await redis.get(`out:${dataset.entry(7)[0]}`)],
       [count, dataset.entry(7)[1]],

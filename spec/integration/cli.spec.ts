@@ -343,7 +343,7 @@ describe('move', () => {
 
     const again = await run('move n');
     expect(again.stdout).toMatch(
-      /^keys moved +\d+\nserver memory before .*B\nserver memory after .*B\nroute state +packed\n(\nThe server uses no less memory[^]*)?$/,
+      /^keys moved +\d+\nserver memory before .*B\nserver memory after .*B\nroute state +packed\n\n[^]*--watch/,
     );
     expect([again.code, await plainKeys(), await redis.packCount('n')]).toEqual([0, 0, entries.size]);
     await expectAll(redis);

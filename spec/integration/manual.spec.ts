@@ -48,7 +48,7 @@ async function packhash(line) {
 }
 
 /** These build on each other, so one test runs them in the page's order. */
-const isMigrationStep = ([page, , line]) => page === 'docs/migrating.md' && line.includes('packed:sess');
+const isMigrationStep = ([page, , line]) => page === 'docs/migrating.md' && /packed:sess(?!.*--except)/.test(line);
 
 test.each(commands.filter((command) => !isMigrationStep(command)))(
   '%s: command %i runs',
@@ -56,8 +56,11 @@ test.each(commands.filter((command) => !isMigrationStep(command)))(
     const redis = servers.connect();
     const [command, namespace = '--'] = wordsOf(line);
     await redis.mset('user:17', 'a', 'sess:abc', 'b');
-    if (command === 'move') await redis.packRoute(namespace, 'sess:*');
-    else await redis.packSet(namespace.startsWith('--') ? 'users' : namespace, 18, 'c');
+    if (command === 'move') {
+      const excepts = line.includes('--except');
+      await redis.packRoute(namespace, 'sess:*', { start: excepts ? 'packed' : 'plain' });
+      await redis.set(excepts ? 'sess:abc:lock' : 'sess:abc', 'b');
+    } else await redis.packSet(namespace.startsWith('--') ? 'users' : namespace, 18, 'c');
     const { stdout, stderr } = await packhash(line);
     expect(stdout).toMatch(/\b1\b/);
     // A move tells its progress there.

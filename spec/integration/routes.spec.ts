@@ -199,14 +199,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(() => redis.packRoute('sess', 'sess:*')).toThrow(/covers the keys of the namespace/);
     expect(() => redis.packRoute('m', 's:a*')).toThrow(/overlaps/);
     expect(() => redis.packRoute('m', 't:*', { except: 'lock:*' })).toThrow(/"lock:\*" matches no key of the route/);
-    for (const [pattern, options] of [
-      ['s*', {}],
-      ['s:*', { except: 's:x*' }],
-    ]) {
-      const other = servers.connect();
-      other.packRoute('n', pattern, options);
-      await expect(other.get('s:a')).rejects.toMatchObject(failure('LAYOUT_CONFLICT', /stored with the route "s:\*"/));
-    }
+    const other = servers.connect();
+    other.packRoute('n', 's*');
+    await expect(other.get('s:a')).rejects.toMatchObject(failure('LAYOUT_CONFLICT', /stored with the route "s:\*"/));
     await redis.packSet('full', 'a', 1);
     await expect(Promise.resolve(redis.packRoute('full', 'f:*'))).rejects.toMatchObject(
       failure('LAYOUT_CONFLICT', /already has entries/),

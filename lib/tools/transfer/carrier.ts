@@ -1,4 +1,4 @@
-import { type Entry, entryPages } from '../../commands/scan';
+import type { Entry } from '../../commands/scan';
 import { describe, PackError } from '../../errors';
 import { type Data, toKey } from '../../format/data';
 import { hashKey } from '../../format/fnv1a';
@@ -6,12 +6,13 @@ import { escapeGlob } from '../../format/glob';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
-import { walk } from '../../namespace/walk';
 import type { Reply } from '../../ioredis/connection';
 import { Keyspace } from '../keyspace';
 import { learnFromPlain } from '../maintain/compress';
 import type { Pager } from '../pager';
 import { Inflow, type Transfer } from './inflow';
+import { Outflow } from './outflow';
+import { packedBytes, plainBytes } from './room';
 import { inScripts, takeOver } from './transfer';
 
 /** A move back goes over the namespace at most this many times. */
@@ -20,19 +21,30 @@ const PASSES = 50;
 /** The part of a move that carries keys. Each key goes in one script, and only if it is still as it was read. */
 export class Carrier {
   readonly keyspace: Keyspace;
+  readonly outflow: Outflow;
   private readonly inflow: Inflow;
+  private readonly prefix: Buffer;
   private readonly pattern: string;
   private carriedOut = 0;
 
   constructor(
-    private readonly session: Session,
+    session: Session,
     private readonly namespace: Namespace,
     private readonly layout: Layout,
     private readonly pager: Pager,
+    /** Which packed keys go out, by their ordinary names. */
+    goesOut: (name: Buffer) => boolean,
   ) {
     const prefix = layout.manifest.route?.prefix ?? '';
     this.keyspace = new Keyspace(session.connection, layout.db);
     this.inflow = new Inflow(this.keyspace, prefix);
+    this.outflow = new Outflow(session, namespace, {
+      prefix,
+      makesKeys: true,
+      cost: (entry) => plainBytes(prefix, entry) - packedBytes(entry, entry.stored.length),
+      takes: (key) => goesOut(layout.plainName(key) as Buffer),
+    });
+    this.prefix = Buffer.from(prefix);
     this.pattern = `${escapeGlob(prefix.slice(session.connection.prefix.length))}*`;
   }
 
@@ -49,34 +61,44 @@ export class Carrier {
     return this.takePlain((sources) => Promise.resolve(sources.map(() => 'imported')));
   }
 
-  countPacked(): Promise<void> {
-    return walk(this.layout, 'count', ([entries]) => (this.carriedOut += Number(entries ?? 0)));
+  async hasPlainKeys(): Promise<boolean> {
+    for await (const page of this.keyspace.scanFor(this.pattern, this.isRouted)) if (page.length > 0) return true;
+    return false;
   }
 
   carryIn(): Promise<void> {
     return this.takePlain((sources) => takeOver(this.namespace, sources));
   }
 
-  /** Nothing new is packed in the state `mixed`, so a pass that leaves nothing behind is the last. */
-  async carryOut(): Promise<void> {
+  /**
+   * Nothing new is packed in the state `mixed`, so a pass that leaves nothing behind is the last.
+   * `mayGoOn` is called before each page, and throws to stop.
+   */
+  async carryOut(mayGoOn: () => Promise<void>): Promise<void> {
     for (let pass = 0; pass < PASSES; pass++) {
       let left = 0;
-      await this.pager.each(entryPages(this.session, this.namespace), async (entries) => {
+      await this.outflow.each(this.pager, async (entries) => {
+        await mayGoOn();
         const replies = await inScripts(this.layout.site, entries, (group) => this.unpack(group));
         const gone = replies.filter((reply) => Number(reply) === 1).length;
         this.carriedOut += gone;
         left += entries.length - gone;
       });
-      if (left === 0) return;
+      if (left > 0) continue;
+      this.outflow.requireAllRead();
+      return;
     }
     throw new PackError(
       'TOO_MANY_CONFLICTS',
-      `Some keys of ${describe(this.layout.site.name)} changed each time that they were read, and are still packed. Run the move back again`,
+      `Some keys of ${describe(this.layout.site.name)} changed each time that they were read, and are still packed. Run the move again`,
     );
   }
 
-  private readonly isRouted = (name: Buffer) =>
-    this.inflow.fits(name) && !(this.namespace.layout ?? this.layout).isExcepted(name);
+  /** Whether a move would pack a string of this name. */
+  readonly isRouted = (name: Buffer) =>
+    this.prefix.equals(name.subarray(0, this.prefix.length)) &&
+    this.inflow.fits(name) &&
+    !(this.namespace.layout ?? this.layout).isExcepted(name);
 
   private takePlain(transfer: Transfer): Promise<void> {
     const pages = this.keyspace.scanFor(this.pattern, this.isRouted);

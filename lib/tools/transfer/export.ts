@@ -1,7 +1,7 @@
 import { until } from '../../commands/arguments';
 import { ALWAYS } from '../../commands/request';
 import { setOperation } from '../../commands/writes';
-import { entryPages } from '../../commands/scan';
+import { type Entry, entryPages } from '../../commands/scan';
 import { describe, PackError } from '../../errors';
 import { type Data, toKey } from '../../format/data';
 import { hashTag } from '../../format/names';
@@ -15,13 +15,18 @@ import { Condition } from '../../send/operation';
 import type { Reply } from '../../ioredis/connection';
 import { sendOperations } from '../access';
 import { Keyspace } from '../keyspace';
-import { requireModels } from '../lost-models';
 import { Pager, type Progress } from '../pager';
 import { requirePrefix } from './import';
+import { Outflow, refuse, warningsIn } from './outflow';
+import { packedBytes, plainBytes, type Room } from './room';
 
 interface Outgoing {
   /** Replaces what is at the destination already. By default that stays, and is counted. */
   overwrite?: boolean;
+  /** Counts the entries, estimates the memory that they need, and writes nothing. */
+  dryRun?: boolean;
+  /** Starts although the estimate says that there is no room. It still stops before the server has to evict. */
+  force?: boolean;
   /** Called with the number of entries that have been looked at so far. */
   onProgress?: Progress;
 }
@@ -37,15 +42,19 @@ export type CopyOptions = Outgoing & PackOptions;
 
 /** How many entries `packCopy` or `packExport` wrote, and how many it found at the destination already. */
 export interface CopyResult {
-  /** Written to the destination. */
+  /** Written to the destination. A dry run counts every entry here. */
   written: number;
   /** At the destination already, with the same value. */
   present: number;
   /** At the destination already, with another value, which stays. */
   different: number;
+  /** Only in a dry run: the memory that the entries need at the destination. */
+  room?: Room;
+  /** Only in a dry run: what could not be checked, and the entries that cannot be read. */
+  warnings?: string[];
 }
 
-const OUTGOING_RULES = { overwrite: BOOLEAN, onProgress: FUNCTION };
+const OUTGOING_RULES = { overwrite: BOOLEAN, dryRun: BOOLEAN, force: BOOLEAN, onProgress: FUNCTION };
 
 /** In the order of the numbers in lua/plain_write.lua. */
 const OUTCOMES = ['different', 'written', 'present'] as const;
@@ -63,7 +72,8 @@ async function endangered(session: Session, from: Namespace, prefix: string): Pr
 
 async function refuseCollisions(session: Session, from: Namespace, prefix: string): Promise<void> {
   for (const { site, manifest } of await endangered(session, from, prefix)) {
-    for await (const page of entryPages(session, from)) {
+    // Only the keys matter here, so a value that cannot be read counts as empty.
+    for await (const page of entryPages(session, from, undefined, () => Promise.resolve(Buffer.alloc(0)))) {
       const keys = page.map(({ key }) => session.connection.prefix + prefix + key.toString());
       const taken = keys.find((key) => site.names.owns(key, manifest.buckets));
       if (taken === undefined) continue;
@@ -90,18 +100,31 @@ async function refuseOwnRoute(session: Session, from: Namespace, prefix: string)
   );
 }
 
+/** Gives the result of a dry run. For a real run, it throws unless there is room. */
+async function lookAhead(outflow: Outflow, { dryRun = false, force }: Outgoing): Promise<CopyResult | undefined> {
+  if (force && !dryRun) return undefined;
+  const { entries, room, findings } = await outflow.forecast(dryRun);
+  if (dryRun) return { written: entries, present: 0, different: 0, room, warnings: warningsIn(findings) };
+  refuse(findings);
+  return undefined;
+}
+
 export async function exportKeys(session: Session, name: unknown, [given]: unknown[]): Promise<CopyResult> {
   const options = checkOptions<ExportOptions>(given, { prefix: STRING, ...OUTGOING_RULES });
   const prefix = requirePrefix(options);
   const namespace = session.namespace(name);
   const keyspace = new Keyspace(session.connection);
   await refuseOwnRoute(session, namespace, prefix);
-  await requireModels(namespace, await session.open(namespace, false));
   await refuseCollisions(session, namespace, prefix);
 
   const start = Buffer.from(session.connection.prefix + prefix);
+  const cost = (entry: Entry) => plainBytes(session.connection.prefix + prefix, entry);
+  const outflow = new Outflow(session, namespace, { prefix: '', makesKeys: true, cost });
+  const forecast = await lookAhead(outflow, options);
+  if (forecast) return forecast;
+
   const result = { written: 0, present: 0, different: 0 };
-  await new Pager(options).each(entryPages(session, namespace), (page) =>
+  await outflow.each(new Pager(options), (page) =>
     keyspace.inGroups(page, async (group) => {
       const keys = group.map(({ key }) => Buffer.concat([start, key]));
       const args: Data[] = [options.overwrite ? 'overwrite' : ''];
@@ -111,6 +134,7 @@ export async function exportKeys(session: Session, name: unknown, [given]: unkno
       }
     }),
   );
+  outflow.requireAllRead();
   return result;
 }
 
@@ -119,7 +143,15 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
   const [from, to] = [session.namespace(name), session.namespace(target)];
   if (from === to)
     throw new PackError('INVALID_NAMESPACE', `Cannot copy ${describe(name)} onto itself. Name a new namespace`);
-  await requireModels(from, await session.open(from, false));
+  await session.open(from, false);
+  const { manifest: planned } = await session.open(session.separate(target), false, options);
+  // A destination that compresses is taken to do as well as the source.
+  const compresses = planned.compress || planned.dictionaries.length > 0;
+  const cost = (entry: Entry) => packedBytes(entry, (compresses ? entry.stored : entry.value).length);
+  const outflow = new Outflow(session, from, { prefix: '', makesKeys: false, cost });
+  const forecast = await lookAhead(outflow, own);
+  if (forecast) return forecast;
+
   const { manifest } = await to.define(options);
   if (manifest.compress) {
     const { values, entries } = await sample(await session.open(from, false), SAMPLES);
@@ -128,7 +160,7 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
 
   const condition = own.overwrite ? ALWAYS : new Condition('NX');
   const result = { written: 0, present: 0, different: 0 };
-  await new Pager(own).each(entryPages(session, from), async (page) => {
+  await outflow.each(new Pager(own), async (page) => {
     const operations = page.map(({ key, value, deadline }) =>
       setOperation(toKey(key), value, condition, until(deadline), !own.overwrite),
     );
@@ -140,5 +172,6 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
       else result.different++;
     }
   });
+  outflow.requireAllRead();
   return result;
 }

@@ -2,7 +2,7 @@
 import { until } from '../../commands/arguments';
 import { decodeLate } from '../../commands/decode';
 import { setOperation } from '../../commands/writes';
-import { hasCode } from '../../errors';
+import { describe, hasCode, PackError } from '../../errors';
 import { type Data, LATEST_DEADLINE, sha1 } from '../../format/data';
 import { hashKey } from '../../format/fnv1a';
 import type { Namespace } from '../../namespace/namespace';
@@ -59,6 +59,9 @@ async function isAlike(to: Destination, { key, value, deadline }: Source, found:
   return deadline === 0 ? time === -1 : time > 0 && Math.abs(time - deadline) <= DEADLINE_TOLERANCE;
 }
 
+export const overtaken = ({ site }: Namespace) =>
+  new PackError('IMPORT_RUNNING', `Another move of ${describe(site.name)} has started. Run this one again afterwards`);
+
 /** Runs lua/carry_in.lua on keys that one script can reach. `stored` gives the bytes to store, in place of a new coding. */
 async function carryIn(
   namespace: Namespace,
@@ -70,6 +73,8 @@ async function carryIn(
     const layout = await namespace.whenOpen(true);
     // The first try may have failed because the server lacks the model, so the second does without it.
     const model = isRetry ? undefined : layout.modelToWrite();
+    // A packed key that matches an exception would be out of every client's sight.
+    if (sources.some(({ name }) => layout.isExcepted(name))) throw overtaken(namespace);
     const keys: Data[] = sources.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
     const args: Data[] = [mode];
     layout.introduce(args, keys, model && keys[0]);

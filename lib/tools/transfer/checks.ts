@@ -1,0 +1,186 @@
+/** What `move` looks at before it packs keys. */
+import { describe, someOf } from '../../errors';
+import type { Server } from '../../ioredis/connection';
+import type { Layout } from '../../namespace/layout';
+import type { Session } from '../../namespace/session';
+import { isUnused } from '../../namespace/usage';
+import { openAfresh } from '../access';
+import { Watch } from './watch';
+
+/** A reason for which `packMove` refuses to start. */
+export interface MoveObstacle {
+  /** The kind of reason. */
+  code:
+    | 'NEEDS_REAL_KEY'
+    | 'UNROUTED_CLIENT'
+    | 'UNDECLARED_KEY'
+    | 'UNUSED_ROUTE'
+    | 'NOTIFICATIONS'
+    | 'TRACKING'
+    | 'OLD_FORMAT'
+    | 'NO_ROOM';
+  /** The cause, with the client, the command and the key where they are known. It has no value. */
+  message: string;
+  /** What to do about it. */
+  remedy: string;
+}
+
+/** An obstacle, or a sentence about something that could not be checked. */
+export type Finding = MoveObstacle | string;
+
+/** The ordinary keys that a move would look at. */
+interface Keys {
+  isRouted(name: Buffer): boolean;
+  hasPlainKeys(): Promise<boolean>;
+}
+
+/** The fields of one line of CLIENT LIST. */
+type ClientInfo = Partial<Record<string, string>>;
+
+/** What the checks go by. */
+interface Scene {
+  readonly layout: Layout;
+  readonly keys: Keys;
+  readonly watch: Watch;
+  /** Each gives null for a command that it refuses. */
+  readonly servers: Server[];
+  /** By address. Undefined if a server will not list them. */
+  readonly clients: Map<string, ClientInfo> | undefined;
+}
+
+type Check = (scene: Scene) => Promise<Finding[]> | Finding[];
+
+const EXCEPT = 'leave those keys out with the except option of packRoute, or with packhash move --except';
+
+/** The classes of `notify-keyspace-events`, and the events, that a string key can have. */
+const STRING_CLASSES = /[Ag$xemnoc]/;
+const STRING_EVENTS =
+  /^(?:set\w*|incr\w*|append|del|expired?|persist|evicted|new|keymiss|overwritten|type_changed|restore|pfadd|\w+_(?:from|to))$/;
+
+async function listClients(servers: Server[]): Promise<[string, ClientInfo][] | undefined> {
+  const lists = (await Promise.all(servers.map((server) => server('client', 'list')))) as (Buffer | null)[];
+  if (lists.includes(null)) return undefined;
+  return lists
+    .flatMap((list) => String(list).trim().split('\n'))
+    .map((line) => Object.fromEntries(line.split(' ').map((field) => field.split(/=(.*)/, 2))) as ClientInfo)
+    .map((client) => [client.addr ?? '', client]);
+}
+
+function nameOf(address: string, { clients }: Scene): string {
+  const { name, 'lib-name': library } = clients?.get(address) ?? {};
+  const details = [name && `named ${name}`, library].filter(Boolean).join(', ');
+  return details ? `${address} (${details})` : address;
+}
+
+async function strangers(scene: Scene): Promise<Finding[]> {
+  const { watch } = scene;
+  const findings: Finding[] = [];
+  const sightings = await watch.strangers();
+  for (const isUndeclared of [false, true]) {
+    const byClient = new Map<string, string[]>();
+    for (const { address, command, key } of sightings.filter((one) => one.isUndeclared === isUndeclared)) {
+      byClient.set(address, [...(byClient.get(address) ?? []), `${command} on ${describe(key)}`]);
+    }
+    for (const [address, commands] of byClient) {
+      const [client, used] = [nameOf(address, scene), someOf(commands)];
+      findings.push(
+        isUndeclared
+          ? {
+              code: 'UNDECLARED_KEY',
+              message: `A script of the client ${client} builds key names itself, and cannot find packed keys: ${used}`,
+              remedy: `Stop that script, or ${EXCEPT}`,
+            }
+          : {
+              code: 'UNROUTED_CLIENT',
+              message: `The client ${client} has no route, and cannot find packed keys: ${used}`,
+              remedy: `Give it the packRoute line, which needs ioredis, or ${EXCEPT}`,
+            },
+      );
+    }
+  }
+  if (watch.failure === undefined) return findings;
+  return [
+    ...findings,
+    `Could not check for clients without the route, or for scripts that build key names. MONITOR failed: ${watch.failure}`,
+  ];
+}
+
+async function unusedRoute({ layout: { manifest }, watch, keys }: Scene): Promise<Finding[]> {
+  const { route } = manifest;
+  if (route?.state !== 'plain' || route.used || watch.sawUse || !(await keys.hasPlainKeys())) return [];
+  if (!isUnused(manifest)) {
+    return [
+      'Could not check that the application uses the route. It was quiet, and a route of release 1.1 keeps no note',
+    ];
+  }
+  return [
+    {
+      code: 'UNUSED_ROUTE',
+      message: `No client with the route has used a key ${describe(`${route.prefix}*`)}, so these keys may belong to another client`,
+      remedy: 'Put the packRoute line on the client that uses them, and let the application run for a while',
+    },
+  ];
+}
+
+async function notifications({ layout, servers, keys }: Scene): Promise<Finding[]> {
+  const [events, space] = [`__keyevent@${layout.db}__:`, `__keyspace@${layout.db}__:`];
+  const isAffected = (channel: string) =>
+    channel.startsWith(events)
+      ? STRING_EVENTS.test(channel.slice(events.length))
+      : keys.isRouted(Buffer.from(channel.slice(space.length)));
+  const heard = new Set<string>();
+  let isSure = true;
+  for (const server of servers) {
+    const setting = await server('config', 'get', 'notify-keyspace-events');
+    const classes = Object.values(setting ?? {}).at(-1) as Buffer | undefined;
+    if (classes && !(/[KE]/.test(classes.toString()) && STRING_CLASSES.test(classes.toString()))) continue;
+    const channels = (await server('pubsub', 'channels', `__key*@${layout.db}__:*`)) as Buffer[] | null;
+    for (const channel of channels?.map(String).filter(isAffected) ?? []) heard.add(describe(channel));
+    const hasPatterns = Number(await server('pubsub', 'numpat')) > 0;
+    if (hasPatterns && classes) heard.add('a pattern, which Redis does not show');
+    if (!channels || (hasPatterns && !classes)) isSure = false;
+  }
+  if (heard.size === 0) {
+    return isSure ? [] : ['Could not check for listeners to keyspace notifications: CONFIG or PUBSUB is denied'];
+  }
+  return [
+    {
+      code: 'NOTIFICATIONS',
+      message:
+        `A client may listen to keyspace notifications: there is a subscription to ${someOf([...heard])}. ` +
+        'A packed key sends no events, not even when it expires, and the move sends a del event for each key',
+      remedy: 'Stop that listener, or switch off notify-keyspace-events. Force the move only if it ignores these keys',
+    },
+  ];
+}
+
+function tracking(scene: Scene): Finding[] {
+  const { clients, watch } = scene;
+  if (!clients) return ['Could not check for clients that track keys: CLIENT LIST is denied'];
+  // A routed client records it if a prefix that it tracks could cover routed keys.
+  const trackers = [...clients].filter(
+    ([address, { flags = '' }]) => flags.includes('t') && !(flags.includes('B') && watch.hasRoute(address)),
+  );
+  return trackers.map(([address]) => ({
+    code: 'TRACKING',
+    message: `The client ${nameOf(address, scene)} has CLIENT TRACKING on, and would not be told when a packed key changes`,
+    remedy: 'Switch off its client-side cache. Force the move only if it caches none of these keys',
+  }));
+}
+
+const CHECKS: Check[] = [strangers, unusedRoute, notifications, tracking];
+
+/** Watches the traffic for this long, and then runs every check. */
+export async function look(session: Session, before: Layout, keys: Keys, milliseconds: number): Promise<Finding[]> {
+  const servers = session.connection.askMasters(before.db);
+  const watch = new Watch(session, before, (name) => keys.isRouted(name));
+  // A client may hang up during the watch.
+  const earlier = await listClients(servers);
+  await watch.run(milliseconds);
+  const later = await listClients(servers);
+  const clients = later && new Map([...(earlier ?? []), ...later]);
+  const layout = await openAfresh(session, session.namespace(before.site.name, before.db));
+  const findings: Finding[] = [];
+  for (const check of CHECKS) findings.push(...(await check({ layout, keys, watch, servers, clients })));
+  return findings;
+}

@@ -1,0 +1,121 @@
+/** Watches the servers' traffic for commands on a route's keys that would miss a packed key. It keeps no value. */
+import { COMMAND_ROWS } from '../../commands/table';
+import { keysOf, traitsOf } from '../../ioredis/command-table';
+import type { Client, Command } from '../../ioredis/internals';
+import { bytesOf, monitor, type Observed } from '../../ioredis/monitor';
+import type { Layout } from '../../namespace/layout';
+import type { Session } from '../../namespace/session';
+
+/** The ACL categories of the commands that can concern a packed key. `LPUSH` finds its list whoever sends it. */
+const CATEGORIES = ['@string', '@bitmap', '@hyperloglog', '@keyspace', '@scripting', '@transaction'];
+
+const RUNS_SCRIPT = /^(?:eval|evalsha|fcall)(?:_ro)?$/;
+
+const MOST_SIGHTINGS = 10_000;
+
+/** The server buffers what the watch has not read yet, so a watch that is this many milliseconds behind ends. */
+const MOST_LAG = 2000;
+
+/** A command on one of the route's keys. */
+export interface Sighting {
+  readonly address: string;
+  readonly command: string;
+  readonly key: string;
+  /** Whether a script called it on a key that was not among the script's KEYS. */
+  readonly isUndeclared: boolean;
+}
+
+/** The script that a server ran last. MONITOR shows it just before the commands that it calls. */
+interface Script {
+  readonly address: string;
+  readonly keys: readonly string[];
+  readonly isOurs: boolean;
+}
+
+export class Watch {
+  /** Whether a routed client has called a command on the route's keys. */
+  sawUse = false;
+  /** Why the watch did not take place, or ended early. */
+  failure: string | undefined;
+  private readonly routed = new Set<string>();
+  private readonly seen = new Map<string, Sighting & { shape: Command }>();
+
+  constructor(
+    private readonly session: Session,
+    private readonly layout: Layout,
+    private readonly isRouted: (name: Buffer) => boolean,
+  ) {}
+
+  async run(milliseconds: number): Promise<void> {
+    const fail = (error: unknown) => (this.failure ??= (error as Error).message);
+    await Promise.all(this.session.connection.nodes().map((node) => this.follow(node, milliseconds).catch(fail)));
+  }
+
+  /** Whether the client has run a script on the namespace, as a routed one does at least to read the manifest. */
+  hasRoute(address: string): boolean {
+    return this.routed.has(this.clientOf(address));
+  }
+
+  /**
+   * A routed client never sends GET, SET or anything else that has a pack command as it is, so those always count.
+   * It does send reads such as GETRANGE, and its own scripts, so those count only from a client without the route.
+   */
+  async strangers(): Promise<Sighting[]> {
+    const { commands } = this.session.server;
+    const found: Sighting[] = [];
+    for (const { shape, ...sighting } of this.seen.values()) {
+      await commands.learn(shape);
+      const flags = [...(commands.infoOf(shape)?.flags ?? [])];
+      const isOtherType =
+        flags.some((flag) => flag.startsWith('@')) && !flags.some((flag) => CATEGORIES.includes(flag));
+      const isExplained = !sighting.isUndeclared && this.hasRoute(sighting.address);
+      if (COMMAND_ROWS.has(shape.name) || !(isOtherType || isExplained)) found.push(sighting);
+    }
+    return found;
+  }
+
+  /** A Cluster client has a connection to each node, and only its host ties them together. */
+  private clientOf(address: string): string {
+    return this.session.connection.isCluster ? address.replace(/:\d+$/, '') : address;
+  }
+
+  private follow(node: Client, milliseconds: number): Promise<void> {
+    let script: Script | undefined;
+    let leastDelay = Infinity;
+    return monitor(node, milliseconds, (observed) => {
+      const delay = performance.now() - observed.time;
+      leastDelay = Math.min(leastDelay, delay);
+      if (delay - leastDelay > MOST_LAG) throw new Error('the server ran commands faster than they could be read');
+      const { source, words } = observed;
+      if (source !== 'lua' && RUNS_SCRIPT.test(words[0]?.toLowerCase() ?? '')) script = this.scriptOf(observed);
+      if (observed.db !== this.layout.db) return;
+      if (source !== 'lua') this.look(observed);
+      else if (script && !script.isOurs) this.look(observed, script);
+    });
+  }
+
+  /** Each of our scripts, in any release, declares a bucket or the manifest. */
+  private scriptOf({ source, db, words }: Observed): Script {
+    const { site, manifest } = this.layout;
+    const keys = words.slice(3, 3 + Number(words[2]));
+    const isOurs = db === site.db && keys.some((key) => site.names.owns(bytesOf(key).toString(), manifest.buckets));
+    if (isOurs) this.routed.add(this.clientOf(source));
+    this.sawUse ||= isOurs && words.some((word) => this.isRouted(bytesOf(word)));
+    return { address: source, keys, isOurs };
+  }
+
+  private look({ source, words: [first = '', ...args] }: Observed, script?: Script): void {
+    const { name, isKnown } = traitsOf({ name: first });
+    const address = script?.address ?? source;
+    const id = `${source} ${address} ${name}`;
+    if (this.seen.has(id) || this.seen.size >= MOST_SIGHTINGS) return;
+    // Any later argument of an unknown command may be a value.
+    const keys = (isKnown ? keysOf({ name, args } as Command) : args.slice(0, 1)) as string[];
+    const key = keys.find((word) => this.isRouted(bytesOf(word)) && !script?.keys.includes(word));
+    if (key === undefined) return;
+    // The server's table of commands needs only a subcommand, and how many arguments there are.
+    const shape = { name, args: args.map((arg, i) => (i === 0 ? arg.slice(0, 20) : '')) } as Command;
+    const command = name.toUpperCase();
+    this.seen.set(id, { address, command, key: bytesOf(key).toString(), isUndeclared: script !== undefined, shape });
+  }
+}
