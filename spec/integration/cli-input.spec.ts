@@ -83,6 +83,14 @@ describe('what is the same on a Cluster', () => {
     expect((await run('scan routed --values')).stderr).toContain('not packed are not listed');
   });
 
+  test('suggests the name that a key has after an import, or in the Keyv store', async () => {
+    await Promise.all([connect().packSet('users', 17, 'a'), connect().packSet('packhash:pages', 'pages:home', 'b')]);
+    for (const command of ['get', 'ttl', 'del']) {
+      expect((await run(`${command} users app:user:17`)).stderr).toMatch(/Did you mean "17"\?\n$/);
+      expect((await run(`${command} packhash:pages home`)).stderr).toMatch(/Did you mean "pages:home"\?\n$/);
+    }
+  });
+
   test('an argument that starts with - works after --, and the error says so', async () => {
     for (const key of ['-Xy_z', '--Xyz', '-hXy']) {
       for (const line of [
