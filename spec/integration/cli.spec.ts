@@ -149,7 +149,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(dry.stdout).toMatch(
       /must have the route[^]*to move \(dry run\) +1\nleft, not strings +1\n[^]*EVAL +app:s:1\n/,
     );
-    expect([dry.code, tooWide(dry.stdout)]).toEqual([0, []]);
+    expect([dry.code, tooWide(dry.stdout)]).toEqual([1, []]);
     expect(await run('move n')).toEqual({
       code: 1,
       stdout: '',

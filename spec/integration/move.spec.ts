@@ -110,8 +110,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       ]);
     });
     expect(result.state).toBe('packed');
-    // This client still has the old list.
-    await idle.set('s:lock:late', 1);
+    // This client may still have the old list, and a script inside MULTI cannot be sent again.
+    expect(await idle.multi().set('s:lock:late', 1).ping().exec()).toEqual([
+      [null, 'OK'],
+      [null, 'PONG'],
+    ]);
     expect(await servers.keys('s:lock:*')).toHaveLength(32);
     expect(await servers.keys('s:?')).toEqual(expect.not.arrayContaining(['s:1']));
     for (const client of [redis, ahead, idle, await routed()]) {
