@@ -14,7 +14,6 @@ import {
   useShortWaits,
 } from '../support/harness';
 import { loadReleased } from '../support/released';
-import { HOST } from '../support/servers';
 
 const released = loadReleased('494f64a');
 const DEADLINE = Date.UTC(2100, 0);
@@ -27,12 +26,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   const servers = useDeployment(topology, { ...limits(64), 'maxmemory-policy': 'volatile-lru' });
   const connect = (version?) => servers.connect({ enableAutoPipelining: true }, version);
   const warned = async (redis) => (await redis.packStats('n')).warnings.some(({ code }) => code === 'NEEDS_UPGRADE');
-  const upgrade = () => [
-    'upgrade',
-    'n',
-    '--url',
-    `redis://${HOST}:${(servers.target.masters?.[0] ?? servers.target).port}`,
-  ];
+  const upgrade = () => ['upgrade', 'n', '--url', servers.target.url, ...(servers.isCluster ? ['--cluster'] : [])];
 
   /** The last release writes the entries, and stops. */
   async function fill(count, options = {}) {
