@@ -12,7 +12,8 @@ const include = (name) => expandInlines(read(`includes/${name}.lua`), include);
 /** A local is quicker to reach than a global. `require` has its own, because each that it shared would cost every run. */
 const ALIASED = ['redis.call', 'redis.pcall', 'string.byte', 'struct.unpack'];
 const aliasOf = (name) => name.replace('.', '_');
-const LOCALS = `local ARGV, ${ALIASED.map(aliasOf).join(', ')} = ARGV, ${ALIASED.join(', ')}`;
+const localsFor = (names) => `local ${['ARGV', ...names.map(aliasOf)].join(', ')} = ${['ARGV', ...names].join(', ')}`;
+const LOCALS = localsFor(ALIASED);
 
 function requiredBy(source, found = new Map()) {
   for (const [, name] of source.matchAll(/require\('([\w/]+)'\)/g)) {
@@ -31,7 +32,8 @@ function link(source) {
   const branches = [...requiredBy(source)].map(
     ([name, body]) => `name == '${name}' then\n${body.replace(/^return /m, 'module = ')}`,
   );
-  if (branches.length === 0) return `${LOCALS}\n${source}`;
+  // identify.lua has to run on a server that lacks some of them.
+  if (branches.length === 0) return `${localsFor(ALIASED.filter((name) => source.includes(`${name}(`)))}\n${source}`;
   return `local loaded
 local function require(name)
   loaded = loaded or {}

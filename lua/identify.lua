@@ -10,4 +10,4 @@ local complete = pcall(function()
   return struct.pack('B', math.frexp(0)), redis.sha1hex(''), unpack({})
 end)
 local one = complete and tostring(2 ^ 0) or ''
-return { tostring(redis.call), allowed and time[1] and 1 or 0, one, redis.acl_check_cmd and 1 or 0 }
+return { tostring(redis.sha1hex), allowed and time[1] and 1 or 0, one, redis.acl_check_cmd and 1 or 0 }
