@@ -1,4 +1,4 @@
--- Moves or copies ordinary string keys into a namespace. A key is taken only if it still holds what the client read.
+-- Moves or copies ordinary keys into a namespace. A key is taken only if it still holds what the client read.
 --
 -- KEYS       the bucket of each key
 -- ARGV[1]    see includes/clock.lua
@@ -7,14 +7,21 @@
 --            and the SHA-1 of its value, or '' if the value is stored as it is
 -- Reply      for each key one of the numbers below, or the packed value if the entry already has a different one
 local KeyDeadline = require('key_deadline')
+local Ordinary = require('ordinary')
 local find, store = require('find'), require('store')
 
 local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE = 0, 1, 2, 3, 4
 local LATEST_DEADLINE = 281474976710655
 
 local function carry(context, entry, value, source, digest)
-  local current = redis.call('MGET', source)[1]
-  if not current or (digest == '' and current ~= value) or (digest ~= '' and redis.sha1hex(current) ~= digest) then
+  local row = Ordinary.typeOf(value)
+  local current = Ordinary.read(source, row)
+  if entry.isPlaceholder and redis.call('EXISTS', source) == 0 then
+    require('remove')(context, entry)
+  end
+  if row and redis.call('EXISTS', Ordinary.pinOf(entry)) == 1 then
+    return CHANGED
+  elseif not current or (digest == '' and current ~= value) or (digest ~= '' and redis.sha1hex(current) ~= digest) then
     return CHANGED
   end
   local packed = ARGV[2] ~= 'take over' and entry.value
@@ -45,6 +52,10 @@ local ok, reply = pcall(function()
   local mayBeOld = context.trustedUntil and require('now')(context) > context.trustedUntil
   if context.stale or context.lacksModel or mayBeOld or (context.route and context.route ~= 'packed') then
     return { err = 'PACK_STALE manifest' }
+  end
+  if ARGV[2] == 'take over' then
+    -- It frees more than it takes.
+    require('guard').passIfFull(context, KEYS[1])
   end
   require('guard').rehearse(context, KEYS[1])
   local outcomes = {}

@@ -5,6 +5,8 @@
 -- ARGV[2]    see includes/parse_settings.lua
 -- ARGV[3-]   for each entry: its field, its stored value, the key's name, and the value as it was given
 -- Reply      for each entry: 1 if it is no longer packed, 0 if it has changed
+local Ordinary = require('ordinary')
+
 local FIRST_TAG = 248
 
 local function carry(context, entry, stored, key, value)
@@ -15,7 +17,7 @@ local function carry(context, entry, stored, key, value)
     elseif entry.value ~= stored then
       return 0
     end
-    redis.call('SET', key, value, unpack(entry.deadline and { 'PXAT', require('digits')(entry.deadline) } or {}))
+    Ordinary.create(key, Ordinary.typeOf(entry.value), value, entry.deadline)
   end
   require('remove')(context, entry)
   return 1

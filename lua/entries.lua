@@ -18,7 +18,8 @@
 --          ioredis's reconnectOnError to see. The reply of a single operation may also come alone, if it is no list.
 --
 -- The script stops at an operation that it cannot run now. Its last reply is then a list of the reason and any
--- details, and the client sends that operation and the later ones again.
+-- details, and the client sends that operation and the later ones again. If the client has to decode a value, the
+-- details are that value, and then the position and the value of each later 'unpack' that finds one.
 --
 -- Making a table or a function costs about as much as a Redis command, so the loop below makes none. It finishes the
 -- common operations itself where they need at most one HSET. At anything else, including any error, it has changed
@@ -41,15 +42,15 @@ local takesKind = inline('takes_kind')
 
 -- A script stops once it has read BUDGET bytes of LARGE values, which bounds its time and its reply.
 local LARGE, BUDGET = 32768, 1048576
-local FIRST_TAG, LATEST_DEADLINE = 248, 281474976710655
+local FIRST_TAG, HASH, PLACEHOLDER, LATEST_DEADLINE = 248, 253, '\253', 281474976710655
 
 local keys, replies, done, at, hasExpireGT = KEYS, { false }, 0, 2, redis.REDIS_VERSION_NUM
 local now, writes, bytesRead, isSettled, failures
 -- Operations that follow each other mostly have the same flags and the same deadline.
 local lastMarks, version, overflow, mixed, timed, onlyTimed, takesCoded
 local lastDeadline, lastBytes, lastDigits
--- What operate.lua remembers, once it has been needed.
-local context
+-- What operate.lua remembers, once it has been needed, and the last reply if the script has stopped.
+local context, stop
 
 -- The namespace.
 local spaceAt, manifest, isUsual, mayStore, plainAt, mayBePlain
@@ -97,8 +98,8 @@ while ARGV[at] do
   local isTimed = name == 'psetex' or name == 'pexpire' or name == 'expire' or name == 'getex'
   local overwrites = name == 'set' or name == 'mset'
   local readsValue = not overwrites and name ~= 'psetex'
-  local isCommon = name == 'get' or name == 'mget' or isTimed or overwrites or name == 'incrby' or name == 'pttl'
-  isCommon = isUsual and (isCommon or name == 'exists' or name == 'unpack')
+  local isCommon = name == 'get' or name == 'view' or isTimed or overwrites or name == 'mget' or name == 'incrby'
+  isCommon = isUsual and (name == 'unpack' or (not stop and (isCommon or name == 'pttl' or name == 'exists')))
   if name == 'mset' and ARGV[spaceAt + 1] % 4 < 2 then
     context = require('operate').checkRun(context, spaceAt, manifest, at + 2, last, width)
   end
@@ -113,7 +114,7 @@ while ARGV[at] do
       plain = ARGV[plainAt]
     end
     if bytesRead and bytesRead >= BUDGET and tie ~= 'queued' and (tie ~= 'atomic' or done == tiedFrom) then
-      replies[done] = { { err = 'PACK_DEFERRED large' } }
+      replies[done] = not stop and { { err = 'PACK_DEFERRED large' } } or nil
       return replies
     end
 
@@ -159,10 +160,6 @@ while ARGV[at] do
       local found, before = stored, false
       if not stored then
         hash = false
-        if name == 'unpack' then
-          reply = 1
-          break
-        end
       elseif #stored == 0 and stored ~= '' then
         -- It is an error.
         break
@@ -178,8 +175,24 @@ while ARGV[at] do
       if before then
         found = before >= now and (not readsValue or string.sub(stored, 8))
       end
-      if hash and #stored > LARGE then
+      if found == PLACEHOLDER then
+        found = false
+        if name ~= 'unpack' then
+          break
+        end
+      elseif hash and #stored > LARGE then
         bytesRead = (bytesRead or 0) + #stored
+      end
+
+      if name == 'unpack' then
+        if not found then
+          reply = ARGV[first + 4] ~= 'pin' and 1 or nil
+        elseif stop then
+          stop[#stop + 1], stop[#stop + 2] = done, found
+        end
+        break
+      elseif name == 'getex' and found and string.byte(found) == HASH then
+        break
       end
 
       local answer, change, value, deadline, coded = decide(name, first + 2, found, before, now)
@@ -248,7 +261,7 @@ while ARGV[at] do
       end
     until true
 
-    if reply == nil then
+    if reply == nil and not stop then
       local operate = require('operate')
       context = operate.enter(context, spaceAt, manifest)
       context.now, context.writes, context.lacksModel, context.settled = now, writes, not mayStore, isSettled
@@ -258,13 +271,18 @@ while ARGV[at] do
       reply, stops = operate.run(context, name, first, width, plain)
       if stops then
         replies[done] = reply
-        return replies
+        if not reply[2] then
+          return replies
+        end
+        stop, isCommon = reply, isCommon and name == 'unpack'
       end
       now, writes, isSettled, failures = context.now, context.writes, context.settled, true
       hasChanged, mayBePlain = context.hasChanged, route and context.mayBePlain
       bytesRead = context.size > LARGE and (bytesRead or 0) + context.size or bytesRead
     end
-    replies[done] = reply
+    if not stop then
+      replies[done] = reply
+    end
   end
   at = last + 1
 end

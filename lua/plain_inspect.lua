@@ -6,7 +6,8 @@
 -- ARGV[4]  the greatest length to read, or 0 to read nothing
 -- ARGV[5]  the command that reads such a key, and then its arguments after the key
 -- Reply    for each key: its type; its bytes of memory, or 0 where MEMORY is denied; 1 if it has a TTL;
---          its length, if that is needed, or 0; 1 if it is a hash table; and what was read, if anything
+--          its length, if that is needed, or 0; 1 if it is a hash table; and what was read, if anything,
+--          followed by 1 if any of its fields has a TTL
 local MOST_READ_BYTES = 2 * 1024 * 1024
 
 -- MEMORY USAGE looks at 5 elements by default. In hashes with the same fields, those would always be the same 5.
@@ -19,6 +20,16 @@ local wanted, lengthCommand, longest = ARGV[2], ARGV[3], tonumber(ARGV[4])
 
 local function numberFrom(...)
   return tonumber(redis.pcall(...)) or 0
+end
+
+-- Servers with no field TTLs do not know the command.
+local function hasFieldTTLs(key, items)
+  local fields = {}
+  for i = 1, #items, 2 do
+    fields[#fields + 1] = items[i]
+  end
+  local times = redis.pcall('HPTTL', key, 'FIELDS', #fields, unpack(fields))
+  return #times > 0 and math.max(unpack(times)) >= 0
 end
 
 local function inspect(key)
@@ -35,6 +46,7 @@ local function inspect(key)
     found[4] = numberFrom(lengthCommand, key)
     if longest > 0 and found[4] <= longest and memory <= MOST_READ_BYTES then
       found[6] = redis.call(ARGV[5], key, unpack(ARGV, 6))
+      found[7] = kind == 'hash' and hasFieldTTLs(key, found[6]) and 1 or 0
     end
   end
   return found

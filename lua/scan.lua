@@ -1,13 +1,16 @@
 -- Lists live entries. Keys, arguments and reply: see includes/walk.lua.
 --
--- ARGV[5]  'keys' to list each entry's field, or 'entries' for its field, value and deadline (0 for none),
---          or 'models' for the tag and the model's id of each value that has a model
+-- ARGV[5]  'keys' to list each entry's field, or a type for the fields of that type. A placeholder's is in a list.
+--          'entries' lists each field, value and deadline (0 for none).
+--          'models' lists the tag and the model's id of each value that has a model
 local Bucket = require('bucket')
+local Ordinary = require('ordinary')
 local Walk = require('walk')
 local unwrap = inline('unwrap')
 
 local withValues, onlyModels = ARGV[5] == 'entries', ARGV[5] == 'models'
-local MODELLED = 251
+local wanted = Ordinary.typeNamed(ARGV[5])
+local MODELLED, PLACEHOLDER = 251, '\253'
 
 -- Large values spend the budget faster, which bounds the reply too.
 local BYTES_PER_ENTRY = 1024
@@ -23,10 +26,13 @@ local function collect(context, bucket, items, found)
     if value and withValues then
       found[size + 1], found[size + 2], found[size + 3], size = items[i], value, deadline or 0, size + 3
     elseif value and onlyModels then
-      if string.byte(value) == MODELLED then
-        found[size + 1], size = string.sub(value, 1, 4), size + 1
+      local start = Ordinary.typeOf(value) and 2 or 1
+      if string.byte(value, start) == MODELLED then
+        found[size + 1], size = string.sub(value, start, start + 3), size + 1
       end
-    elseif value then
+    elseif value == PLACEHOLDER then
+      found[size + 1], size = { items[i] }, size + 1
+    elseif value and (ARGV[5] == 'keys' or Ordinary.typeOf(value) == wanted) then
       found[size + 1], size = items[i], size + 1
     end
   end

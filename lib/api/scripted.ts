@@ -40,12 +40,14 @@ export function callOf<T>(
   return call;
 }
 
-const unpacking = (anchors: readonly Anchor[]) =>
-  anchors.map((anchor) => [new Operation('unpack', anchor.key, ['', '', '']), anchor] as const);
+const unpacking = (anchors: readonly Anchor[], pinned?: ReadonlySet<Anchor>) =>
+  anchors.map(
+    (anchor) => [new Operation('unpack', anchor.key, ['', '', pinned?.has(anchor) ? 'pin' : '']), anchor] as const,
+  );
 
 /** The call that makes ordinary keys of these keys, if they are packed. */
-export const unpack = (session: Session, anchors: readonly Anchor[], caller: Caller) =>
-  callOf(session, unpacking(anchors), ignore, caller, { isAtomic: false });
+export const unpack = (session: Session, anchors: readonly Anchor[], caller: Caller, pinned?: ReadonlySet<Anchor>) =>
+  callOf(session, unpacking(anchors, pinned), ignore, caller, { isAtomic: false });
 
 /** A native command that Redis may run inside the entries script, after the script has unpacked its routed keys. */
 export class Scripted {

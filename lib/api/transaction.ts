@@ -10,8 +10,9 @@ import type { Intake } from './intake';
 import { Native } from './native';
 import { PackStep } from './pack-call';
 import { begin } from './pending';
+import { unpackAhead } from './pins';
 import type { Check } from './routing';
-import { Scripted, unpack } from './scripted';
+import { Scripted } from './scripted';
 import { Part, type Step } from './transaction-part';
 import { type Plan, planTransaction, type Waiter } from './transaction-plan';
 
@@ -117,10 +118,7 @@ export class Transaction implements Ticket, Waiter {
     } else if (packed.length > 0) {
       // Only the client can decode a value, and a real MULTI cannot stop to ask it.
       this.plan &&= { ...this.plan, packed: [] };
-      return new Promise((resolve) => {
-        const reject = (error: unknown) => resolve((this.failure = error as Error));
-        unpack(session, packed, { resolve, reject }).pass(undefined, since);
-      });
+      return unpackAhead(session, packed, this.end, since).then((failure) => (this.failure = failure));
     } else if (operations) {
       session.outbox.add(this, operations, script, since);
       this.partDone();

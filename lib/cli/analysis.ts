@@ -1,5 +1,6 @@
 /** What `analyze` prints, for a terminal of 80 columns. */
 import { someOf } from '../errors';
+import { MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../format/hash';
 import { type Obstacle, pays, type RouteAdvice } from '../tools/analyze/advice';
 import type { Analysis, KeyGroup } from '../tools/analyze/analyze';
 import { sum } from '../tools/analyze/estimate';
@@ -17,16 +18,25 @@ const NOTABLE_SHARE = 0.01;
 
 /** The note in a group's row, and what it means. */
 const OBSTACLES: Record<Obstacle, [note: string, meaning: string]> = {
-  type: ['type', 'only strings can be packed'],
+  type: ['type', 'only strings and hashes can be packed'],
   lock: ['lock', 'locks are mostly released by a script, which needs a plain key'],
-  scripts: ['scripts', 'the library that uses this prefix runs scripts, which need plain keys'],
+  scripts: ['scripts', 'the library that uses these keys runs scripts, which need plain keys'],
   hyperloglog: ['HLL', 'PFADD and PFCOUNT need plain keys'],
+  indexed: ['indexed', 'a search index covers this prefix, and would lose the hashes that are packed'],
+  'field-ttl': ['field TTL', 'a hash with field TTLs stays an ordinary key'],
+  oversized: [
+    'too big',
+    `a hash with over ${MOST_HASH_FIELDS} fields or ${size(MOST_HASH_BYTES)} stays an ordinary key, as does a string over 1 MiB`,
+  ],
   few: ['too few', 'there are too few keys for packing to pay'],
   cluster: ['too few', 'on a Cluster a route keeps a bucket in each slot, and these keys are too few to pay for that'],
   large: ['no gain', 'the entries would be about as large packed'],
   'no-prefix': ['no prefix', 'a route needs the keys to start with fixed text'],
   mixed: ['mixed in', 'no pattern tells these keys from others that must stay plain'],
-  routed: ['routed', 'a route with this prefix exists. packhash list shows it, and packhash move packs its keys'],
+  routed: [
+    'routed',
+    "a route with this prefix exists. packhash list shows it, and packhash move packs its keys. Hashes need 'hash' in the route's types",
+  ],
 };
 
 /** Key names come from the server, and these lines are there to be pasted into a shell or a program. */
@@ -94,20 +104,22 @@ function totals({ groups, namespaceBytes, serverBytes, isMeasured }: Analysis): 
   return paragraph(sentences.filter(Boolean).join(' '));
 }
 
-function routeCode({ namespace, pattern, except }: RouteAdvice): string {
+function routeCode({ namespace, pattern, except, types = [] }: RouteAdvice): string {
+  const options = Object.entries({ types, except }).filter(([, items]) => items.length > 0);
+  const inline = ([name, items]: [string, string[]]) => `${name}: [${items.map(inCode).join(', ')}]`;
+  const listed = (indent: string) =>
+    options.flatMap(([name, items]) => {
+      const line = `${indent}${inline([name, items])},`;
+      return line.length <= WIDTH
+        ? line
+        : [`${indent}${name}: [`, ...items.map((item) => `${indent}  ${inCode(item)},`), `${indent}],`];
+    });
   const start = `  redis.packRoute(${inCode(namespace)}, ${inCode(pattern)}`;
-  const patterns = except.map(inCode);
-  if (`${start}, {`.length > WIDTH) {
-    const options =
-      except.length > 0 ? ['{', '  except: [', ...patterns.map((one) => `    ${one},`), '  ],', '},'] : [];
-    const args = [`${inCode(namespace)},`, `${inCode(pattern)},`, ...options];
-    return ['  redis.packRoute(', ...args.map((arg) => `    ${arg}`), '  );'].join('\n');
-  }
-  if (except.length === 0) return `${start});`;
-  const [line, list] = [`${start}, { except: [${patterns.join(', ')}] });`, `    except: [${patterns.join(', ')}],`];
+  const line = options.length === 0 ? `${start});` : `${start}, { ${options.map(inline).join(', ')} });`;
   if (line.length <= WIDTH) return line;
-  const listed = list.length <= WIDTH ? [list] : ['    except: [', ...patterns.map((one) => `      ${one},`), '    ],'];
-  return [`${start}, {`, ...listed, '  });'].join('\n');
+  if (`${start}, {`.length <= WIDTH) return [`${start}, {`, ...listed('    '), '  });'].join('\n');
+  const last = options.length > 0 ? ['    {', ...listed('      '), '    },'] : [];
+  return ['  redis.packRoute(', `    ${inCode(namespace)},`, `    ${inCode(pattern)},`, ...last, '  );'].join('\n');
 }
 
 function steps(groups: KeyGroup[], connection: string[]): string[] {

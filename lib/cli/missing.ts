@@ -2,7 +2,7 @@
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
 import { isRefusal, describe } from '../errors';
-import { Keyspace } from '../tools/keyspace';
+import { Keyspace } from '../server/keyspace';
 import { belongsTo, findNamespaces, type Namespaces } from '../tools/namespaces';
 import { absence } from '../tools/maintain/stats';
 import { openLayout } from './action';

@@ -99,7 +99,7 @@ function outcome(result: MoveResult, namespace: string, options: MoveOptions): s
   const counts: Row[] = [
     [options.dryRun ? 'to move (dry run)' : 'keys moved', result.moved],
     ...nonZero([
-      ['left, not strings', result.otherTypes],
+      ['left, other types', result.otherTypes],
       ['left, too large', result.tooLarge],
       ['left, kept changing', result.changed],
     ]),

@@ -18,7 +18,7 @@ import { keyFor, similarKey } from './keys';
 import { missingKeys, missingNamespace, namespacesOf } from './missing';
 import { forecast, repeated, runMove, withRoomFlags } from './move';
 import * as report from './report';
-import { printScan } from './scan';
+import { hashAt, printScan } from './scan';
 import { number } from './text';
 import { tlsOptions } from './tls';
 
@@ -290,8 +290,11 @@ function addKeys(program: Command): void {
     },
   );
 
-  add('get <namespace> <key>', 'print a value', async ({ redis }, namespace, [key = '']) => {
-    const value = await redis.packGetBuffer(namespace, await keyFor(redis, namespace, key));
+  add('get <namespace> <key>', 'print a value, or the fields of a hash', async ({ redis }, namespace, [key = '']) => {
+    const name = await keyFor(redis, namespace, key);
+    const hash = await hashAt(redis, namespace, name);
+    if (hash) return { json: { fields: hash }, text: JSON.stringify(hash, null, 2) };
+    const value = await redis.packGetBuffer(namespace, name);
     if (!value) return { json: { value: null }, failure: await noKey(redis, namespace, key) };
     return { json: isUtf8(value) ? { value: value.toString() } : { base64: value.toString('base64') }, text: value };
   });

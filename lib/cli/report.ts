@@ -107,6 +107,7 @@ function routeRows({ route }: PackLayout): Row[] {
   return [
     ['route', printable(route.pattern)],
     ...route.except.map((pattern, i): Row => [i === 0 ? 'except' : '', printable(pattern)]),
+    ...(route.types ? [['types', route.types.join(', ')] as Row] : []),
     ['route state', STATES[route.state]],
   ];
 }

@@ -3,6 +3,7 @@ import { type Data, escape, MAX_VALUE_BYTES, sha1, toBuffer } from '../format/da
 import { leafHint } from '../format/leaf-hint';
 import { MODELLED } from '../compress/model/model';
 import { scratchName } from '../format/names';
+import { typed } from '../format/types';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import { entryTooLong } from '../send/failures';
@@ -13,7 +14,7 @@ import { listOf } from '../young';
 const NO_FIELD = Buffer.of(0xfe);
 
 /** Adds the value and its coded form. Both are sent only if the script may have to store the value uncoded. */
-function pushValue(args: Data[], namespace: Namespace, layout: Layout, hash: number, value: Data): void {
+function pushValue(args: Data[], namespace: Namespace, layout: Layout, { hash, type }: Operation, value: Data): void {
   const { codec, manifest } = layout;
   const mayCompress =
     codec.compresses &&
@@ -22,9 +23,9 @@ function pushValue(args: Data[], namespace: Namespace, layout: Layout, hash: num
   const coded = mayCompress ? codec.compress(value, layout.modelToWrite()) : undefined;
   if (manifest.compress && (manifest.route?.state ?? 'packed') === 'packed')
     namespace.learner.saw(layout, hash, value, coded ?? value);
-  if (!coded) args.push(escape(value), '');
-  else if (manifest.route || coded[0] === MODELLED) args.push(escape(value), coded);
-  else args.push(coded, '');
+  if (!coded) args.push(typed(type, escape(value)), '');
+  else if (manifest.route || coded[0] === MODELLED) args.push(typed(type, escape(value)), typed(type, coded));
+  else args.push(typed(type, coded), '');
 }
 
 function pushCondition(args: Data[], { codec }: Layout, { name, value, equal, different }: Condition): void {
@@ -44,8 +45,8 @@ export function address(operation: Operation, namespace: Namespace, layout: Layo
   const isPlain = isOutside || operation.staysPlain;
   const args = listOf<Data>();
   if (!operation.kind.isKeyless) args.push(isOutside ? NO_FIELD : layout.codec.encodeKey(key));
-  if (value !== undefined && isPlain) args.push(escape(value), '');
-  else if (value !== undefined) pushValue(args, namespace, layout, hash, value);
+  if (value !== undefined && isPlain) args.push(typed(operation.type, escape(value)), '');
+  else if (value !== undefined) pushValue(args, namespace, layout, operation, value);
   if (condition) pushCondition(args, layout, condition);
   for (const arg of operation.options) args.push(arg);
 

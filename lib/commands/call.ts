@@ -1,6 +1,7 @@
 import { hasCode, ignore, PackError, replyError } from '../errors';
 import { type Data, isTagged, sha1, toBuffer, toValue } from '../format/data';
 import { hashKey } from '../format/fnv1a';
+import { typeOf } from '../format/types';
 import type { Reply } from '../ioredis/connection';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
@@ -15,6 +16,8 @@ import { address, checkLengths } from './address';
 import { decodeLate, mayBeEvicted } from './decode';
 import { Home } from './home';
 import { one, type Reader, type Request } from './request';
+
+const wrongType = () => replyError('Operation against a key holding the wrong kind of value', 'WRONGTYPE');
 
 /** `text`: values come as strings. `binary`: as Buffers. `all binary`: so do replies such as OK. */
 export type Form = 'text' | 'binary' | 'all binary';
@@ -111,7 +114,7 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
 
   describe(operation: Operation): [string, Data | undefined] {
     if (operation.kind.isKeyless) return [this.request.name, operation.shownKey];
-    if (operation.name === 'unpack') return [this.request.name, undefined];
+    if (operation.kind.mayUnpack) return [this.request.name, undefined];
     const { stem } = this.homeOf(operation).namespace.site.names;
     return [this.request.name || operation.name, operation.plainName ?? stem + operation.key.toString()];
   }
@@ -127,13 +130,17 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
     const { condition, key } = operation;
     const value = await this.decodeLate(this.homeOf(operation).namespace, key, stored);
     if (condition) condition[value?.equals(toBuffer(condition.value)) ? 'equal' : 'different'] = stored;
-    else operation.options = [sha1(stored), value ?? '', value ? '' : 'lost'];
+    else operation.options = [sha1(stored), value ?? '', ...operation.options.slice(2)];
   }
 
   accept(operation: Operation, reply: Reply): void {
     const { index, kind, key } = operation;
-    const isCoded = kind.givesValue && Buffer.isBuffer(reply) && isTagged(reply) && !this.request.isRaw;
-    if (!isCoded) return this.store(index, reply);
+    if (kind.mayUnpack) this.homeOf(operation).namespace.resting.note(key);
+    if (!kind.givesValue || !Buffer.isBuffer(reply)) return this.store(index, reply);
+    if (typeOf(reply) !== operation.type && !this.request.isForTool) {
+      return this.store(index, kind.skipsOtherTypes ? null : wrongType());
+    }
+    if (!isTagged(reply) || this.request.isRaw) return this.store(index, reply);
     const { namespace, layout } = this.homeOf(operation);
     let value: Buffer;
     try {
@@ -159,6 +166,11 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
   float(reply: Reply | undefined): Data | number | null {
     const { mapsResp3, stringNumbers } = this.session.connection;
     return mapsResp3 && !stringNumbers ? Number((reply as Buffer).toString()) : this.value(reply);
+  }
+
+  map(items: Buffer[]): unknown {
+    if (!this.session.connection.mapsResp3) return items;
+    return Object.fromEntries(items.flatMap((field, i) => (i % 2 === 0 ? [[field.toString(), items[i + 1]]] : [])));
   }
 
   status(text: string): Data {

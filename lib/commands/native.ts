@@ -8,7 +8,7 @@ import type { CommandInfo } from '../server/commands';
 import { widened } from './bitfield';
 
 /** Lua's `unpack` fails near 8,000 items, and BITFIELD's arguments can triple. */
-const MOST_ARGUMENTS = 2500;
+export const MOST_ARGUMENTS = 2500;
 
 /** ACL rules cannot depend on a value, so the check of a command is not sent its long ones. */
 const LONGEST_CHECKED = 1024;

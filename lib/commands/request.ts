@@ -11,6 +11,8 @@ export interface Reader {
   integer(reply: Reply | undefined): number | string;
   /** For a reply that is a double in RESP3. */
   float(reply: Reply | undefined): Data | number | null;
+  /** For keys and values in turn, which are a map in RESP3. */
+  map(items: Buffer[]): unknown;
   status(text: string): Data;
 }
 
@@ -25,7 +27,7 @@ export class Request<T = unknown> {
   isAtomic = false;
   /** Whether values are left in their stored form. */
   isRaw = false;
-  /** Whether a value whose model is gone is always an error, and never counts as evicted. */
+  /** Whether a read takes a key of any type, and a value whose model is gone never counts as evicted. */
   isForTool = false;
 
   constructor(

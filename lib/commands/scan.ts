@@ -3,6 +3,7 @@ import { replyError } from '../errors';
 import { decodeField } from '../compress/codec';
 import { type Data, toBuffer, toKey, toValue } from '../format/data';
 import { compileGlob } from '../format/glob';
+import { isPlaceholder, type KeyType, typeOf } from '../format/types';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
@@ -55,11 +56,11 @@ async function page(
   layout: Layout,
   start: Place,
   count: number,
-  what: 'keys' | 'entries',
+  what: 'keys' | 'entries' | KeyType,
   wanted?: (bucket: number) => boolean,
 ) {
   const end = Math.min(layout.manifest.buckets, start.bucket + Math.min(count * BUCKETS_PER_KEY, MOST_BUCKETS));
-  const width = what === 'keys' ? 1 : 3;
+  const width = what === 'entries' ? 3 : 1;
   let items: Reply[] = [];
   let place = start;
   let bytes = 0;
@@ -88,16 +89,30 @@ async function page(
   return { next: place, items };
 }
 
-/** One step of a scan: the next cursor, and the keys that it found in the buckets that are `wanted`. */
+/**
+ * One step of a scan, in the buckets that are `wanted`. Gives the next cursor, the packed keys of this type or of any,
+ * and the keys that have a placeholder, which may or may not exist as ordinary keys.
+ */
 export async function scanKeys(
   layout: Layout,
   cursor: bigint,
   count: number,
   wanted?: (bucket: number) => boolean,
-): Promise<[string, Buffer[]]> {
+  type?: KeyType,
+): Promise<[string, Buffer[], Buffer[]]> {
   const { buckets } = layout.manifest;
-  const { next, items } = await page(layout, toPlace(cursor, buckets), Math.min(count, MAX_COUNT), 'keys', wanted);
-  return [toCursor(next, buckets), (items as Buffer[]).map(decodeField)];
+  const { next, items } = await page(
+    layout,
+    toPlace(cursor, buckets),
+    Math.min(count, MAX_COUNT),
+    type ?? 'keys',
+    wanted,
+  );
+  const [packed, placed] = [
+    items.filter((item) => Buffer.isBuffer(item)),
+    items.filter(Array.isArray).flat() as Buffer[],
+  ];
+  return [toCursor(next, buckets), packed.map(decodeField), placed.map(decodeField)];
 }
 
 export async function scan(
@@ -135,21 +150,25 @@ export function scanStream(
 
 export interface Entry {
   readonly key: Buffer;
+  readonly type: KeyType;
   readonly value: Buffer;
   readonly stored: Buffer;
   /** In milliseconds since 1970, or 0 for none. */
   readonly deadline: number;
 }
 
-/**
- * Every live entry, a page at a time. Compressed values can be a thousand times their size, which shortens a page.
- * It fails at a value that it cannot read, unless `decode` gives null for that.
- */
+interface Listing {
+  readonly options?: OpenOptions;
+  /** Decodes a value whose model or dictionary is not at hand. It gives null to leave the entry out. */
+  readonly decode?: (stored: Buffer, key: Data) => Promise<Buffer | null>;
+  readonly withPlaceholders?: boolean;
+}
+
+/** Every live entry, a page at a time. Compressed values can be a thousand times their size, which shortens a page. */
 export async function* entryPages(
   session: Session,
   namespace: Namespace,
-  options?: OpenOptions,
-  decode: (stored: Buffer, key: Data) => Promise<Buffer | null> = (stored) => decodeLate(namespace, stored),
+  { options, decode = (stored) => decodeLate(namespace, stored), withPlaceholders }: Listing = {},
 ): AsyncGenerator<Entry[]> {
   const layout = await session.open(namespace, false, options);
   for (let place: Place = { bucket: 0, position: 0 }; place.bucket < layout.manifest.buckets;) {
@@ -159,13 +178,14 @@ export async function* entryPages(
       const found: Entry[] = [];
       for (let bytes = 0; at < items.length && bytes < MOST_PAGE_BYTES; at += 3) {
         const [key, stored] = [decodeField(items[at] as Buffer), items[at + 1] as Buffer];
+        if (isPlaceholder(stored) && !withPlaceholders) continue;
         let value: Buffer | null;
         try {
           value = (namespace.layout ?? layout).codec.decodeValue(stored);
         } catch {
           value = await decode(stored, toKey(key));
         }
-        if (value) found.push({ key, value, stored, deadline: Number(items[at + 2]) });
+        if (value) found.push({ key, type: typeOf(stored), value, stored, deadline: Number(items[at + 2]) });
         bytes += value?.length ?? 0;
       }
       if (found.length > 0) yield found;
@@ -181,7 +201,9 @@ export async function* entries(
 ): AsyncGenerator<[Data, Data]> {
   const namespace = session.namespace(name, db);
   const decode = (stored: Buffer, key: Data) => decodeOrEvict(session, namespace, key, stored);
-  for await (const found of entryPages(session, namespace, options, decode)) {
-    for (const { key, value } of found) yield binary ? [key, value] : [key.toString(), value.toString()];
+  for await (const found of entryPages(session, namespace, { options, decode })) {
+    for (const { key, type, value } of found) {
+      if (type === 'string') yield binary ? [key, value] : [key.toString(), value.toString()];
+    }
   }
 }

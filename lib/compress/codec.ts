@@ -3,6 +3,7 @@ import { compact, expand } from '../format/compact';
 import { type Data, ESCAPE, escape, isTagged, MAX_VALUE_BYTES } from '../format/data';
 import { deflate, DEFLATED, inflate } from './deflate';
 import { COMPRESSED, type Dictionary, dictionaryIdOf, MIN_COMPRESSED_BYTES } from '../format/dictionary';
+import { typeOf, untyped } from '../format/types';
 import { MIN_MODELLED_BYTES, type Model, modelIdOf, MODELLED } from './model/model';
 
 /** Whatever INCRBYFLOAT may read. The server has to see such a value as it is. */
@@ -89,7 +90,7 @@ export class Codec {
     return forms.filter((form) => form !== undefined);
   }
 
-  /** With `mostBytes`, it may throw on a longer value, to save inflating it. */
+  /** Gives the bytes of a key of any type. With `mostBytes`, it may throw on a longer value, to save inflating it. */
   decodeValue(stored: Buffer, mostBytes?: number): Buffer {
     if (!isTagged(stored)) return stored;
     const [tag] = stored;
@@ -97,6 +98,7 @@ export class Codec {
     if (tag === MODELLED && stored.length >= MIN_MODELLED_BYTES) return this.modelFor(stored).decode(stored);
     if (tag === COMPRESSED && stored.length >= MIN_COMPRESSED_BYTES) return this.dictionaryFor(stored).restore(stored);
     if (tag === DEFLATED) return inflate(stored, mostBytes);
+    if (typeOf(stored) !== 'string') return this.decodeValue(untyped(stored), mostBytes);
     throw unknownTag('value', stored);
   }
 

@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { type Codec, MOST_MODELLED_BYTES } from './codec';
+import { isPlaceholder } from '../format/types';
 import type { Reply } from '../ioredis/connection';
 import { fanOut, ranges } from '../send/fan-out';
 import type { Layout } from '../namespace/layout';
@@ -56,7 +57,7 @@ function* decodeAll(codec: Codec, picked: readonly Buffer[]): Generator<void, Bu
   for (const stored of picked) {
     const value = tryDecoding(codec, stored, MOST_MODELLED_BYTES);
     // A copy, so that it keeps no network buffer alive.
-    if (value) values.push(Buffer.from(value));
+    if (value && !isPlaceholder(stored)) values.push(Buffer.from(value));
     yield;
   }
   return values;

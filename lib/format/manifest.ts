@@ -2,6 +2,7 @@ import { PackError } from '../errors';
 import { Dictionary } from './dictionary';
 import { MAX_BUCKETS } from './sizing';
 import { SLOTS } from './slots';
+import { isKeyType, type KeyType } from './types';
 
 const NEWEST_FORMAT = 3;
 const COMPACT_KEYS = 1;
@@ -20,6 +21,9 @@ export interface StoredRoute {
   readonly moves: number;
   /** Only in format 3: set once a routed client has called a command on the keys in the state `plain`. */
   readonly used?: boolean;
+  /** Only in format 3: the types beside strings that the route covers, and those of them that a move has packed. */
+  readonly types?: readonly KeyType[];
+  readonly packs?: readonly KeyType[];
 }
 
 /** A new model pushes the oldest off a list of this many. That one stays stored, and readers fetch it by its id. */
@@ -88,6 +92,8 @@ export function serializeManifest(manifest: Manifest): string {
       state: route.state,
       moves: route.moves,
       used: route.used,
+      types: route.types,
+      packs: route.packs,
     },
     dictionaries: dictionaries.map(({ bytes }) => bytes.toString('base64')),
     models: models.length > 0 ? models : undefined,
@@ -117,14 +123,15 @@ function parseMembers(text: string): Record<string, unknown> {
 const isText = (value: unknown): value is string => typeof value === 'string' && value !== '';
 
 function isRoute(value: unknown): value is StoredRoute {
-  const { prefix, except, bySlot, state, moves } = membersOf(value);
+  const { prefix, except, bySlot, state, moves, types = [], packs = [] } = membersOf(value);
   return (
     isText(prefix) &&
     Array.isArray(except) &&
     except.every(isText) &&
     typeof bySlot === 'boolean' &&
     ROUTE_STATES.includes(state as RouteState) &&
-    Number.isInteger(moves)
+    Number.isInteger(moves) &&
+    [types, packs].every((list) => Array.isArray(list) && list.every(isKeyType))
   );
 }
 

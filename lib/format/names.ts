@@ -95,7 +95,8 @@ export class Names {
 
   owns(key: string, buckets: number): boolean {
     const isBookkeeping = key === this.manifest || key.startsWith(`${this.manifest}:`) || key === this.fence;
-    return isBookkeeping || (this.parse(key)?.bucket ?? Infinity) < buckets;
+    // A pin is named like a leaf, with `~:` and a field in place of the number.
+    return isBookkeeping || (this.parse(key.replace(/\}~:.*/s, '}0'))?.bucket ?? Infinity) < buckets;
   }
 
   /** The bucket that a Redis key is, or whose leaf or overflow it is. */

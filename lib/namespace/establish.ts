@@ -78,7 +78,10 @@ export async function proposeNew(home: Site, server: ServerFacts, options: OpenO
   // A namespace that has data keeps its format, because processes of an older release may be using it.
   const isVolatile = policies.some((policy) => policy.startsWith('volatile-'));
   const separates =
-    hadOwn || found?.separates === true || (!hasData && (wantsCompress || route !== undefined || isVolatile));
+    hadOwn ||
+    found?.separates === true ||
+    route?.types !== undefined ||
+    (!hasData && (wantsCompress || route !== undefined || isVolatile));
   return {
     separates,
     ownNames: hadOwn || (wantsOwnNames && !hasData),
@@ -116,6 +119,7 @@ export async function addRoute(site: Site, stored: Manifest, options: OpenOption
   const compress = options.compress ?? true;
   return {
     ...stored,
+    separates: stored.separates || route.types !== undefined,
     grow: true,
     compress: stored.compress || compress,
     buckets: route.bySlot ? SLOTS : stored.buckets,

@@ -4,6 +4,7 @@ import { compileGlob } from '../format/glob';
 import { formatOf, type Manifest, type RouteState, serializeManifest } from '../format/manifest';
 import type { Model } from '../compress/model/model';
 import { schemeOf } from '../format/names';
+import type { KeyType } from '../format/types';
 import { encodeSettings } from '../format/settings';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { slotOf } from '../format/slots';
@@ -32,7 +33,7 @@ export interface PackLayout {
   /** Only with `compress`. */
   compress?: true;
   /** Only under a route. */
-  route?: { pattern: string; except: string[]; state: RouteState };
+  route?: { pattern: string; except: string[]; state: RouteState; types?: KeyType[] };
 }
 
 /** Every script reads the manifest, unless dictionaries have made it longer than this. */
@@ -135,6 +136,12 @@ export class Layout implements Target {
     return performance.now() - this.readAt.here < timing.routeTrusted * 0.75;
   }
 
+  /** Whether ordinary keys of this type are to be packed now. */
+  packs(type: KeyType): boolean {
+    const { state, packs = [] } = this.manifest.route ?? {};
+    return state === 'packed' && (type === 'string' || packs.includes(type));
+  }
+
   /** False under a route that no move has begun on. */
   get mayHoldEntries(): boolean {
     return this.manifest.route?.state !== 'plain';
@@ -205,7 +212,14 @@ export class Layout implements Target {
       compactKeys,
       dictionaries: dictionaries.map(({ id }) => id),
       ...(compress && { compress, models: models.map(({ id }) => id).reverse() }),
-      ...(route && { route: { pattern: `${route.prefix}*`, except: [...route.except], state: route.state } }),
+      ...(route && {
+        route: {
+          pattern: `${route.prefix}*`,
+          except: [...route.except],
+          state: route.state,
+          ...(route.types && { types: ['string' as const, ...route.types] }),
+        },
+      }),
     };
   }
 }

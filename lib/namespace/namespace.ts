@@ -9,6 +9,7 @@ import { Layout } from './layout';
 import { Learner } from '../compress/learner';
 import { Models } from '../compress/models';
 import { complete, reconcile, type OpenOptions } from './reconcile';
+import { Resting } from './resting';
 import type { Reading, Site } from './site';
 import { Turns } from './turns';
 import type { Upkeep } from './upkeep';
@@ -36,6 +37,7 @@ export class Namespace {
   readonly turns: Turns;
   readonly models: Models;
   readonly learner: Learner;
+  readonly resting = new Resting(this);
 
   private state: State = 'closed';
   /** Set once this client has written or defined. It then restores a manifest that goes missing. */

@@ -85,7 +85,9 @@ export function reconcile(namespace: string, stored: Manifest, options: OpenOpti
   checkRoute(namespace, stored.route, options.route);
   // A new exception would hide the packed keys that match it, so after a move only `move --except` can add one.
   const route = withExceptions(stored.route, stored.route.state === 'plain' ? options.route.except : []);
-  return { ...stored, grow, compress, dictionaries, route };
+  const types = route.types ?? options.route.types;
+  const separates = stored.separates || types !== undefined;
+  return { ...stored, separates, grow, compress, dictionaries, route: { ...route, types } };
 }
 
 /**

@@ -6,12 +6,13 @@ import { ServerFacts } from '../server/facts';
 import type { Layout } from './layout';
 import { Namespace } from './namespace';
 import type { OpenOptions } from './reconcile';
+import { packRested } from './resting';
 import { Site } from './site';
 import { sweepExpired } from './sweeper';
 import { type Job, keepWarm, Upkeep } from './upkeep';
 
 /** What a client does regularly for each namespace that it has open. */
-const JOBS: readonly Job[] = [keepWarm, sweepExpired];
+const JOBS: readonly Job[] = [keepWarm, sweepExpired, packRested];
 
 /** What the plugin knows and has under way for one client. */
 export class Session {
@@ -29,8 +30,7 @@ export class Session {
     connection.beforeSending = this.outbox.flush;
     connection.onGivingUp((error) => this.gate.failAll(error));
     this.server = new ServerFacts(connection);
-    const namespaces = () => [...this.databases.values()].flatMap((byName) => [...byName.values()]);
-    this.upkeep = new Upkeep(connection, this.server, namespaces, JOBS);
+    this.upkeep = new Upkeep(connection, this.server, () => this.namespaces(), JOBS);
   }
 
   /** The namespace of this name in the selected database. */
@@ -84,7 +84,13 @@ export class Session {
 
   /** Calls `quit` when no pack call is under way and nothing waits at the gate: at once, if that is so now. */
   whenIdle<T>(quit: () => Promise<T>): Promise<T> {
-    if (!this.gate.isIdle && !this.isQuitting) this.track(() => this.gate.settled()).catch(ignore);
+    const withHashes = this.namespaces().filter(({ layout }) => this.connection.isReady && layout?.packs('hash'));
+    const finish = async () => {
+      await this.gate.settled();
+      // No other client knows of the hashes that this one has written.
+      await Promise.all(withHashes.map(({ resting }) => resting.packAll()));
+    };
+    if (!this.isQuitting && (!this.gate.isIdle || withHashes.length > 0)) this.track(finish).catch(ignore);
     return new Promise((resolve) => {
       const close = () => {
         this.outbox.flush();
@@ -100,5 +106,9 @@ export class Session {
     do this.outbox.flush();
     while (isFinal && this.gate.releaseAll());
     this.outbox.flush();
+  }
+
+  private namespaces(): Namespace[] {
+    return [...this.databases.values()].flatMap((byName) => [...byName.values()]);
   }
 }

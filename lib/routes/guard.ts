@@ -15,7 +15,7 @@ import { isScan, patternOf } from './scan';
 const UNSCRIPTABLE = new Set(['eval', 'evalsha', 'eval_ro', 'evalsha_ro', 'fcall', 'fcall_ro', 'watch']);
 
 /** The commands that can reach keys by a pattern. */
-const TAKE_PATTERNS = new Set(['sort', 'sort_ro', 'client', 'clusterscan']);
+const TAKE_PATTERNS = new Set(['sort', 'sort_ro', 'client', 'clusterscan', 'ft.create']);
 
 const ENDS_WATCH = new Set(['exec', 'discard', 'unwatch']);
 
@@ -63,6 +63,13 @@ const allOf =
 const valuesOf = (args: readonly Data[], words: RegExp) =>
   args.filter((_, i) => i > 1 && words.test(String(args[i - 1]))).map(String);
 
+/** What the hashes start with that an FT.CREATE would index. */
+function hashPrefixesOf(args: readonly Data[]): string[] {
+  if (valuesOf(args, /^on$/i).some((type) => /^json$/i.test(type))) return [];
+  const at = args.findIndex((arg) => /^prefix$/i.test(String(arg)));
+  return at < 0 ? [''] : args.slice(at + 2, at + 2 + Number(args[at + 1])).map(String);
+}
+
 /** The key or the pattern by which the command would miss the route's packed keys, if it would. */
 function obstacleIn(command: Command, name: string, route: Route, { session }: Router): Data | undefined {
   const { args } = command;
@@ -75,6 +82,10 @@ function obstacleIn(command: Command, name: string, route: Route, { session }: R
     return valuesOf(args, /^(?:by|get)$/i).find(
       (pattern) => pattern.includes('*') && mayCover(pattern.split('*')[0] ?? ''),
     );
+  }
+  if (name === 'ft.create') {
+    const { types } = session.namespace(route.namespace).layout?.manifest.route ?? route.options.route ?? {};
+    return types && hashPrefixesOf(args).some(mayCover) ? `${route.prefix}*` : undefined;
   }
   if (name !== 'client' || !/^tracking on$/i.test(args.slice(0, 2).join(' '))) return undefined;
   const prefixes = valuesOf(args, /^prefix$/i);

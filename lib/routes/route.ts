@@ -2,6 +2,7 @@ import { describe, PackError } from '../errors';
 import { type Data, MAX_KEY_BYTES, toBuffer, toKey } from '../format/data';
 import { compileGlob, escapeGlob, literalStart } from '../format/glob';
 import { hashTag, Names } from '../format/names';
+import { isKeyType, type KeyType } from '../format/types';
 import { type PackOptions, type Rule, splitOptions } from '../namespace/options';
 import type { OpenOptions } from '../namespace/reconcile';
 
@@ -17,6 +18,11 @@ interface OwnOptions {
    * @example redis.packRoute('sessions', 'sess:*', { start: 'packed' });
    */
   start?: 'plain' | 'packed';
+  /**
+   * The types of key to pack. Default `['string']`. A type that is added to a packed route is packed by the next move.
+   * @example redis.packRoute('packed:user', 'user:*', { types: ['string', 'hash'] });
+   */
+  types?: readonly KeyType[];
 }
 
 /** The options of `packRoute`, which include those of `packDefine`. `compress` is on by default. */
@@ -29,6 +35,10 @@ export const PATTERNS: Rule = ['a pattern or an array of patterns', (value) => [
 export const ROUTE_RULES: Record<keyof OwnOptions, Rule> = {
   except: PATTERNS,
   start: ["'plain' or 'packed'", (value) => value === 'plain' || value === 'packed'],
+  types: [
+    "an array of 'string' and, if wanted, 'hash'",
+    (value) => Array.isArray(value) && value.includes('string') && value.every(isKeyType),
+  ],
 };
 
 function prefixOf(namespace: string, pattern: unknown): string {
@@ -95,6 +105,8 @@ export class Route {
     }
     this.refuseOverlap(this);
     const route = { prefix: this.prefix, except, bySlot, state: own.start ?? 'plain', moves: 0 };
+    const types = [...new Set(own.types)].filter((type) => type !== 'string').sort();
+    if (types.length > 0) Object.assign(route, { types, packs: own.start === 'packed' ? types : undefined });
     this.options = { ...rest, route, prefersCompress: true };
   }
 

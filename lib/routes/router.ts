@@ -4,6 +4,8 @@ import type { Check, Routing } from '../api/routing';
 import { Scripted } from '../api/scripted';
 import type { CallPlan } from '../api/pending';
 import { Call, type Caller } from '../commands/call';
+import { HASH_READS } from '../commands/hash-reads';
+import { MOST_ARGUMENTS } from '../commands/native';
 import { Home } from '../commands/home';
 import type { Request } from '../commands/request';
 import { isRefusal } from '../errors';
@@ -81,17 +83,24 @@ export class Router implements Routing {
 
   planOf(command: Command): CallPlan | undefined {
     const { name } = traitsOf(command);
-    const row = COMMAND_ROWS.get(name);
+    const row = COMMAND_ROWS.get(name) ?? HASH_READS.get(name);
     if (!row || hasWrongArity(command)) return undefined;
     let route: Route | undefined;
     for (const key of row.hasManyKeys ? keysOf(command) : listOf(command.args[0] as Data)) route ??= this.routeOf(key);
-    if (!route) return undefined;
+    if (!route || (HASH_READS.has(name) && !this.mayHaveHashes(route, command))) return undefined;
     try {
       return new RoutedCall(this, route, name, row.parse(command.args, name), command);
     } catch (error) {
       // What a pack command cannot do, such as IFDEQ, is left to Redis.
       return isRefusal(error) ? new RoutedCall(this, route, name, error as Error, command) : undefined;
     }
+  }
+
+  /** Either answer gives the right reply: without this, a read unpacks the hash that it meets. */
+  private mayHaveHashes({ namespace, options }: Route, { args }: Command): boolean {
+    const { layout } = this.session.namespace(namespace);
+    const { types, state } = layout?.manifest.route ?? options.route ?? {};
+    return types !== undefined && !(state === 'plain' && layout?.isTrusted) && args.length <= MOST_ARGUMENTS;
   }
 
   ticketOf(command: Command, node: Client, send: () => void): Ticket {

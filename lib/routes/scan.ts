@@ -1,13 +1,17 @@
 /** SCAN and KEYS on a client with routes. They give packed keys under their plain names, and hide the namespaces' own. */
+import { callOf } from '../api/scripted';
+import { Home } from '../commands/home';
 import { wrongArity } from '../commands/arguments';
 import { traitsOf } from '../ioredis/command-table';
 import type { Client, Command, Reply } from '../ioredis/internals';
 import type { Ticket } from '../send/gate';
 import { replyError } from '../errors';
 import { MAX_COUNT, scanKeys } from '../commands/scan';
-import { type Data, toBuffer } from '../format/data';
+import { type Data, toBuffer, toKey } from '../format/data';
 import { compileGlob } from '../format/glob';
 import { slotOf } from '../format/slots';
+import type { KeyType } from '../format/types';
+import { Operation } from '../send/operation';
 import type { Layout } from '../namespace/layout';
 import type { Router } from './router';
 
@@ -98,24 +102,26 @@ class RoutedScan {
   }
 
   /**
-   * Gives the next cursor, the keys found, and about how many it has looked at. A move packs ordinary keys, so those are listed first, and then each route's packed keys.
-   * In the state `mixed` a move back may be under way, so the ordinary keys are listed again at the end.
+   * Gives the next cursor, the keys found, and about how many it has looked at.
+   *
+   * Keys change their form while a scan runs. Ordinary keys are listed before the packed ones, which finds a key that
+   * gets packed. Those under a route are listed again at the end, which finds one that gets unpacked. A hash can do
+   * both, and so has a placeholder while it is unpacked.
    */
   private async step([given = '', ...options]: Data[]): Promise<[string, Buffer[], number]> {
     if (!/^\d{1,30}$/.test(given.toString())) throw replyError('invalid cursor');
     const args = [given, ...options];
     const pattern = patternOf('scan', args);
-    const wantsStrings = (optionOf(args, 'TYPE') ?? 'string').toString().toLowerCase() === 'string';
+    const type = optionOf(args, 'TYPE')?.toString().toLowerCase();
     const layouts = await this.layouts();
     const packed = layouts.filter(
-      ({ manifest }, i) =>
-        wantsStrings && manifest.route?.state !== 'plain' && this.router.routes[i]?.mayMatch(pattern.toString()),
+      ({ manifest: { route } }, i) =>
+        [undefined, 'string', ...(route?.types ?? [])].includes(type) &&
+        route?.state !== 'plain' &&
+        this.router.routes[i]?.mayMatch(pattern.toString()),
     );
-    const parts = [
-      undefined,
-      ...packed,
-      ...(packed.some(({ manifest }) => manifest.route?.state === 'mixed') ? [undefined] : []),
-    ];
+    const isMoving = packed.some(({ manifest }) => manifest.route?.state === 'mixed');
+    const parts = packed.length > 0 ? [undefined, ...packed, undefined] : [undefined];
     const moves = BigInt(layouts.reduce((sum, { manifest }) => sum + (manifest.route?.moves ?? 0), 0)) % MOVES;
     const width = BigInt(layouts.length + 2);
 
@@ -125,8 +131,10 @@ class RoutedScan {
     const layout = parts[part];
     const count = countOf(args);
     const [next, keys] = await (layout
-      ? this.packedKeys(layout, inner, count, pattern)
-      : this.plainKeys(layouts, inner, options));
+      ? this.packedKeys(layout, inner, count, pattern, type as KeyType | undefined)
+      : part === 0
+        ? this.plainKeys(layouts, inner, options)
+        : this.unpackedKeys(layouts, inner, isMoving || type ? options : [...options, 'TYPE', 'string']));
     const seen = next === '0' ? keys.length : Math.min(count, layout ? MAX_COUNT : Infinity);
     const following =
       next !== '0' ? BigInt(next) * width + BigInt(part) : part + 1 < parts.length ? BigInt(part + 1) : undefined;
@@ -161,7 +169,37 @@ class RoutedScan {
     return [next.toString(), keys.filter((key) => !isOwn(key.toString()))];
   }
 
-  private async packedKeys(layout: Layout, cursor: bigint, count: number, pattern: Data): Promise<[string, Buffer[]]> {
+  private async unpackedKeys(layouts: Layout[], cursor: bigint, options: Data[]): Promise<[string, Buffer[]]> {
+    const [next, keys] = await this.plainKeys(layouts, cursor, options);
+    return [next, keys.filter((key) => this.router.routeOf(key))];
+  }
+
+  /** Those of these keys that exist, in either form. It goes past the gate, where this scan holds up later commands. */
+  private async existing(layout: Layout, keys: Buffer[], type: KeyType | undefined): Promise<Buffer[]> {
+    const { session } = this.router;
+    const home = new Home(session.namespace(layout.site.name, this.db), undefined);
+    await home.open(false).opening;
+    const operations = keys.map((key) => [new Operation('type', toKey(key)), { home, key }] as const);
+    const types = await new Promise<string[]>((resolve, reject) => {
+      const call = callOf(
+        session,
+        operations,
+        (replies) => replies.map(String),
+        { resolve, reject },
+        { isAtomic: false },
+      );
+      call.pass(undefined, undefined);
+    });
+    return keys.filter((_, i) => (type ? types[i] === type : types[i] !== 'none'));
+  }
+
+  private async packedKeys(
+    layout: Layout,
+    cursor: bigint,
+    count: number,
+    pattern: Data,
+    type: KeyType | undefined,
+  ): Promise<[string, Buffer[]]> {
     const { client } = this.router.session.connection;
     const { names } = layout.site;
     const { host, port } = this.node.options;
@@ -169,7 +207,14 @@ class RoutedScan {
     if (cursor === 0n && this.node !== client) await new Promise((done) => client.refreshSlotsCache(done));
     const serves = (bucket: number) =>
       client.slots[names.bySlot ? bucket : slotOf(names.manifest)]?.includes(`${host}:${port}`) === true;
-    const [next, keys] = await scanKeys(layout, cursor, count, this.node === client ? undefined : serves);
+    const [next, packed, placed] = await scanKeys(
+      layout,
+      cursor,
+      count,
+      this.node === client ? undefined : serves,
+      type,
+    );
+    const keys = placed.length > 0 ? [...packed, ...(await this.existing(layout, placed, type))] : packed;
     return [next, keys.map((key) => layout.plainName(key) as Buffer).filter(compileGlob(toBuffer(pattern)))];
   }
 }

@@ -1,7 +1,8 @@
 import { Native } from '../api/native';
 import { Pending } from '../api/pending';
+import { unpackAhead } from '../api/pins';
 import type { Routing } from '../api/routing';
-import { type Anchor, type Scripted, unpack } from '../api/scripted';
+import type { Anchor, Scripted } from '../api/scripted';
 import type { Call, Caller } from '../commands/call';
 import { traitsOf } from '../ioredis/command-table';
 import { callerOf, type Client, type Reply } from '../ioredis/internals';
@@ -64,11 +65,9 @@ export class Unpacking implements Ticket {
     const first = this.isScripted ? abroad : [...anchors, ...abroad];
     if (failure) {
       this.fail(failure);
-    } else if (mayGoAhead && scripted.isAllPlain) {
-      this.native.pass();
     } else if (mayGoAhead && !this.call && !this.isUnpacked) {
       this.readAhead();
-    } else if (first.length > 0 && !this.isUnpacked && !scripted.isAllPlain) {
+    } else if (first.length > 0 && !this.isUnpacked && !(traitsOf(scripted.command).mayBlock && scripted.isAllPlain)) {
       return this.unpack(first, since);
     } else if (this.isScripted) {
       this.send(script, since);
@@ -99,10 +98,8 @@ export class Unpacking implements Ticket {
   /** It does not reject, and leaves any failure in `scripted`. */
   private unpack(anchors: readonly Anchor[], since: number | undefined): Promise<unknown> {
     this.isUnpacked = true;
-    return new Promise((resolve) => {
-      const reject = (error: unknown) => resolve((this.scripted.failure = error as Error));
-      unpack(this.session, anchors, { resolve, reject }).pass(undefined, since);
-    });
+    const { session, scripted } = this;
+    return unpackAhead(session, anchors, scripted.command, since).then((failure) => (scripted.failure = failure));
   }
 
   private script(): Call<Reply> {
@@ -124,7 +121,7 @@ export class Unpacking implements Ticket {
     holder.isOpen = false;
     for (const key of this.keys) gate.hold(holder, key, false);
     const answer = (error: unknown, reply: Reply = null) => {
-      const mayBePacked = error ? isRefusal(error) : isBlank(reply);
+      const mayBePacked = (error ? isRefusal(error) : isBlank(reply)) && !this.scripted.isAllPlain;
       if (mayBePacked && !this.isScripted) return void this.unpack(this.scripted.anchors, undefined).then(readAgain);
       if (mayBePacked) this.send(undefined, undefined);
       else if (error) command.reject(error as Error);

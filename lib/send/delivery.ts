@@ -16,7 +16,7 @@ const MOST_REVISIONS = 32;
 const OOM_RETRIES = 3;
 
 /** A script that stops early ends its replies with a list: the reason, and any details. */
-const isStop = (reply: Reply | undefined): reply is [Error, ...Buffer[]] => Array.isArray(reply) && isError(reply[0]);
+const isStop = (reply: Reply | undefined): reply is [Error, ...Reply[]] => Array.isArray(reply) && isError(reply[0]);
 
 /** Gives each operation its reply, where nothing can be sent again. */
 export function answerAll(operations: readonly Operation[], replies: Reply): void {
@@ -29,8 +29,8 @@ export function answerAll(operations: readonly Operation[], replies: Reply): voi
 export class Delivery implements Attempts<void> {
   readonly reshardTimeout: number | undefined;
   readonly since: number | undefined;
-  /** The operation at which the script last stopped, and the details that it gave. */
-  private stop: [Operation, Buffer | undefined] | undefined;
+  /** The operation at which the script last stopped, and the values that it wants decoded. */
+  private stop: [Operation, Map<Operation, Buffer>] | undefined;
   private timesFull = 0;
   /** The error of an operation that failed while others in its script did not. */
   private setback: Error | undefined;
@@ -84,7 +84,11 @@ export class Delivery implements Attempts<void> {
       if (!again.has(operation)) operation.owner.accept(operation, replies[i] ?? null);
     });
     if (stopped && isStop(last)) {
-      this.stop = [stopped, last[1]];
+      const [, own, ...later] = last;
+      const coded = new Map(own ? [[stopped, own as Buffer]] : []);
+      for (let i = 0; i < later.length; i += 2)
+        coded.set(operations[Number(later[i]) - 1] as Operation, later[i + 1] as Buffer);
+      this.stop = [stopped, coded];
       throw last[0];
     }
     if (again.size > 0) throw this.setback as Error;
@@ -96,18 +100,19 @@ export class Delivery implements Attempts<void> {
     if (code === 'PACK_DEFERRED' || refusal === this.setback) return true;
     if (!this.stop || !(code === 'PACK_STALE' || code === 'PACK_UNDECIDED')) return false;
 
-    const [stopped, stored] = this.stop;
-    const concerned = stored
-      ? listOf(stopped)
-      : this.batch.operations.filter(({ target }) => target === stopped.target);
-    try {
-      if (++stopped.revisions > MOST_REVISIONS) throw refusal;
-      for (const operation of concerned) {
-        await (stored ? operation.owner.decode(operation, stored) : operation.owner.reopen(operation));
-        operation.owner.address(operation);
+    const [stopped, coded] = this.stop;
+    const { operations } = this.batch;
+    const concerned = coded.size > 0 ? [...coded.keys()] : operations.filter(({ target }) => target === stopped.target);
+    for (const operation of concerned) {
+      const [stored, { owner }] = [coded.get(operation), operation];
+      try {
+        if (operation === stopped && ++stopped.revisions > MOST_REVISIONS) throw refusal;
+        await (stored ? owner.decode(operation, stored) : owner.reopen(operation));
+        owner.address(operation);
+      } catch (error) {
+        this.drop(stored ? [operation] : concerned, error as Error);
+        if (!stored) break;
       }
-    } catch (error) {
-      this.drop(concerned, error as Error);
     }
     return true;
   }

@@ -48,6 +48,7 @@ const FAILURES: Record<string, (details: string) => PackError> = {
       `The header ${name.join(' ')} is damaged: it counts ${leaves} leaves. Delete that key, and run packRepair`,
     );
   },
+  PACK_DAMAGED: (name) => new PackError('DAMAGED_VALUE', `The packed value of ${name} is damaged: it holds no fields`),
   PACK_STALE: () =>
     new PackError(
       'LAYOUT_CONFLICT',

@@ -1,4 +1,5 @@
 import type { Data } from '../format/data';
+import type { KeyType } from '../format/types';
 import type { Reply } from '../ioredis/connection';
 
 /** `remove` works on a full server, and needs no manifest to be stored first. `store` may also remove. */
@@ -8,12 +9,16 @@ export interface OperationKind {
   readonly effect: Effect;
   /** Whether it replies with a stored value, which the client has to decode. */
   readonly givesValue?: true;
+  /** Whether it takes a key of another type for absent, as MGET does. */
+  readonly skipsOtherTypes?: true;
   /** Whether the script may have Redis calculate on a scratch key. */
   readonly calculates?: true;
   /** Whether it writes a deadline, after which the bucket has leaves. */
   readonly isTimed?: true;
   /** Whether it only changes a deadline, which a full server allows for an ordinary key. */
   readonly isRetiming?: true;
+  /** Whether it goes with a native command, after which its key may be an ordinary hash that has to be packed. */
+  readonly mayUnpack?: true;
   /** Whether it is one of lua/includes/native.lua. Its key then only decides which script it goes in. */
   readonly isKeyless?: true;
 }
@@ -21,7 +26,8 @@ export interface OperationKind {
 /** The operations of lua/includes/decide.lua, which lists their arguments. */
 const OPERATIONS = {
   get: { effect: 'read', givesValue: true },
-  mget: { effect: 'read', givesValue: true },
+  mget: { effect: 'read', givesValue: true, skipsOtherTypes: true },
+  view: { effect: 'read', givesValue: true },
   strlen: { effect: 'read', givesValue: true },
   exists: { effect: 'read' },
   touch: { effect: 'read' },
@@ -29,7 +35,8 @@ const OPERATIONS = {
   pttl: { effect: 'read' },
   pexpiretime: { effect: 'read' },
   expect: { effect: 'read' },
-  unpack: { effect: 'remove' },
+  unpack: { effect: 'remove', mayUnpack: true },
+  unpin: { effect: 'remove', mayUnpack: true },
   del: { effect: 'remove' },
   delex: { effect: 'remove' },
   getdel: { effect: 'remove', givesValue: true },
@@ -106,6 +113,8 @@ export class Operation {
   readonly kind: OperationKind;
   /** Whether it sets a deadline that is too late for a packed key. */
   isTooLong = false;
+  /** The type of key whose bytes it writes or reads. */
+  type: KeyType = 'string';
   /** Which of its call's namespaces it is in. */
   home = 0;
   /** Set for a key that no route covers, in a call with routed keys. `key` is then its whole name. */
@@ -148,6 +157,11 @@ export class Operation {
     readonly condition?: Condition,
   ) {
     this.kind = OPERATIONS[name];
+  }
+
+  of(type: KeyType): this {
+    this.type = type;
+    return this;
   }
 
   lasting({ isTooLong }: { isTooLong: boolean }): this {

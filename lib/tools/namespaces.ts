@@ -1,6 +1,6 @@
 /** Finds the namespaces of a database by their manifests. */
 import { isBookkeeping } from '../format/manifest';
-import type { Keyspace } from './keyspace';
+import type { Keyspace } from '../server/keyspace';
 
 const MANIFEST = ':packhash';
 
@@ -33,7 +33,7 @@ function glanceAt(manifest: Buffer): FoundNamespace {
 export async function findNamespaces(keyspace: Keyspace, skip: number): Promise<Namespaces> {
   const found: [name: string, FoundNamespace][] = [];
   for await (const page of keyspace.scan(`?*${MANIFEST}`, 'string')) {
-    await keyspace.read(page, '', (keys) => {
+    await keyspace.read(page, {}, (keys) => {
       for (const { name, value } of keys) {
         if (!value || !isBookkeeping(name, value)) continue;
         found.push([name.toString('utf8', skip, name.length - MANIFEST.length), glanceAt(value)]);

@@ -85,7 +85,8 @@ function Conditional.increx(context, entry, at)
 end
 
 function Conditional.type(_, entry)
-  return entry.type or entry.value and 'string' or 'none'
+  local row = not entry.type and entry.value and require('ordinary').typeOf(entry.value)
+  return entry.type or row and row.name or entry.value and 'string' or 'none'
 end
 
 return Conditional

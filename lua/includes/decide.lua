@@ -8,7 +8,7 @@ local deadlineFor = inline('deadline_for')
 local digits = inline('digits')
 
 return function(name, at, found, old, now)
-  if name == 'get' or name == 'mget' then
+  if name == 'get' or name == 'mget' or name == 'view' then
     return found
   elseif name == 'psetex' then -- value, coded value, milliseconds
     return 1, 'store', ARGV[at], now + ARGV[at + 2], ARGV[at + 1]

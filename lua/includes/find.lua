@@ -4,6 +4,9 @@ local readHeader = inline('read_header')
 local search = inline('search')
 local unwrap = inline('unwrap')
 
+-- See plain.lua.
+local PLACEHOLDER = '\253'
+
 return function(context, entry, header)
   readHeader(entry, header)
   local leaf = leafOf(entry.bucket, entry.leaves, entry.field, entry.hint, '')
@@ -23,6 +26,8 @@ return function(context, entry, header)
   if stored and entry.deadlines then
     value, deadline = unwrap(context, stored)
   end
+  entry.isPlaceholder = value == PLACEHOLDER
+  value = not entry.isPlaceholder and value
   if not value and context.cluster and entry.leaves > 0 then
     require('guard').settled(context, entry.bucket)
   end

@@ -15,7 +15,8 @@
 --   leaf                 the leaf that the entry belongs in, or in whose twin it does
 --   mayExpire            whether the hash that it is stored in may have a TTL
 --   hash, size           where it is stored and in how many bytes, even if it has expired; else false and 0
---   value                false if it is absent or has expired
+--   value                false if it is absent, has expired, or is a placeholder
+--   isPlaceholder        see plain.lua
 --   deadline             in milliseconds since 1970, or false
 return function(bucket)
   return {
@@ -39,6 +40,7 @@ return function(bucket)
     hash = false,
     size = 0,
     value = false,
+    isPlaceholder = false,
     deadline = false,
   }
 end

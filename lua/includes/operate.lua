@@ -7,7 +7,7 @@ local store = inline('store')
 
 local Operate = {}
 
-local LATEST_DEADLINE = 281474976710655
+local HASH, LATEST_DEADLINE = 253, 281474976710655
 
 local entry = newEntry(nil)
 
@@ -81,13 +81,16 @@ local function run(context, name, first, width, plain)
   entry.bucket, entry.field, entry.hint = KEYS[index], ARGV[first + 1], (place - index) / 8192
   entry.index, entry.plain, entry.type = index, plain, false
   find(context, entry, context.headers[index + 1])
-  if name == 'unpack' then
-    return require('plain').unpack(context, entry, first + 2)
+  if name == 'unpack' or name == 'unpin' then
+    return require('plain')[name](context, entry, first + 2)
   elseif plain and (context.mayBePlain or context.route ~= 'packed') and redis.call('EXISTS', plain) == 1 then
-    local reply = require('plain').find(context, entry, name, first + 2)
+    local reply = name == 'view' and require('native').read(context, first + 2, first + width - 1)
+      or require('plain').find(context, entry, name, first + 2)
     if reply then
       return reply
     end
+  elseif entry.value and string.byte(entry.value) == HASH then
+    require('plain').requireNoString(name, first + 2)
   end
   context.size = entry.size
 

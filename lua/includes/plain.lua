@@ -1,8 +1,17 @@
 -- Under a route, a key is either an ordinary key or packed, and an operation applies where it is.
 -- If both exist the ordinary key wins, and the next change removes the packed one.
+local Ordinary = require('ordinary')
+
 local Plain = {}
 
-local ESCAPE, FIRST_CODED = 248, 249
+local ESCAPE, FIRST_CODED, LATEST_DEADLINE = 248, 249, 281474976710655
+
+-- A hash with no fields, which counts as absent. It stays in the entry of a hash that is unpacked. A scan lists the
+-- ordinary keys and then the packed ones, and would otherwise miss a hash that goes back and forth between them.
+local PLACEHOLDER = '\253'
+
+-- See PIN_MS in lib/api/pins.ts.
+local PIN_MS = 30000
 
 -- The operations that read the value. The others work on a key of any type, as they do in Redis.
 -- A number says where the operation has a condition, which decides it.
@@ -17,10 +26,20 @@ local READS_VALUE = {
   delex = 0,
 }
 
+-- Returns whether the operation reads the value, and whether it takes a key that is no string for absent.
 local function readsValue(name, at)
   local reads = READS_VALUE[name]
   local condition = type(reads) == 'number' and ARGV[at + reads]
-  return reads == true or condition == 'IFEQ' or condition == 'IFNE' or condition == 'STORED'
+  local isLenient = name == 'mget' or condition == 'STORED'
+  return reads == true or condition == 'IFEQ' or condition == 'IFNE' or isLenient, isLenient
+end
+
+-- The row of types.lua for a stored value, and its bytes. These are false if they are coded.
+local function split(stored)
+  local row = Ordinary.typeOf(stored)
+  local rest = row and string.sub(stored, 2) or stored
+  local tag = string.byte(rest) or 0
+  return row, tag < FIRST_CODED and (tag == ESCAPE and string.sub(rest, 2) or rest)
 end
 
 -- Makes the entry describe the ordinary key. Its value is given in stored form, as a packed one is.
@@ -37,11 +56,11 @@ function Plain.find(context, entry, name, at)
     require('remove')(context, entry)
     return redis.call('GET', entry.plain)
   end
-  local value = true
+  local value, reads, isLenient = true, readsValue(name, at)
   entry.type = redis.call('TYPE', entry.plain).ok
-  if name == 'mget' and entry.type ~= 'string' then
+  if isLenient and entry.type ~= 'string' then
     value = false
-  elseif readsValue(name, at) then
+  elseif reads then
     value = redis.call('GET', entry.plain)
     value = (string.byte(value) or 0) >= ESCAPE and string.char(ESCAPE) .. value or value
     entry.size = #value
@@ -55,45 +74,76 @@ end
 -- Makes a change, as decide.lua gives it, to the ordinary key.
 function Plain.apply(context, entry, change, value, deadline, name, at)
   local key, text = entry.plain, deadline and require('digits')(deadline)
+  local row, bytes = split(change == 'store' and value or '')
   if not entry.value and (name == 'incrby' or name == 'incrbyfloat') then
     redis.call(name, key, ARGV[at])
   elseif change == 'remove' then
     redis.call('UNLINK', key)
   elseif change == 'retime' then
     redis.call(unpack(deadline and { 'PEXPIREAT', key, text } or { 'PERSIST', key }))
+  elseif row then
+    redis.call('UNLINK', key)
+    Ordinary.create(key, row, bytes, deadline)
   else
-    value = string.byte(value) == ESCAPE and string.sub(value, 2) or value
     local keeps = entry.type and deadline == entry.deadline
-    redis.call('SET', key, value, unpack(keeps and { 'KEEPTTL' } or deadline and { 'PXAT', text } or {}))
+    redis.call('SET', key, bytes, unpack(keeps and { 'KEEPTTL' } or deadline and { 'PXAT', text } or {}))
   end
   if entry.type then
     entry.deadline = entry.packedDeadline
   end
-  require('remove')(context, entry)
+  if entry.isPlaceholder and change == 'retime' then
+    require('store')(context, entry, PLACEHOLDER, deadline and math.min(deadline, LATEST_DEADLINE))
+  else
+    require('remove')(context, entry)
+  end
+end
+
+-- For an entry that is no string. The client checks the type of what 'get' gives, which keeps that operation quick.
+function Plain.requireNoString(name, at)
+  local reads, isLenient = readsValue(name, at)
+  if (reads and not isLenient and name ~= 'get') or name == 'incrby' or name == 'incrbyfloat' then
+    error({ err = 'WRONGTYPE Operation against a key holding the wrong kind of value' })
+  end
 end
 
 -- Makes an ordinary key of a packed entry, which changes nothing that a client can see. A script cannot decode, so
--- it stops at a coded value, and the client sends three arguments: that value's SHA-1, what it decodes to, and 'lost'
--- if it counts as evicted instead.
+-- it stops at a coded value. The client then sends that value's SHA-1, and what it decodes to, or '' if it counts as
+-- evicted. A third argument 'pin' keeps the key from being packed again until `unpin`.
 function Plain.unpack(context, entry, at)
-  local value = entry.value and redis.call('EXISTS', entry.plain) == 0 and entry.value
-  local tag = value and string.byte(value) or 0
-  if tag >= FIRST_CODED and redis.sha1hex(value) ~= ARGV[at] then
-    error({ undecided = value })
-  elseif tag >= FIRST_CODED then
-    value = ARGV[at + 2] == '' and ARGV[at + 1]
-  elseif tag == ESCAPE then
-    value = string.sub(value, 2)
+  local row, bytes
+  if entry.value and redis.call('EXISTS', entry.plain) == 0 then
+    row, bytes = split(entry.value)
+    if not bytes and redis.sha1hex(entry.value) ~= ARGV[at] then
+      error({ undecided = entry.value })
+    end
+    bytes = bytes or (ARGV[at + 1] ~= '' and ARGV[at + 1])
   end
-  if value then
+  if entry.hash or ARGV[at + 2] == 'pin' then
     require('guard').passIfFull(context, entry.bucket)
-    local lifetime = entry.deadline and { 'PXAT', require('digits')(entry.deadline) } or {}
-    redis.call('SET', entry.plain, value, unpack(lifetime))
-    context.mayBePlain = true
-  elseif entry.hash then
-    require('guard').noteIfFull(context, entry.hash, 'NX')
   end
-  require('remove')(context, entry)
+  -- A replica refuses the pin, and has nothing to fear.
+  if ARGV[at + 2] == 'pin' and type(redis.pcall('INCR', Ordinary.pinOf(entry))) == 'number' then
+    redis.call('PEXPIRE', Ordinary.pinOf(entry), PIN_MS)
+  end
+  if bytes then
+    Ordinary.create(entry.plain, row, bytes, entry.deadline)
+    context.mayBePlain = true
+  end
+  if bytes and row then
+    require('store')(context, entry, PLACEHOLDER, entry.deadline)
+  elseif not entry.isPlaceholder then
+    require('remove')(context, entry)
+  end
+  return 1
+end
+
+function Plain.unpin(context, entry)
+  local pin = Ordinary.pinOf(entry)
+  local holders = tonumber(redis.call('GET', pin))
+  if holders then
+    require('guard').passIfFull(context, entry.bucket)
+    redis.call(holders > 1 and 'DECR' or 'UNLINK', pin)
+  end
   return 1
 end
 

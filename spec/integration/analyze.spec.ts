@@ -4,6 +4,7 @@ import { analysis } from '../../lib/cli/analysis';
 import { compileGlob } from '../../lib/format/glob';
 import { analyzeDatabase } from '../../lib/tools/analyze/analyze';
 import { infoNumber, limits, range, sleep, SOAK, TOPOLOGIES, until, useDeployment } from '../support/harness';
+import { useProxies } from '../support/proxies';
 import { fullCities, sessions } from '../support/records';
 
 const random = (seed, length) => createHash('shake256', { outputLength: length }).update(String(seed)).digest();
@@ -225,6 +226,86 @@ describe('on one server', () => {
     expect(await printed(limited)).toMatch(/tags set 1 .*denies MEMORY USAGE/);
   });
 
+  const putHashes = (count, key, fields = user, client = redis) =>
+    Promise.all(range(count).map((i) => client.hset(key(i), fields(i))));
+  const verdicts = (groups) =>
+    Object.fromEntries(groups.map(({ type, shape, route, obstacle }) => [`${type} ${shape}`, route ?? obstacle]));
+  const job = (i) => ({ name: 'send', data: `{"to":${i}}`, opts: '{"attempts":0}', timestamp: 1.7e12 + i });
+
+  test('a route takes hashes, and leaves those that need real keys or are too large', async () => {
+    await put(
+      300,
+      (i) => `user:${i}:email`,
+      (i) => `sess:${i}`,
+    );
+    await putHashes(300, (i) => `user:${i}`);
+    await putHashes(100, (i) => `user:${i}:job`, job);
+    await putHashes(
+      40,
+      (i) => `user:${i}:wide`,
+      () => range(2 * 129),
+    );
+    await putHashes(
+      40,
+      (i) => `user:${i}:long`,
+      () => ({ text: 'x'.repeat(8192) }),
+    );
+    await putHashes(100, (i) => `bull:mail:${i}`);
+    // A pattern for these hashes would match the strings too, so that route keeps to strings.
+    await putHashes(100, (i) => `sess:${1000 + i}`, job);
+    const route = {
+      namespace: 'packed:user',
+      pattern: 'user:*',
+      types: ['string', 'hash'],
+      except: ['user:*:job', 'user:*:long', 'user:*:wide'],
+    };
+    expect(verdicts(await redis.packAnalyze())).toEqual({
+      'hash user:<id>': route,
+      'string user:<id>:email': route,
+      'hash user:<id>:job': 'scripts',
+      'hash user:<id>:wide': 'oversized',
+      'hash user:<id>:long': 'oversized',
+      'hash bull:mail:<id>': 'scripts',
+      'string sess:<id>': { namespace: 'packed:sess', pattern: 'sess:*', except: [] },
+      'hash sess:<id>': 'scripts',
+    });
+    expect(await printed()).toContain(
+      "packRoute('packed:user', 'user:*', { types: ['string', 'hash'], except: ['user:*:job', 'user:*:long', 'user:*:wide'], });",
+    );
+  });
+
+  test('leaves hashes with field TTLs, on a server that has them', async () => {
+    await putHashes(300, (i) => `k:${i}`);
+    const expire = (i) => redis.call('HEXPIRE', `k:${i}`, 999, 'FIELDS', 1, 'plan');
+    const [{ status }] = await Promise.allSettled(range(300).map(expire));
+    const [{ obstacle }] = await redis.packAnalyze();
+    expect(obstacle).toBe(status === 'fulfilled' ? 'field-ttl' : null);
+  });
+
+  const proxies = useProxies();
+  const index = (type, ...prefixes) => [
+    'index_name',
+    'i',
+    'index_definition',
+    ['key_type', type, 'prefixes', prefixes],
+  ];
+
+  test.each([
+    ['on a prefix', index('HASH', 'other:', 'app:doc:'), ['doc:<id>']],
+    ['on a part of a shape', index('HASH', 'app:doc:1'), ['doc:<id>']],
+    ['with no prefix', index('HASH'), ['doc:<id>', 'user:<id>']],
+    ['that it may not ask about', new Error('NOPERM'), ['doc:<id>', 'user:<id>']],
+    ['on JSON, which has none', index('JSON', 'app:doc:'), []],
+  ])('leaves the hashes of a search index %s', async (_, info, indexed) => {
+    const proxy = await proxies.small((command) => ({ 'ft._list': ['i'], 'ft.info': info })[command]);
+    const client = proxy.connect({ keyPrefix: 'app:' });
+    for (const prefix of ['doc:', 'user:']) await putHashes(100, (i) => prefix + i, user, client);
+    const left = (await client.packAnalyze()).filter(({ route }) => !route);
+    expect(left.map(({ shape, obstacle }) => [shape, obstacle]).sort()).toEqual(
+      indexed.map((shape) => [shape, 'indexed']),
+    );
+  });
+
   test('keeps a bounded number of groups', async () => {
     await put(8000, (i) => `k:${[0, 1, 2, 3].map((place) => name(Math.floor(i / 10 ** place) % 10)).join(':')}`);
     const groups = await redis.packAnalyze({ samples: 40 });
@@ -370,6 +451,21 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
       const [{ route, routedBytes, compressedBytes, packedBytes }] = await redis.packAnalyze();
       expect(compressedBytes).toBeLessThan(packedBytes / 2);
       await redis.packRoute(route.namespace, route.pattern, { start: 'packed' });
+      expect(await redis.packMove(route.namespace)).toMatchObject({ moved: COUNT });
+      expectNear('routed', routedBytes, (await used()) - (await emptied()));
+    });
+
+  const hashRoutes = [
+    ['users', user],
+    ['cities', (i) => JSON.parse(fullCities.entry(i * Math.floor(130_000 / COUNT))[1])],
+  ];
+
+  for (const [what, fields] of isBrief ? [] : hashRoutes)
+    test(`for a route on ${what} as hashes`, async () => {
+      await loadOthers(COUNT, (i) => ['hset', fields(i)]);
+      const [{ route, routedBytes }] = await connect().packAnalyze();
+      const redis = connect();
+      await redis.packRoute(route.namespace, route.pattern, { start: 'packed', types: route.types });
       expect(await redis.packMove(route.namespace)).toMatchObject({ moved: COUNT });
       expectNear('routed', routedBytes, (await used()) - (await emptied()));
     });

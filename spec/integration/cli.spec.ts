@@ -147,7 +147,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const before = await servers.keys();
     const dry = await run('move n --dry-run');
     expect(dry.stdout).toMatch(
-      /must have the route[^]*to move \(dry run\) +1\nleft, not strings +1\n[^]*EVAL +app:s:1\n/,
+      /must have the route[^]*to move \(dry run\) +1\nleft, other types +1\n[^]*EVAL +app:s:1\n/,
     );
     expect([dry.code, tooWide(dry.stdout)]).toEqual([1, []]);
     expect(await run('move n')).toEqual({

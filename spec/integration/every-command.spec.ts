@@ -1,6 +1,7 @@
 // Every command of the server that takes a key, on routed keys in every form, against plain keys on the same server.
 import { settle } from '../support/commands';
 import { Deployment, failure, SOAK, until, useDeployment } from '../support/harness';
+import { HASHES, packNow } from '../support/hashes';
 import { KINDS, REFUSED, SAMPLES, VOLATILE } from '../support/samples';
 
 const [ROUTED, PLAIN] = ['k:', 'p:'];
@@ -8,7 +9,7 @@ const LIFETIME = 5_000_000;
 const COMPRESSIBLE = 'compresses well. '.repeat(70);
 
 /** What the key under test is. Any other key of the command is an ordinary key of the kind that the command expects. */
-const FORMS = ['absent', 'expected kind', 'ordinary string', 'packed', 'compressed'];
+const FORMS = ['absent', 'expected kind', 'ordinary string', 'packed', 'compressed', 'packed hash'];
 
 const unwrap = (results) =>
   Promise.all(results.map(([error, reply]) => (error ? settle(Promise.reject(error)) : reply)));
@@ -95,6 +96,10 @@ class Trial {
       const form = i === this.position ? this.form : 'expected kind';
       const content = KINDS[kindsOf(this.sample)[i]];
       if (form === 'absent') return [];
+      if (form === 'packed hash') {
+        const [name, ...args] = KINDS.hash[0].split(' ');
+        return [packer.call(name, key, ...args), packer.pexpire(key, LIFETIME)];
+      }
       if (form === 'expected kind' && Array.isArray(content)) {
         const commands = content.map((line) => (line.includes('$') ? line : line.replace(' ', ' $ ')).split(' '));
         const run = (words) => plain.call(...words.map((word) => (word === '$' ? key : word)));
@@ -185,7 +190,7 @@ describe.each(SETUPS.map((setup, turn) => [...setup, turn]))(
 
     test('replies, errors and data are those of plain keys', async () => {
       const [plain, routed] = [servers.connect(options), servers.connect(options)];
-      await routed.packRoute('n', `${ROUTED}*`, { start });
+      await routed.packRoute('n', `${ROUTED}*`, { start, ...(!options.stringNumbers && HASHES) });
       const sides = [
         [PLAIN, plain],
         [ROUTED, routed],
@@ -197,6 +202,7 @@ describe.each(SETUPS.map((setup, turn) => [...setup, turn]))(
         await Promise.all(
           trials.flatMap((trial) => sides.flatMap(([prefix, redis]) => trial.create(prefix, plain, redis))),
         );
+        await packNow(routed);
         const replies = [];
         for (const trial of trials) {
           const call = ([prefix, redis]) =>
@@ -224,15 +230,16 @@ describe.each(['standalone', 'cluster'])('%s', (topology) => {
 
   test('the forms of a key are what they are called', async () => {
     const [plain, routed] = [servers.connect(), servers.connect()];
-    await routed.packRoute('n', `${ROUTED}*`, { start: 'packed' });
+    await routed.packRoute('n', `${ROUTED}*`, { start: 'packed', ...HASHES });
     const trials = FORMS.map((form, id) => new Trial(id, 'hlen $hash', 0, form));
     await Promise.all(trials.flatMap((trial) => trial.create(ROUTED, plain, routed)));
+    await packNow(routed);
     const types = (redis) => Promise.all(trials.map((trial) => redis.type(trial.keys(ROUTED)[0])));
-    expect(await types(plain)).toEqual(['none', 'hash', 'string', 'none', 'none']);
-    expect(await types(routed)).toEqual(['none', 'hash', 'string', 'string', 'string']);
+    expect(await types(plain)).toEqual(['none', 'hash', 'string', 'none', 'none', 'none']);
+    expect(await types(routed)).toEqual(['none', 'hash', 'string', 'string', 'string', 'hash']);
     const buckets = (await servers.hashes()).filter(({ key }) => key.startsWith('n:'));
     const stored = (await Promise.all(buckets.map(({ key }) => plain.hvalsBuffer(key)))).flat();
-    expect(stored.map(({ length }) => length < 100)).toEqual([true, true]);
+    expect(stored.map(({ length }) => length < 100)).toEqual([true, true, true]);
   });
 
   test('what is refused after a move is listed by the dry run before it', async () => {

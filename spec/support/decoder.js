@@ -192,7 +192,18 @@ async function openReader(redis, ns) {
     return plain ?? stored(key).then((bytes) => bytes && decode(bytes));
   }
 
-  return { get, stored };
+  /** The fields and values of a packed hash, in turn. */
+  async function fields(key) {
+    const found = await stored(key);
+    if (found?.[0] !== 0xfd) return [];
+    // eslint-disable-next-line no-control-regex
+    const [marks, escapes] = [/[\x1e\x1f]/, /\x1b(.)/gs];
+    const items = (await decode(found.subarray(1))).toString('latin1').split(marks).slice(0, -1);
+    const unescape = (_, next) => String.fromCharCode(next.charCodeAt(0) - 0x40);
+    return items.map((item) => Buffer.from(item.replace(escapes, unescape), 'latin1'));
+  }
+
+  return { get, stored, fields };
 }
 
 function adler32(bytes) {

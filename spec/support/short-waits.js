@@ -1,5 +1,5 @@
 // Shortens the waits of lib/timing.ts that tests would otherwise sit through. They keep their proportions.
-const WAITS = ['recheckInterval', 'routeTrusted', 'everyoneKnows', 'watch', 'replication'];
+const WAITS = ['recheckInterval', 'routeTrusted', 'everyoneKnows', 'watch', 'replication', 'rest'];
 
 /** Much shorter waits would lapse between two steps of a test on a busy machine. A soak keeps the real ones. */
 const SPEED_UP = process.env.SOAK ? 1 : 4;

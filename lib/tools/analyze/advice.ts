@@ -13,12 +13,16 @@ export interface RouteAdvice {
   namespace: string;
   pattern: string;
   except: string[];
+  /** Present if the route should pack more than strings. */
+  types?: ('string' | 'hash')[];
 }
 
 /**
  * Why no route covers a group.
  * - `type`: keys of its type cannot be packed.
- * - `lock`, `scripts`, `hyperloglog`: its keys are likely to get commands that need a real string key.
+ * - `lock`, `scripts`, `hyperloglog`: its keys are likely to get commands that need a real key.
+ * - `indexed`: its hashes may be under a search index, which would lose them.
+ * - `field-ttl`, `oversized`: most of its keys have field TTLs or are past the size limits, and would stay ordinary.
  * - `few`: it has too few keys to matter. `cluster`: too few to pay for a bucket in each slot.
  * - `large`: its entries would be about as large packed.
  * - `no-prefix`: a route needs a prefix.
@@ -26,7 +30,19 @@ export interface RouteAdvice {
  * - `routed`: its prefix overlaps a route that exists.
  */
 export type Obstacle =
-  'type' | 'lock' | 'scripts' | 'hyperloglog' | 'few' | 'cluster' | 'large' | 'no-prefix' | 'mixed' | 'routed';
+  | 'type'
+  | 'lock'
+  | 'scripts'
+  | 'hyperloglog'
+  | 'indexed'
+  | 'field-ttl'
+  | 'oversized'
+  | 'few'
+  | 'cluster'
+  | 'large'
+  | 'no-prefix'
+  | 'mixed'
+  | 'routed';
 
 /** What would become of a group. */
 export type Verdict = { route: RouteAdvice; bytes: number } | { route: null; obstacle: Obstacle };
@@ -48,15 +64,18 @@ export function touches(pattern: string, { names }: Group, keyPrefix: string): b
   return names.items.some(compileGlob(Buffer.from(escapeGlob(keyPrefix) + pattern)));
 }
 
+const overlap = (prefix: string, other: string) => prefix.startsWith(other) || other.startsWith(prefix);
+
+const isIndexed = (prefix: string, { indexed, keyPrefix }: Server) =>
+  indexed.some((other) => overlap(keyPrefix + prefix, other));
+
 /** Why a group's keys must stay plain, whatever packing would save. */
-function dangerOf({ group: { type, shape }, isHyperLogLog }: Profile): Obstacle | undefined {
+function dangerOf({ group: { type, shape }, danger }: Profile, server: Server): Obstacle | undefined {
   if (!TYPES[type]?.pack) return 'type';
   if (shape.isLock) return 'lock';
   if (SCRIPTED.test(shape.label)) return 'scripts';
-  return isHyperLogLog ? 'hyperloglog' : undefined;
+  return type === 'hash' && isIndexed(shape.prefix, server) ? 'indexed' : danger;
 }
-
-const overlap = (prefix: string, other: string) => prefix.startsWith(other) || other.startsWith(prefix);
 
 /** `groups` are all that a route could cover; `profiles` are of those that were asked for. */
 export class Advisor {
@@ -73,7 +92,7 @@ export class Advisor {
     this.profiles = new Map(profiles.map((profile) => [profile.group, profile]));
     const candidates = new Set<Profile>();
     for (const profile of profiles) {
-      const obstacle = dangerOf(profile) ?? this.drawbackOf(profile);
+      const obstacle = dangerOf(profile, server) ?? profile.stays ?? this.drawbackOf(profile);
       if (!obstacle) candidates.add(profile);
       this.verdicts.set(profile, { route: null, obstacle: obstacle ?? 'mixed' });
     }
@@ -102,15 +121,15 @@ export class Advisor {
   }
 
   /** Splits the groups that have keys with this prefix into those that a route covers, and its `except` patterns. */
-  private part(prefix: string, candidates: ReadonlySet<Profile>): [Profile[], except: string[]] {
+  private part(prefix: string, types: string[], candidates: ReadonlySet<Profile>): [Profile[], except: string[]] {
     const { keyPrefix } = this.server;
     const under = this.groups.filter(
-      (group) => TYPES[group.type]?.pack && touches(`${escapeGlob(prefix)}*`, group, keyPrefix),
+      (group) => types.includes(group.type) && touches(`${escapeGlob(prefix)}*`, group, keyPrefix),
     );
     const hits = (group: Group, other: Profile) => touches(group.shape.pattern, other.group, keyPrefix);
     const mayGo = (group: Group) => {
       const profile = this.profiles.get(group);
-      return profile && !dangerOf(profile) && group.shape.label.startsWith(prefix) ? [profile] : [];
+      return profile && !dangerOf(profile, this.server) && group.shape.label.startsWith(prefix) ? [profile] : [];
     };
 
     const staying = under.filter((group) => mayGo(group).length === 0);
@@ -136,12 +155,23 @@ export class Advisor {
     return names.items.every((name) => tests.some((test) => test(name)));
   }
 
-  private tryRoute(prefix: string, candidates: ReadonlySet<Profile>, prefixes: string[]): void {
-    const [members, except] = this.part(prefix, candidates);
-    if (!members.some(({ group }) => group.shape.prefix === prefix)) return;
-    const { isCluster } = this.server;
+  /** What a route with this prefix and these types would cover, and the memory of that `now` and as `bytes` packed. */
+  private plan(prefix: string, types: string[], candidates: ReadonlySet<Profile>) {
+    const [members, except] = this.part(prefix, types, candidates);
+    if (!members.some(({ group }) => group.shape.prefix === prefix)) return undefined;
     const [slots, now] = [sum(members, (member) => member.slots), sum(members, (member) => member.bytes)];
-    const bytes = this.routedBytes(members, prefix, isCluster ? Math.min(SLOTS, slots) : ROUTED_BUCKETS);
+    const bytes = this.routedBytes(members, prefix, this.server.isCluster ? Math.min(SLOTS, slots) : ROUTED_BUCKETS);
+    return { members, except, now, bytes };
+  }
+
+  private tryRoute(prefix: string, candidates: ReadonlySet<Profile>, prefixes: string[]): void {
+    const { isCluster } = this.server;
+    // Taking hashes can lose more than it gains, because the `except` pattern for other hashes may match strings too.
+    const choices = isIndexed(prefix, this.server) ? [['string']] : [['string'], ['string', 'hash']];
+    const plans = choices.flatMap((types) => this.plan(prefix, types, candidates) ?? []);
+    const [best] = plans.sort((a, b) => b.now - b.bytes - (a.now - a.bytes));
+    if (!best) return;
+    const { members, except, now, bytes } = best;
     if (!pays(now, bytes)) {
       for (const member of members) {
         if (candidates.has(member)) this.verdicts.set(member, { route: null, obstacle: isCluster ? 'cluster' : 'few' });
@@ -150,7 +180,8 @@ export class Advisor {
     }
     const namespace = this.nameFor(prefix, prefixes);
     this.routes.push({ prefix, namespace });
-    const route = { namespace, pattern: `${escapeGlob(prefix)}*`, except };
+    const route: RouteAdvice = { namespace, pattern: `${escapeGlob(prefix)}*`, except };
+    if (members.some(({ group }) => group.type === 'hash')) route.types = ['string', 'hash'];
     const alone = new Map(members.map((member) => [member, this.routedBytes([member], prefix, 1)]));
     const total = sum([...alone.values()], (own) => own);
     for (const [member, own] of alone) this.verdicts.set(member, { route, bytes: Math.round((bytes * own) / total) });

@@ -1,7 +1,7 @@
 import { bucketsFor, DEFAULT_LISTPACK_ENTRIES } from '../../format/sizing';
 import { checkOptions, FUNCTION, STRING, wholeNumber } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
-import { Keyspace } from '../keyspace';
+import { Keyspace } from '../../server/keyspace';
 import type { Progress } from '../pager';
 import { Advisor, type Obstacle, pays, type RouteAdvice, touches, type Verdict, WORTHWHILE } from './advice';
 import { estimatePacked, fitsListpack, sum } from './estimate';

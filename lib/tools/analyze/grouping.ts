@@ -1,6 +1,6 @@
 /** Sorts a database's keys into groups by their type and shape, in bounded memory. */
 import { compileGlob, escapeGlob, literalStart } from '../../format/glob';
-import type { Keyspace } from '../keyspace';
+import type { Keyspace } from '../../server/keyspace';
 import type { Progress } from '../pager';
 import { belongsTo, findNamespaces, type Namespaces } from '../namespaces';
 import { Reservoir } from '../reservoir';

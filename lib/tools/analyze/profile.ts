@@ -1,9 +1,10 @@
 /** Reads a sample of a group's keys, and works out their sizes now and in each way of packing them. */
 import { Codec, MOST_MODELLED_BYTES } from '../../compress/codec';
 import { train } from '../../compress/training';
-import { type Data, escape, toKey } from '../../format/data';
+import { type Data, escape, MAX_KEY_BYTES, toKey } from '../../format/data';
 import { SLOTS } from '../../format/slots';
-import type { Keyspace } from '../keyspace';
+import type { Keyspace } from '../../server/keyspace';
+import type { Obstacle } from './advice';
 import { DEADLINE_BYTES, type Entry, inListpack, plainBytes, slotTables, sum } from './estimate';
 import type { Group, SizeClass } from './grouping';
 import { inspect, type Sample, TYPES } from './inspect';
@@ -19,8 +20,8 @@ const NOTABLE_SAVING = 0.1;
 const [PLAIN_KEYS, COMPACT_KEYS] = [new Codec(false, []), new Codec(true, [])];
 const COMPRESSING = new Codec(false, [], new Map(), true);
 
-/** A sample, how many keys it stands for, and the value that a namespace would be given. */
-type Weighted = Sample & { readonly keys: number; readonly value: Buffer | undefined };
+/** A sample, how many keys it stands for, and either the value that a namespace would be given or why it `stays`. */
+type Weighted = Sample & { readonly keys: number; readonly value?: Buffer; readonly stays?: Obstacle };
 
 /** One way to store a group. */
 interface Packing {
@@ -36,7 +37,10 @@ export interface Profile {
   readonly bytes: number;
   /** About how many Cluster slots the keys can be in. Hash tags make them fewer. */
   readonly slots: number;
-  readonly isHyperLogLog: boolean;
+  /** Why the keys' contents show that they need to be real keys. */
+  readonly danger: Obstacle | undefined;
+  /** Why most of the keys would stay ordinary keys even under a route. */
+  readonly stays: Obstacle | undefined;
   readonly setting: SettingAdvice | null;
   /** `strip` is how many bytes of each name, `keyPrefix` included, are not stored. */
   readonly packing: (strip: number, options: { compactKeys: boolean; compress: boolean }) => Packing;
@@ -50,7 +54,10 @@ async function readClass(keyspace: Keyspace, group: Group, { names, largest }: S
     samples.push(...read.filter(({ type }) => type === group.type));
   }
   const keys = (group.scale * names.seen) / samples.length;
-  return samples.map((sample) => ({ ...sample, keys, value: TYPES[group.type]?.pack?.(sample) }));
+  return samples.map((sample) => {
+    const packed = sample.name.length > MAX_KEY_BYTES ? 'oversized' : (TYPES[group.type]?.pack?.(sample) ?? 'type');
+    return { ...sample, keys, ...(Buffer.isBuffer(packed) ? { value: packed } : { stays: packed }) };
+  });
 }
 
 function slotsOf({ names: { items, seen } }: Group): number {
@@ -61,9 +68,9 @@ function slotsOf({ names: { items, seen } }: Group): number {
 
 /** The sizes of samples with their values stored by `encode`. It keeps no value, so many groups fit in memory. */
 function store(samples: Weighted[], encode: (value: Buffer) => Data) {
-  return samples.flatMap(({ name, value, expires, keys }) => {
+  return samples.flatMap(({ name, type, value, expires, keys }) => {
     if (!value) return [];
-    const [stored, extra] = [encode(value), expires ? DEADLINE_BYTES : 0];
+    const [stored, extra] = [encode(value), (TYPES[type]?.tagBytes ?? 0) + (expires ? DEADLINE_BYTES : 0)];
     return { name, expires, keys, value: Buffer.byteLength(stored) + extra, inListpack: inListpack(stored, extra) };
   });
 }
@@ -102,13 +109,15 @@ export async function profileOf(keyspace: Keyspace, group: Group, server: Server
   const expiring = sum(samples, ({ expires, keys }) => (expires ? keys : 0));
   const bytes = Math.round(group.bytes + slotTables(count, expiring, slots, server));
   const staying = sum(samples, (one) => (one.value ? 0 : one.keys * plainBytes(one, server)));
+  const mostStay = (why: Obstacle) => sum(samples, ({ stays, keys }) => (stays === why ? keys : 0)) > count / 2;
   const compressed = await compress(classes, count);
   return {
     group,
     count,
     bytes,
     slots,
-    isHyperLogLog: samples.some(({ value }) => value?.toString('latin1', 0, 4) === 'HYLL'),
+    danger: samples.map((sample) => TYPES[group.type]?.danger?.(sample)).find(Boolean),
+    stays: (['field-ttl', 'oversized'] as const).find(mostStay),
     setting: bestSetting(group.type, samples, NOTABLE_SAVING * bytes, server),
     packing: packingsOf(
       { sizes: store(samples, escape), extra: staying },

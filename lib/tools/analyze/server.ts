@@ -2,7 +2,8 @@
 import { DEFAULT_LISTPACK_ENTRIES } from '../../format/sizing';
 import type { Connection } from '../../ioredis/connection';
 import { askLimits, type Limits } from '../../server/limits';
-import type { Keyspace } from '../keyspace';
+import { indexedPrefixes } from '../../server/search-indexes';
+import type { Keyspace } from '../../server/keyspace';
 
 /** What a server's structures cost in bytes, beyond the names and values in them. Fitted to `used_memory`. */
 export interface Costs {
@@ -52,6 +53,8 @@ export interface Server {
   readonly config: ReadonlyMap<string, string>;
   /** The `maxmemory-policy` of a server that has a `maxmemory`. */
   readonly policy: string | undefined;
+  /** What the names of hashes under a search index start with. */
+  readonly indexed: readonly string[];
 }
 
 async function configOf(connection: Connection, pattern: string): Promise<[string, string][]> {
@@ -91,6 +94,7 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
     },
     keys,
     config: new Map([...(await configOf(connection, '*-max-*')), ...(await configOf(connection, 'notify-*'))]),
+    indexed: await indexedPrefixes(connection, db),
     policy: hasLimit ? (await keyspace.info('memory', 'maxmemory_policy'))[0] : undefined,
   };
 }

@@ -5,6 +5,7 @@ import { setOperation } from '../../commands/writes';
 import { MOST_MODELLED_BYTES } from '../../compress/codec';
 import { MAX_VALUE_BYTES, toKey } from '../../format/data';
 import { isBookkeeping } from '../../format/manifest';
+import { type KeyType, typed, typeOf, untyped } from '../../format/types';
 import type { Layout } from '../../namespace/layout';
 import { SAMPLES } from '../../compress/learner';
 import type { Namespace } from '../../namespace/namespace';
@@ -15,7 +16,7 @@ import { inSlices } from '../../compress/slices';
 import { bytesOf } from '../../compress/training';
 import { Condition } from '../../send/operation';
 import { sendOperations } from '../access';
-import type { Keyspace } from '../keyspace';
+import type { Keyspace } from '../../server/keyspace';
 import { requireModels } from '../lost-models';
 import { Pager, type Progress } from '../pager';
 import { Reservoir } from '../reservoir';
@@ -61,7 +62,7 @@ function* weigh({ codec, model }: Layout, picked: readonly Buffer[]) {
     if (!value) continue;
     bytes.raw += value.length;
     bytes.now += stored.length;
-    bytes.rewritten += Math.min(stored.length, codec.encodeValue(value, model).length);
+    bytes.rewritten += Math.min(stored.length, typed(typeOf(stored), codec.encodeValue(value, model)).length);
     yield;
   }
   return bytes;
@@ -81,14 +82,17 @@ export async function learnFromPlain(
   keyspace: Keyspace,
   pattern: string,
   takes: (name: Buffer) => boolean,
+  types: readonly KeyType[] = ['string'],
 ): Promise<void> {
   if (!namespace.layout?.manifest.compress) return;
   const names = new Reservoir<Buffer>(SAMPLES);
-  for await (const page of keyspace.scan(pattern, 'string')) {
-    for (const name of page) if (takes(name)) names.offer(() => Buffer.from(name));
+  for (const type of types) {
+    for await (const page of keyspace.scanFor(pattern, takes, type)) {
+      for (const name of page) names.offer(() => Buffer.from(name));
+    }
   }
   const values: Buffer[] = [];
-  await keyspace.read(names.items, '', (keys) => {
+  await keyspace.read(names.items, { types }, (keys) => {
     for (const { name, value } of keys) {
       if (value && value.length <= MOST_MODELLED_BYTES && !isBookkeeping(name, value)) values.push(Buffer.from(value));
     }
@@ -103,11 +107,11 @@ async function rewrite(session: Session, namespace: Namespace, page: Entry[], re
   const shorter = page
     .map((entry) => ({
       ...entry,
-      saved: entry.stored.length - layout.codec.encodeValue(entry.value, layout.modelToWrite()).length,
+      saved: untyped(entry.stored).length - layout.codec.encodeValue(entry.value, layout.modelToWrite()).length,
     }))
     .filter(({ saved }) => saved > 0);
-  const operations = shorter.map(({ key, value, stored }) =>
-    setOperation(toKey(key), value, new Condition('STORED', stored), KEEP),
+  const operations = shorter.map(({ key, type, value, stored }) =>
+    setOperation(toKey(key), value, new Condition('STORED', stored), KEEP).of(type),
   );
   const replies = await sendOperations(session, namespace, operations);
   const done = shorter.filter((_, i) => replies[i] !== null);

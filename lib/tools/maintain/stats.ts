@@ -12,7 +12,7 @@ import { type PackWarning, warningsFor } from './warnings';
 
 /** A namespace's layout, entries and memory, as `packStats` measures them. */
 export interface PackStats extends PackLayout {
-  /** Live entries. */
+  /** Live entries. A hash that is unpacked for a write still counts. */
   entries: number;
   /** Entries that have expired and still take memory. */
   expiredEntries: number;
@@ -115,6 +115,15 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   const policies = await info(session.connection, layout.db, 'memory', 'maxmemory_policy');
   const assumesLimits = limits?.source === 'assumed' && !namespace.givesLimits;
   const coded = measured.compression ?? (measured.dictionaries.length > 0 ? await compressionOf(layout) : undefined);
-  const facts = { coded, lost, policies, strays: strays.names, assumesLimits, mixedBuckets };
+  const { types = [], packs = [] } = layout.manifest.route ?? {};
+  const facts = {
+    hasNewTypes: types.length > packs.length,
+    coded,
+    lost,
+    policies,
+    strays: strays.names,
+    assumesLimits,
+    mixedBuckets,
+  };
   return { ...measured, warnings: [...warningsFor(measured, facts)] };
 }

@@ -6,7 +6,7 @@ import { isBookkeeping } from '../../format/manifest';
 import { DEFAULT_DICTIONARY_BYTES, SAMPLE_BYTES, train } from '../../compress/train-dictionary';
 import { checkOptions, FUNCTION, STRING, wholeNumber } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
-import { Keyspace } from '../keyspace';
+import { Keyspace } from '../../server/keyspace';
 import type { Progress } from '../pager';
 import { Reservoir } from '../reservoir';
 
@@ -61,7 +61,7 @@ async function sample<T>(pages: AsyncIterable<T[]>, keep: (item: T) => Buffer, o
 async function samplePlain(keyspace: Keyspace, options: TrainFromOptions): Promise<Buffer[]> {
   const values: Buffer[] = [];
   const names = await sample(keyspace.scan(options.match ?? '*', 'string'), (name) => Buffer.from(name), options);
-  await keyspace.read(names, '', (keys) => {
+  await keyspace.read(names, {}, (keys) => {
     for (const { name, value } of keys) if (value && !isBookkeeping(name, value)) values.push(head(value));
   });
   return values;

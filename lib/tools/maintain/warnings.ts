@@ -20,7 +20,8 @@ export interface PackWarning {
     | 'EMPTY_HEADERS'
     | 'LIMITS_ASSUMED'
     | 'REWRITE_WOULD_PAY'
-    | 'ROUTE_MIXED';
+    | 'ROUTE_MIXED'
+    | 'TYPES_NOT_MOVED';
   message: string;
   remedy: string;
 }
@@ -31,6 +32,8 @@ interface Circumstances {
   readonly policies: readonly string[];
   readonly strays: readonly string[];
   readonly assumesLimits: boolean;
+  /** Whether the route has got a type since its last move. */
+  readonly hasNewTypes: boolean;
   /** What a model or a dictionary does to the values, if the namespace has either. */
   readonly coded: Compression | undefined;
   /** How many buckets may keep entries with a TTL in the same hashes as entries without. */
@@ -53,7 +56,7 @@ function overflowRemedy({ compress, compactKeys }: PackStats): string {
 
 export function* warningsFor(
   stats: PackStats,
-  { lost, policies, strays, assumesLimits, mixedBuckets, coded }: Circumstances,
+  { lost, policies, strays, assumesLimits, mixedBuckets, coded, hasNewTypes }: Circumstances,
 ): Generator<PackWarning> {
   const { entries, promoted, overflowEntries, expiredEntries, buckets, grownBuckets, compression } = stats;
   if (lost.length > 0) yield { code: 'MODEL_LOST', message: describeLoss(lost), remedy: LOSS_REMEDY };
@@ -117,6 +120,13 @@ export function* warningsFor(
       code: 'ROUTE_MIXED',
       message: 'The route is between its two states, so new keys are not packed',
       remedy: 'Unless a move is running, run packhash move, or packhash move --back',
+    };
+  }
+  if (hasNewTypes && stats.route?.state === 'packed') {
+    yield {
+      code: 'TYPES_NOT_MOVED',
+      message: 'The route covers hashes, and packs none until a move has checked who else uses them',
+      remedy: 'Run packhash move',
     };
   }
   if (assumesLimits) {

@@ -3,17 +3,19 @@ import { describe, PackError } from '../../errors';
 import { type Data, toKey } from '../../format/data';
 import { hashKey } from '../../format/fnv1a';
 import { escapeGlob } from '../../format/glob';
+import { isPlaceholder, type KeyType } from '../../format/types';
+import { inScripts } from '../../namespace/carry-in';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import type { Reply } from '../../ioredis/connection';
-import { Keyspace } from '../keyspace';
+import { Keyspace } from '../../server/keyspace';
 import { learnFromPlain } from '../maintain/compress';
 import type { Pager } from '../pager';
 import { Inflow, type Transfer } from './inflow';
 import { Outflow } from './outflow';
 import { packedBytes, plainBytes } from './room';
-import { inScripts, takeOver } from './transfer';
+import { takeOver } from './transfer';
 
 /** A move back goes over the namespace at most this many times. */
 const PASSES = 50;
@@ -22,6 +24,7 @@ const PASSES = 50;
 export class Carrier {
   readonly keyspace: Keyspace;
   readonly outflow: Outflow;
+  private readonly types: KeyType[];
   private readonly inflow: Inflow;
   private readonly prefix: Buffer;
   private readonly pattern: string;
@@ -36,11 +39,13 @@ export class Carrier {
     goesOut: (name: Buffer) => boolean,
   ) {
     const prefix = layout.manifest.route?.prefix ?? '';
+    this.types = ['string', ...(layout.manifest.route?.types ?? [])];
     this.keyspace = new Keyspace(session.connection, layout.db);
-    this.inflow = new Inflow(this.keyspace, prefix);
+    this.inflow = new Inflow(this.keyspace, prefix, { types: this.types });
     this.outflow = new Outflow(session, namespace, {
       prefix,
       makesKeys: true,
+      takesPlaceholders: true,
       cost: (entry) => plainBytes(prefix, entry) - packedBytes(entry, entry.stored.length),
       takes: (key) => goesOut(layout.plainName(key) as Buffer),
     });
@@ -54,7 +59,7 @@ export class Carrier {
   }
 
   learn(): Promise<void> {
-    return learnFromPlain(this.namespace, this.keyspace, this.pattern, this.isRouted);
+    return learnFromPlain(this.namespace, this.keyspace, this.pattern, this.isRouted, this.types);
   }
 
   countPlain(): Promise<void> {
@@ -80,9 +85,9 @@ export class Carrier {
       await this.outflow.each(this.pager, async (entries) => {
         await mayGoOn();
         const replies = await inScripts(this.layout.site, entries, (group) => this.unpack(group));
-        const gone = replies.filter((reply) => Number(reply) === 1).length;
-        this.carriedOut += gone;
-        left += entries.length - gone;
+        const gone = entries.filter((_, i) => Number(replies[i]) === 1);
+        this.carriedOut += gone.filter(({ stored }) => !isPlaceholder(stored)).length;
+        left += entries.length - gone.length;
       });
       if (left > 0) continue;
       this.outflow.requireAllRead();
@@ -94,7 +99,7 @@ export class Carrier {
     );
   }
 
-  /** Whether a move would pack a string of this name. */
+  /** Whether a move would pack a key of this name. */
   readonly isRouted = (name: Buffer) =>
     this.prefix.equals(name.subarray(0, this.prefix.length)) &&
     this.inflow.fits(name) &&

@@ -1,9 +1,11 @@
 /** What `move` looks at before it packs keys. */
 import { describe, someOf } from '../../errors';
+import { escapeGlob } from '../../format/glob';
 import type { Server } from '../../ioredis/connection';
 import type { Layout } from '../../namespace/layout';
 import type { Session } from '../../namespace/session';
 import { isUnused } from '../../namespace/usage';
+import { indexedPrefixes } from '../../server/search-indexes';
 import { openAfresh } from '../access';
 import { Watch } from './watch';
 
@@ -17,6 +19,7 @@ export interface MoveObstacle {
     | 'UNUSED_ROUTE'
     | 'NOTIFICATIONS'
     | 'TRACKING'
+    | 'SEARCH_INDEX'
     | 'OLD_FORMAT'
     | 'NO_ROOM';
   /** The cause, with the client, the command and the key where they are known. It has no value. */
@@ -52,8 +55,9 @@ type Check = (scene: Scene) => Promise<Finding[]> | Finding[];
 
 const EXCEPT = 'leave those keys out with the except option of packRoute, or with packhash move --except';
 
-/** The classes of `notify-keyspace-events`, and the events, that a string key can have. */
+/** The classes of `notify-keyspace-events`, and the events, that a string or a hash can have. */
 const STRING_CLASSES = /[Ag$xemnoc]/;
+const [HASH_CLASS, HASH_EVENTS] = ['h', /^h[a-z]+$/];
 const STRING_EVENTS =
   /^(?:set\w*|incr\w*|append|del|expired?|persist|evicted|new|keymiss|overwritten|type_changed|restore|pfadd|\w+_(?:from|to))$/;
 
@@ -124,16 +128,18 @@ async function unusedRoute({ layout: { manifest }, watch, keys }: Scene): Promis
 
 async function notifications({ layout, servers, keys }: Scene): Promise<Finding[]> {
   const [events, space] = [`__keyevent@${layout.db}__:`, `__keyspace@${layout.db}__:`];
+  const hasHashes = layout.manifest.route?.types !== undefined;
+  const mayConcern = (classes: string) => STRING_CLASSES.test(classes) || (hasHashes && classes.includes(HASH_CLASS));
   const isAffected = (channel: string) =>
     channel.startsWith(events)
-      ? STRING_EVENTS.test(channel.slice(events.length))
+      ? [STRING_EVENTS, ...(hasHashes ? [HASH_EVENTS] : [])].some((known) => known.test(channel.slice(events.length)))
       : keys.isRouted(Buffer.from(channel.slice(space.length)));
   const heard = new Set<string>();
   let isSure = true;
   for (const server of servers) {
     const setting = await server('config', 'get', 'notify-keyspace-events');
     const classes = Object.values(setting ?? {}).at(-1) as Buffer | undefined;
-    if (classes && !(/[KE]/.test(classes.toString()) && STRING_CLASSES.test(classes.toString()))) continue;
+    if (classes && !(/[KE]/.test(classes.toString()) && mayConcern(classes.toString()))) continue;
     const channels = (await server('pubsub', 'channels', `__key*@${layout.db}__:*`)) as Buffer[] | null;
     for (const channel of channels?.map(String).filter(isAffected) ?? []) heard.add(describe(channel));
     const hasPatterns = Number(await server('pubsub', 'numpat')) > 0;
@@ -168,7 +174,20 @@ function tracking(scene: Scene): Finding[] {
   }));
 }
 
-const CHECKS: Check[] = [strangers, unusedRoute, notifications, tracking];
+async function searchIndexes({ layout: { site, manifest } }: Scene): Promise<Finding[]> {
+  const { prefix = '', types } = manifest.route ?? {};
+  const indexed = types ? await indexedPrefixes(site.connection, site.db) : [];
+  return indexed
+    .filter((other) => other.startsWith(prefix) || prefix.startsWith(other))
+    .filter((other) => !manifest.route?.except.includes(`${escapeGlob(other)}*`))
+    .map((other) => ({
+      code: 'SEARCH_INDEX',
+      message: `A search index covers the hashes ${describe(`${other}*`)}, and would lose those that are packed`,
+      remedy: `Drop that index, or ${EXCEPT}`,
+    }));
+}
+
+const CHECKS: Check[] = [strangers, unusedRoute, notifications, tracking, searchIndexes];
 
 /** Watches the traffic for this long, and then runs every check. */
 export async function look(session: Session, before: Layout, keys: Keys, milliseconds: number): Promise<Finding[]> {

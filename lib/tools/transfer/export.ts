@@ -11,10 +11,11 @@ import { BOOLEAN, checkOptions, FUNCTION, type PackOptions, splitOptions, STRING
 import { SAMPLES } from '../../compress/learner';
 import { sample } from '../../compress/sample';
 import type { Session } from '../../namespace/session';
-import { Condition } from '../../send/operation';
+import { Condition, Operation } from '../../send/operation';
 import type { Reply } from '../../ioredis/connection';
 import { sendOperations } from '../access';
-import { Keyspace } from '../keyspace';
+import { Keyspace } from '../../server/keyspace';
+import { upgradeNamespace } from '../maintain/upgrade';
 import { Pager, type Progress } from '../pager';
 import { requirePrefix } from './import';
 import { Outflow, refuse, warningsIn } from './outflow';
@@ -73,7 +74,7 @@ async function endangered(session: Session, from: Namespace, prefix: string): Pr
 async function refuseCollisions(session: Session, from: Namespace, prefix: string): Promise<void> {
   for (const { site, manifest } of await endangered(session, from, prefix)) {
     // Only the keys matter here, so a value that cannot be read counts as empty.
-    for await (const page of entryPages(session, from, undefined, () => Promise.resolve(Buffer.alloc(0)))) {
+    for await (const page of entryPages(session, from, { decode: () => Promise.resolve(Buffer.alloc(0)) })) {
       const keys = page.map(({ key }) => session.connection.prefix + prefix + key.toString());
       const taken = keys.find((key) => site.names.owns(key, manifest.buckets));
       if (taken === undefined) continue;
@@ -128,7 +129,7 @@ export async function exportKeys(session: Session, name: unknown, [given]: unkno
     keyspace.inGroups(page, async (group) => {
       const keys = group.map(({ key }) => Buffer.concat([start, key]));
       const args: Data[] = [options.overwrite ? 'overwrite' : ''];
-      for (const { value, deadline } of group) args.push(value, String(deadline));
+      for (const { type, value, deadline } of group) args.push(type, value, String(deadline));
       for (const reply of (await keyspace.run('plain_write', { keys, args })) as Reply[]) {
         result[OUTCOMES[Number(reply)] ?? 'different']++;
       }
@@ -143,7 +144,7 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
   const [from, to] = [session.namespace(name), session.namespace(target)];
   if (from === to)
     throw new PackError('INVALID_NAMESPACE', `Cannot copy ${describe(name)} onto itself. Name a new namespace`);
-  await session.open(from, false);
+  const source = await session.open(from, false);
   const { manifest: planned } = await session.open(session.separate(target), false, options);
   // A destination that compresses is taken to do as well as the source.
   const compresses = planned.compress || planned.dictionaries.length > 0;
@@ -153,6 +154,7 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
   if (forecast) return forecast;
 
   const { manifest } = await to.define(options);
+  if (source.manifest.route?.types && !manifest.separates) await upgradeNamespace(session, to);
   if (manifest.compress) {
     const { values, entries } = await sample(await session.open(from, false), SAMPLES);
     await to.learner.learnFrom(values, entries);
@@ -161,16 +163,17 @@ export async function copy(session: Session, name: unknown, [target, given]: unk
   const condition = own.overwrite ? ALWAYS : new Condition('NX');
   const result = { written: 0, present: 0, different: 0 };
   await outflow.each(new Pager(own), async (page) => {
-    const operations = page.map(({ key, value, deadline }) =>
-      setOperation(toKey(key), value, condition, until(deadline), !own.overwrite),
+    const writes = page.map(({ key, type, value, deadline }) =>
+      setOperation(toKey(key), value, condition, until(deadline)).of(type),
     );
-    const before = await sendOperations(session, to, operations);
-    for (const [i, { value }] of page.entries()) {
-      const old = before[i];
-      if (!Buffer.isBuffer(old)) result.written++;
-      else if (old.equals(value)) result.present++;
-      else result.different++;
-    }
+    const replies = await sendOperations(session, to, writes);
+    const kept = page.filter((_, i) => replies[i] === null);
+    const reads = kept.map(({ key }) => new Operation('mget', toKey(key)));
+    const found = (await sendOperations(session, to, reads)) as (Buffer | null)[];
+    const present = kept.filter(({ value }, i) => found[i]?.equals(value)).length;
+    result.written += page.length - kept.length;
+    result.present += present;
+    result.different += kept.length - present;
   });
   outflow.requireAllRead();
   return result;

@@ -3,7 +3,7 @@ import { compileGlob, escapeGlob } from '../../format/glob';
 import { BOOLEAN, FUNCTION, type PackOptions, splitOptions, STRING } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
 import { survey } from '../../namespace/survey';
-import { Keyspace } from '../keyspace';
+import { Keyspace } from '../../server/keyspace';
 import { learnFromPlain } from '../maintain/compress';
 import { measure } from '../maintain/stats';
 import { Pager, type Progress } from '../pager';
@@ -93,7 +93,7 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   const isSharded = connection.isCluster || site.isSpread;
   const transfer = dryRun ? pretend : isSharded ? oneByOne : atomically;
   const to = { session, namespace, keyspace, deleteSources, lock: new ImportLock(site) };
-  const inflow = new Inflow(keyspace, keyPrefix + prefix, isSharded ? 't' : '');
+  const inflow = new Inflow(keyspace, keyPrefix + prefix, { withDeadlines: isSharded });
   const take = (page: Buffer[]) => {
     const names = overlaps ? page.filter((one) => !site.names.owns(one.toString(), manifest.buckets)) : page;
     inflow.counts.own += page.length - names.length;

@@ -1,14 +1,7 @@
-import { type Data, MAX_KEY_BYTES, toKey } from '../../format/data';
+import { MAX_KEY_BYTES, toKey } from '../../format/data';
 import { isBookkeeping } from '../../format/manifest';
-import type { Keyspace, PlainKey } from '../keyspace';
-
-/** An ordinary key on its way into a namespace. `key` is its `name` without the prefix. */
-export interface Source {
-  readonly name: Buffer;
-  readonly key: Data;
-  readonly value: Buffer;
-  readonly deadline: number;
-}
+import type { Source } from '../../namespace/carry-in';
+import type { Keyspace, PlainKey, Reading } from '../../server/keyspace';
 
 export type Outcome = 'imported' | 'present' | 'different' | 'tooLarge' | 'changed';
 
@@ -26,7 +19,7 @@ export class Inflow {
   constructor(
     private readonly keyspace: Keyspace,
     prefix: string,
-    private readonly readFlags: '' | 't' = '',
+    private readonly reading: Reading,
   ) {
     this.prefixBytes = Buffer.byteLength(prefix);
   }
@@ -45,7 +38,7 @@ export class Inflow {
   /** Gives the names of the keys that changed between the read and the transfer. */
   private async tryOnce(names: Buffer[], transfer: Transfer): Promise<Buffer[]> {
     const changed: Buffer[] = [];
-    const otherTypes = await this.keyspace.read(names, this.readFlags, async (keys) => {
+    const otherTypes = await this.keyspace.read(names, this.reading, async (keys) => {
       const sources = keys.flatMap((key) => this.toSource(key) ?? []);
       const outcomes = await transfer(sources);
       for (const [i, { name }] of sources.entries()) {
@@ -58,10 +51,10 @@ export class Inflow {
     return changed;
   }
 
-  private toSource({ name, value, deadline }: PlainKey): Source | undefined {
+  private toSource({ name, type, value, deadline }: PlainKey): Source | undefined {
     if (!value || !this.fits(name)) this.counts.tooLarge++;
     else if (isBookkeeping(name, value)) this.counts.own++;
-    else return { name, key: toKey(name.subarray(this.prefixBytes)), value, deadline };
+    else return { name, key: toKey(name.subarray(this.prefixBytes)), type, value, deadline };
     return undefined;
   }
 }

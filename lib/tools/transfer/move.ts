@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, ignore, PackError, someOf } from '../../errors';
 import { compileGlob } from '../../format/glob';
 import type { RouteState, StoredRoute } from '../../format/manifest';
+import { overtaken } from '../../namespace/carry-in';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/options';
@@ -16,7 +17,6 @@ import { Carrier } from './carrier';
 import { type Finding, look, type MoveObstacle } from './checks';
 import { obstaclesIn, refuse, warningsIn } from './outflow';
 import type { Room } from './room';
-import { overtaken } from './transfer';
 import { timing } from '../../timing';
 
 /** What `packMove` is doing: watching the traffic, waiting for clients to notice the move, learning a model, or moving keys. */
@@ -50,9 +50,9 @@ export interface MoveResult {
   state: RouteState;
   /** How many keys were moved. */
   moved: number;
-  /** Left as ordinary keys, because they are not strings. */
+  /** Left as ordinary keys, because the route does not pack their type. */
   otherTypes: number;
-  /** Left as ordinary keys, because they are past the limit on a value or a deadline. */
+  /** Left as ordinary keys, because they are past the limit on a value or a deadline, or have field TTLs. */
   tooLarge: number;
   /** Left as ordinary keys, because they changed each time that they were read. Another run takes them. */
   changed: number;
@@ -85,11 +85,13 @@ class Claim {
     public route: StoredRoute,
   ) {}
 
-  async change(state: RouteState, except: readonly string[] = []): Promise<void> {
+  /** `packs` are the types beside strings that clients are to pack from now on. */
+  async change(state: RouteState, except: readonly string[] = [], packs = this.route.packs): Promise<void> {
     const manifest = await this.namespace.amend((stored) => {
       const { route } = stored;
       if (route?.moves !== this.route.moves) throw overtaken(this.namespace);
-      return { ...stored, route: { ...withExceptions(route, except), state, moves: route.moves + 1 } };
+      const next = { state, packs: state === 'plain' ? undefined : packs, moves: route.moves + 1 };
+      return { ...stored, route: { ...withExceptions(route, except), ...next } };
     });
     this.route = routeOf({ site: this.namespace.site, manifest });
   }
@@ -145,13 +147,13 @@ function oldClients({ site, manifest }: Layout): Finding[] {
 async function forward(claim: Claim, carrier: Carrier, options: MoveOptions): Promise<void> {
   const { namespace, route: start } = claim;
   const { force, onPhase } = options;
-  if (start.state !== 'packed') {
+  if (start.state !== 'packed' || start.types?.length !== start.packs?.length) {
     await claim.mix(options);
     // A client that had not yet seen the move begin may have recorded a blocking command during the wait.
-    const blockers = force ? [] : await blockersOf(await namespace.whenOpen(true));
+    const blockers = force || start.state === 'packed' ? [] : await blockersOf(await namespace.whenOpen(true));
     if (blockers.length > 0 && start.state === 'plain') await claim.change('plain');
     refuse(blocking(blockers));
-    await claim.change('packed');
+    await claim.change('packed', [], start.types);
   }
   onPhase?.('learning');
   // Where a script cannot read the state, clients go on creating ordinary keys until they have read it.

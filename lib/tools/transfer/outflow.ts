@@ -14,6 +14,8 @@ interface Way {
   /** Put before a key in a message. */
   readonly prefix: string;
   readonly makesKeys: boolean;
+  /** Whether to hand on the placeholders of unpacked hashes too. */
+  readonly takesPlaceholders?: boolean;
   /** The bytes by which carrying an entry makes the server's memory grow. */
   cost(entry: Entry): number;
   /** Which keys to carry. By default all. */
@@ -89,7 +91,7 @@ export class Outflow {
       await this.requireRoom(start, entries);
       await carry(entries);
     };
-    await pager.each(this.pages(), work, start.free === null ? 2 : 1);
+    await pager.each(this.pages(this.way.takesPlaceholders), work, start.free === null ? 2 : 1);
     await this.requireRoom(start, []);
   }
 
@@ -132,9 +134,9 @@ export class Outflow {
     }
   }
 
-  private async *pages(): AsyncGenerator<Entry[]> {
+  private async *pages(withPlaceholders = false): AsyncGenerator<Entry[]> {
     this.unreadable = undefined;
-    for await (const page of entryPages(this.session, this.namespace, undefined, this.decode)) {
+    for await (const page of entryPages(this.session, this.namespace, { decode: this.decode, withPlaceholders })) {
       const taken = page.filter(({ key }) => this.way.takes?.(key) ?? true);
       if (taken.length > 0) yield taken;
     }

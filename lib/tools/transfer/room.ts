@@ -1,5 +1,7 @@
 /** How much memory entries take as ordinary keys, and how much the servers can still give without evicting. */
 import type { Entry } from '../../commands/scan';
+import { decodeHash } from '../../format/hash';
+import type { KeyType } from '../../format/types';
 import type { Connection } from '../../ioredis/connection';
 
 /** The memory that a tool needs, against what there is. */
@@ -19,9 +21,17 @@ function allocated(bytes: number): number {
   return Math.ceil(bytes / step) * step;
 }
 
+/** With Redis's default limits, a hash is a listpack unless it has an item of over 64 bytes. */
+function valueBytes(type: KeyType, value: Buffer): number {
+  if (type === 'string') return allocated(value.length + 6);
+  const items = decodeHash(value);
+  if (items.every(({ length }) => length <= 64)) return allocated(value.length + items.length + 7);
+  return items.reduce((sum, { length }) => sum + 20 + allocated(length + 4), 96);
+}
+
 /** An ordinary key, without its slots in the database's tables. */
-export const plainBytes = (prefix: string, { key, value, deadline }: Entry) =>
-  32 + allocated(prefix.length + key.length + 4) + allocated(value.length + 6) + (deadline ? 24 : 0);
+export const plainBytes = (prefix: string, { key, type, value, deadline }: Entry) =>
+  32 + allocated(prefix.length + key.length + 4) + valueBytes(type, value) + (deadline ? 24 : 0);
 
 /** An entry whose value is stored in this many bytes. A long one lies in an overflow, which is a hash table. */
 export const packedBytes = ({ key, deadline }: Entry, stored: number) =>

@@ -1,4 +1,5 @@
 /** Watches the servers' traffic for commands on a route's keys that would miss a packed key. It keeps no value. */
+import { isScriptable } from '../../commands/native';
 import { COMMAND_ROWS } from '../../commands/table';
 import { keysOf, traitsOf } from '../../ioredis/command-table';
 import type { Client, Command } from '../../ioredis/internals';
@@ -57,18 +58,21 @@ export class Watch {
   }
 
   /**
-   * A routed client never sends GET, SET or anything else that has a pack command as it is, so those always count.
+   * A routed client never sends a write as it is, nor GET or anything else that has a pack command, so those always count.
    * It does send reads such as GETRANGE, and its own scripts, so those count only from a client without the route.
    */
   async strangers(): Promise<Sighting[]> {
     const { commands } = this.session.server;
+    const categories = [...CATEGORIES, ...(this.layout.manifest.route?.types ?? []).map((type) => `@${type}`)];
     const found: Sighting[] = [];
     for (const { shape, ...sighting } of this.seen.values()) {
       await commands.learn(shape);
-      const flags = [...(commands.infoOf(shape)?.flags ?? [])];
+      const info = commands.infoOf(shape);
+      const flags = [...(info?.flags ?? [])];
       const isOtherType =
-        flags.some((flag) => flag.startsWith('@')) && !flags.some((flag) => CATEGORIES.includes(flag));
-      const isExplained = !sighting.isUndeclared && this.hasRoute(sighting.address);
+        flags.some((flag) => flag.startsWith('@')) && !flags.some((flag) => categories.includes(flag));
+      const isScripted = info?.flags.has('write') && isScriptable(this.session.connection, shape, info);
+      const isExplained = !sighting.isUndeclared && !isScripted && this.hasRoute(sighting.address);
       if (COMMAND_ROWS.has(shape.name) || !(isOtherType || isExplained)) found.push(sighting);
     }
     return found;

@@ -1,23 +1,28 @@
 import { MAX_VALUE_BYTES } from '../format/data';
 import { escapeGlob } from '../format/glob';
+import type { KeyType } from '../format/types';
 import { BATCH_OPERATIONS } from '../send/batch';
 import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../send/fan-out';
 import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
 import { runScript } from '../send/retry';
-import { info } from '../server/facts';
+import { info } from './facts';
 
 const SCAN_COUNT = '1000';
 
-/** A plain string key as it was read. */
+/** An ordinary key as it was read. */
 export interface PlainKey {
   /** With the client's `keyPrefix`. */
   readonly name: Buffer;
-  /** Undefined if it is past the limit of a packed value. */
+  readonly type: KeyType;
+  /** Undefined if it is past the limits of a packed value, or is a hash with field TTLs. */
   readonly value: Buffer | undefined;
   /** In milliseconds since 1970, or 0 for none. */
   readonly deadline: number;
-  /** From MEMORY USAGE, or 0. */
-  readonly memory: number;
+}
+
+export interface Reading {
+  readonly types?: readonly KeyType[];
+  readonly withDeadlines?: boolean;
 }
 
 /** The ordinary keys of one database, on one server or a whole Cluster. */
@@ -59,23 +64,23 @@ export class Keyspace {
     for await (const page of this.scan(pattern, type)) yield page.filter(takes);
   }
 
-  /** Hands on the string keys among `names`, about a megabyte at a time. Resolves to how many were of another type. */
+  /** Hands on the keys of these types among `names`, about a megabyte at a time. Resolves to how many had another type. */
   async read(
     names: readonly Buffer[],
-    flags: '' | 't' | 'tm',
+    { types = ['string'], withDeadlines }: Reading,
     use: (keys: PlainKey[]) => Promise<void> | void,
   ): Promise<number> {
+    const args = [String(MAX_VALUE_BYTES), withDeadlines ? 't' : '', ...types];
     let otherTypes = 0;
     await this.inGroups(names, async (group) => {
       for (let left = group; left.length > 0;) {
-        const items = (await this.run('plain_read', { keys: left, args: [String(MAX_VALUE_BYTES), flags] })) as Reply[];
+        const items = (await this.run('plain_read', { keys: left, args })) as (Buffer | null)[];
         const keys: PlainKey[] = [];
         for (const [i, name] of left.slice(0, items.length / 3).entries()) {
-          const item = items[3 * i];
-          const value = Buffer.isBuffer(item) ? item : undefined;
-          if (!value && Number(item) < 0) otherTypes++;
-          else if (item !== null)
-            keys.push({ name, value, deadline: Number(items[3 * i + 1]), memory: Number(items[3 * i + 2]) });
+          const [found, value, deadline] = items.slice(3 * i, 3 * i + 3);
+          const type = types.find((wanted) => wanted === String(found));
+          if (type) keys.push({ name, type, value: value ?? undefined, deadline: Number(deadline) });
+          else if (String(found) !== 'none') otherTypes++;
         }
         left = left.slice(items.length / 3);
         await use(keys);

@@ -1,0 +1,77 @@
+/** Runs lua/carry_in.lua, which packs ordinary keys that are still as they were read. */
+import { describe, hasCode, PackError } from '../errors';
+import { type Data, sha1 } from '../format/data';
+import { hashKey } from '../format/fnv1a';
+import { type KeyType, typed } from '../format/types';
+import type { Reply } from '../ioredis/connection';
+import { fanOut, ranges } from '../send/fan-out';
+import type { Namespace } from './namespace';
+import type { Site } from './site';
+
+/** An ordinary key on its way into a namespace. `key` is its `name` without the prefix. */
+export interface Source {
+  readonly name: Buffer;
+  readonly key: Data;
+  readonly type: KeyType;
+  readonly value: Buffer;
+  readonly deadline: number;
+}
+
+/** Each key may grow a bucket, so one script takes few. */
+export const KEYS_PER_SCRIPT = 64;
+
+/** Runs a script on each group of keys that one script can take, and gives all the replies in order. */
+export async function inScripts<T>(
+  site: Site,
+  keys: readonly T[],
+  run: (group: T[]) => Promise<Reply[]>,
+): Promise<Reply[]> {
+  const groups = [...ranges(keys.length, site.isSpread ? 1 : KEYS_PER_SCRIPT)];
+  const replies: Reply[][] = [];
+  await fanOut(groups.entries(), Math.min(groups.length, Math.max(site.concurrency, 4)), async ([i, [from, to]]) => {
+    replies[i] = await run(keys.slice(from, to));
+  });
+  return replies.flat();
+}
+
+export const overtaken = ({ site }: Namespace) =>
+  new PackError('IMPORT_RUNNING', `Another move of ${describe(site.name)} has started. Run this one again afterwards`);
+
+interface Manner {
+  /** The bytes to store, in place of a new coding. */
+  readonly stored?: Buffer;
+  /** Whether the values are the application's own writes, from which the namespace learns. */
+  readonly teaches?: boolean;
+}
+
+/** One script must be able to reach all the keys. Only the mode `take over` overwrites a packed value. */
+export async function carryIn(
+  namespace: Namespace,
+  mode: 'copy' | 'move' | 'take over',
+  sources: readonly Source[],
+  { stored, teaches }: Manner = {},
+): Promise<Reply[]> {
+  for (let isRetry = false; ; isRetry = true) {
+    const layout = await namespace.whenOpen(true);
+    // The first try may have failed because the server lacks the model, so the second does without it.
+    const model = isRetry ? undefined : layout.modelToWrite();
+    // A packed key that matches an exception would be out of every client's sight.
+    if (sources.some(({ name }) => layout.isExcepted(name))) throw overtaken(namespace);
+    const keys: Data[] = sources.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
+    const args: Data[] = [mode];
+    layout.introduce(args, keys, model && keys[0]);
+    for (const { name, key, type, value } of sources) {
+      const bytes = stored ?? typed(type, layout.codec.encodeValue(value, model));
+      args.push(layout.codec.encodeKey(key), bytes, name, bytes === value ? '' : sha1(value));
+      if (!layout.manifest.grow) keys.push(name);
+      if (teaches && layout.manifest.compress && value.length > 0)
+        namespace.learner.saw(layout, hashKey(key), value, bytes);
+    }
+    try {
+      return (await layout.site.run('carry_in', { keys, args })) as Reply[];
+    } catch (error) {
+      if (isRetry || !hasCode(error, 'LAYOUT_CONFLICT')) throw error;
+      await namespace.open(true);
+    }
+  }
+}

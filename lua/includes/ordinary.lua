@@ -1,0 +1,47 @@
+-- Reads and writes ordinary keys of any type that can be packed.
+local Ordinary = {}
+
+local FIRST_TYPE = 253
+
+-- The row of types.lua for a stored value, or nothing for a string.
+function Ordinary.typeOf(stored)
+  local tag = string.byte(stored) or 0
+  return tag >= FIRST_TYPE and require('types')[tag] or nil
+end
+
+-- The row of types.lua for the name of a type, or nothing for a string or a type that cannot be packed.
+function Ordinary.typeNamed(name)
+  for _, row in pairs(name == 'string' and {} or require('types')) do
+    if row.name == name then
+      return row
+    end
+  end
+end
+
+-- The bytes of a key, or false if it is not of this type or cannot be packed. `row` is nothing for a string.
+function Ordinary.read(key, row)
+  if not row then
+    return redis.call('MGET', key)[1]
+  end
+  return redis.call('TYPE', key).ok == row.name and row.read(key)
+end
+
+-- Makes a key that does not exist. `deadline` is a number or false.
+function Ordinary.create(key, row, bytes, deadline)
+  local digits = deadline and require('digits')(deadline)
+  if not row then
+    return redis.call('SET', key, bytes, unpack(digits and { 'PXAT', digits } or {}))
+  end
+  row.write(key, bytes)
+  if digits then
+    redis.call('PEXPIREAT', key, digits)
+  end
+end
+
+-- While this key exists, nothing packs the entry's hash. It counts the commands that are on their way to that hash,
+-- and cannot unpack it themselves.
+function Ordinary.pinOf(entry)
+  return require('guard').scratch(entry.bucket) .. ':' .. entry.field
+end
+
+return Ordinary

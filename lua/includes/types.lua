@@ -1,0 +1,49 @@
+-- The types other than strings that can be packed, by the tag that starts their stored value.
+-- `read` gives an ordinary key as bytes, or false if it has to stay an ordinary key. `write` makes the key from them.
+local Hash = require('hash')
+
+-- See lib/format/hash.ts, which has the same limits and the same bytes.
+local MOST_FIELDS, MOST_BYTES = 128, 8192
+local ESCAPED = { ['\27'] = '\27[', ['\30'] = '\27^', ['\31'] = '\27_' }
+local UNESCAPED = { ['['] = '\27', ['^'] = '\30', ['_'] = '\31' }
+
+local function hasFieldTTLs(key, fields)
+  local times = redis.pcall('HPTTL', key, 'FIELDS', #fields, unpack(fields))
+  if times.err then
+    -- A server without the command has none. If the command is only denied, there may be some.
+    return not string.find(times.err, 'Unknown')
+  end
+  return math.max(unpack(times)) >= 0
+end
+
+local function readHash(key)
+  -- Asking for the memory first spares reading a few very long values.
+  local memory = redis.pcall('MEMORY', 'USAGE', key, 'SAMPLES', MOST_FIELDS)
+  if redis.call('HLEN', key) > MOST_FIELDS or (type(memory) == 'number' and memory > 8 * MOST_BYTES) then
+    return false
+  end
+  local items, fields = redis.call('HGETALL', key), {}
+  for i = 1, #items, 2 do
+    fields[#fields + 1] = items[i]
+    items[i] = string.gsub(items[i], '[\27\30\31]', ESCAPED) .. '\31'
+    items[i + 1] = string.gsub(items[i + 1], '[\27\30\31]', ESCAPED) .. '\30'
+  end
+  local bytes = table.concat(items)
+  return #bytes <= MOST_BYTES and not hasFieldTTLs(key, fields) and bytes
+end
+
+local function writeHash(key, bytes)
+  local items = {}
+  for field, value in string.gmatch(bytes, '([^\31]*)\31([^\30]*)\30') do
+    items[#items + 1] = string.gsub(field, '\27(.)', UNESCAPED)
+    items[#items + 1] = string.gsub(value, '\27(.)', UNESCAPED)
+  end
+  if #items == 0 then
+    error({ err = 'PACK_DAMAGED ' .. key })
+  end
+  Hash.each('HSET', key, items)
+end
+
+return {
+  [253] = { name = 'hash', read = readHash, write = writeHash },
+}

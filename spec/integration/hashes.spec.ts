@@ -1,0 +1,299 @@
+import { timing } from '../../lib/timing';
+import { inThisProcess } from '../support/cli';
+import { openReader, storedValues } from '../support/decoder';
+import {
+  failure,
+  range,
+  scanAll,
+  TOPOLOGIES,
+  until,
+  useDeployment,
+  useShortWaits,
+  useThrowaways,
+} from '../support/harness';
+import { HASHES, packNow, user } from '../support/hashes';
+import { HOST } from '../support/servers';
+
+useShortWaits();
+
+const PACKED = { ...HASHES, start: 'packed' };
+const WRONGTYPE = /^WRONGTYPE Operation against a key/;
+const MODELLED = 0xfb;
+
+const fill = (redis, count) => Promise.all(range(count).map((i) => redis.hset(`u:${i}`, user(i))));
+const readAll = (redis, count, prefix = 'u:') => Promise.all(range(count).map((i) => redis.hgetall(prefix + i)));
+
+function useRoutes(topology) {
+  const servers = useDeployment(topology);
+  const routed = async (options = PACKED, clientOptions = {}) => {
+    const client = servers.connect(clientOptions);
+    await client.packRoute('n', 'u:*', options);
+    return client;
+  };
+  /** A client, and hashes that are packed with a model. */
+  const withUsers = async (count = 600) => {
+    const redis = await routed();
+    await fill(servers.connect(), count);
+    await redis.packMove('n', { force: true });
+    const [stored] = await storedValues(servers.connect(), 'n', ['0']);
+    expect([...stored.subarray(0, 2)]).toEqual([0xfd, MODELLED]);
+    return redis;
+  };
+  return { servers, routed, withUsers, ordinary: () => servers.keys('u:*') };
+}
+
+describe.each(TOPOLOGIES)('%s', (topology) => {
+  const { servers, routed, withUsers, ordinary } = useRoutes(topology);
+
+  test('a hash is packed by itself once it rests, keeps its TTL, and is packed again after a write', async () => {
+    const redis = await routed();
+    await redis.multi().hset('u:{1}', user(1)).expire('u:{1}', 500).sadd('{1}:all', 1).exec();
+    expect(await ordinary()).toEqual(['u:{1}']);
+    await until(async () => (await ordinary()).length === 0);
+    expect([await redis.type('u:{1}'), await redis.hgetall('u:{1}')]).toEqual(['hash', user(1)]);
+
+    expect(await redis.hincrby('u:{1}', 'logins', 5)).toBe(6);
+    expect(await ordinary()).toEqual(['u:{1}']);
+    await until(async () => (await ordinary()).length === 0);
+    expect(await redis.hget('u:{1}', 'logins')).toBe('6');
+    expect(await redis.ttl('u:{1}')).toBeGreaterThan(400);
+  });
+
+  test('quit packs the hashes that have not rested yet', async () => {
+    const redis = await routed();
+    await Promise.all([fill(redis, 100), redis.quit()]);
+    expect(await ordinary()).toEqual([]);
+    expect(await readAll(await routed(), 100)).toEqual(range(100).map(user));
+  });
+
+  test('a read takes one script, the first write two, and a later write one', async () => {
+    const redis = await withUsers();
+    const reads = [['hgetall'], ['hget', 'plan'], ['hmget', 'a', 'plan'], ['hexists', 'plan'], ['hlen'], ['hkeys']];
+    for (const [name, ...args] of [...reads, ['hvals'], ['hstrlen', 'plan']]) {
+      expect(await servers.scriptsDuring(() => redis[name]('u:1', ...args))).toBe(1);
+    }
+    expect(await ordinary()).toEqual([]);
+    await redis.hset('u:warm', 'a', 1);
+    expect(await servers.scriptsDuring(() => redis.hset('u:1', 'plan', 'x'))).toBe(2);
+    expect(await servers.scriptsDuring(() => redis.hset('u:1', 'plan', 'y'))).toBe(1);
+  });
+
+  test('ten clients count on one key while it is packed again and again', async () => {
+    await withUsers();
+    const clients = await Promise.all(range(10).map(() => routed()));
+    const count = async (redis) => {
+      const seen = [];
+      for (let i = 0; i < 40; i++) {
+        seen.push(await redis.hincrby('u:0', 'logins', 1));
+        await packNow(redis);
+      }
+      return seen;
+    };
+    const seen = (await Promise.all(clients.map(count))).flat();
+    expect(seen.sort((a, b) => a - b)).toEqual(range(400, 1));
+    expect(await clients[0].hgetall('u:0')).toEqual({ ...user(0), logins: '400' });
+  });
+
+  test('no step of a real MULTI, and no command too long for a script, meets a hash that was packed meanwhile', async () => {
+    const [redis, packer] = [await withUsers(), await routed()];
+    const many = range(1300).flatMap(() => ['plan', 'long']);
+    await redis.rename('u:0', 'u:{u:0}');
+    let isOver = false;
+    const packing = (async () => {
+      while (!isOver) await packer.hsetnx('u:{u:0}', 'name', '').then(() => packNow(packer));
+    })();
+    for (let i = 1; i <= 40; i++) {
+      // A script of the application's cannot run inside another.
+      const steps = redis.multi().eval('return 7', 1, '{u:0}').hincrby('u:{u:0}', 'logins', 1);
+      expect((await steps.hset('u:{u:0}', many).exec()).flat()).toEqual([null, 7, null, i, null, 0]);
+      await packNow(redis);
+      expect(await redis.hset('u:{u:0}', many)).toBe(0);
+    }
+    isOver = true;
+    await packing;
+    expect(await redis.hgetall('u:{u:0}')).toEqual({ ...user(0), logins: '40', plan: 'long' });
+    await until(async () => (await ordinary()).length === 0);
+    expect(await servers.keys('*~:*')).toEqual([]);
+  });
+
+  test('a job that writes every hash leaves a bounded number unpacked', async () => {
+    const redis = await withUsers(3500);
+    const rest = timing.rest;
+    timing.rest = Infinity;
+    try {
+      for (let from = 0; from < 3500; from += 500) {
+        await Promise.all(range(500, from).map((i) => redis.hset(`u:${i}`, 'plan', 'new')));
+      }
+      await until(async () => (await ordinary()).length <= 2048 + 64);
+    } finally {
+      timing.rest = rest;
+    }
+    expect(await readAll(redis, 3500)).toEqual(range(3500).map((i) => ({ ...user(i), plan: 'new' })));
+  });
+
+  test('hashes past the limits, and those with field TTLs, stay ordinary', async () => {
+    const redis = await routed();
+    const fields = (count) => range(count).flatMap((i) => [`f${i}`, i]);
+    await redis.hset('u:fits', fields(128));
+    await redis.hset('u:many', fields(129));
+    await redis.hset('u:full', 'f', 'x'.repeat(8189));
+    await redis.hset('u:long', 'f', 'x'.repeat(8190));
+    await redis.hset('u:timed', 'a', 1, 'b', 2);
+    const hasFieldTTLs = await redis.call('hexpire', 'u:timed', 500, 'FIELDS', 1, 'b').catch(() => false);
+    await packNow(redis);
+    expect(await ordinary()).toEqual(['u:long', 'u:many', ...(hasFieldTTLs ? ['u:timed'] : [])]);
+    const lengths = ['fits', 'many', 'full', 'long', 'timed'].map((key) => redis.hlen(`u:${key}`));
+    expect(await Promise.all(lengths)).toEqual([128, 129, 1, 1, 2]);
+  });
+
+  test('a scan finds every hash that goes back and forth between its forms, and none that is gone', async () => {
+    const redis = await withUsers();
+    await redis.hdel('u:0', ...Object.keys(user(0)));
+    await redis.set('u:text', 'a');
+    const touch = () => Promise.all(range(30, 1).map((i) => redis.hset(`u:${i}`, 'plan', 'x')));
+    const nodes = redis.isCluster ? redis.nodes('master') : [redis];
+    const scan = async (...options) => {
+      const found = [];
+      let calls = 0;
+      for (const node of nodes) {
+        const step = async (cursor) => {
+          await (calls++ % 2 === 0 ? packNow(redis) : touch());
+          return node.scan(cursor, 'COUNT', redis.isCluster ? 1000 : 100, ...options);
+        };
+        found.push(...(await scanAll(step)));
+      }
+      return [...new Set(found)].sort();
+    };
+    const hashes = range(599, 1).map((i) => `u:${i}`);
+    expect(await scan()).toEqual([...hashes, 'u:text'].sort());
+    expect(await scan('TYPE', 'hash')).toEqual(hashes.sort());
+    expect(await scan('TYPE', 'string')).toEqual(['u:text']);
+    await packNow(redis);
+    expect(await redis.packCount('n')).toBe(600);
+  });
+
+  test('types can be added to a packed route, and its next move packs the hashes', async () => {
+    const old = await routed({ start: 'packed' });
+    await Promise.all([fill(old, 50), old.set('u:text', 'a')]);
+    const redis = await routed();
+    await redis.hset('u:0', 'plan', user(0).plan);
+    await packNow(redis);
+    expect(await ordinary()).toHaveLength(50);
+    expect((await redis.packStats('n')).warnings).toContainEqual(expect.objectContaining({ code: 'TYPES_NOT_MOVED' }));
+
+    expect(await redis.packMove('n')).toMatchObject({ moved: 50, state: 'packed' });
+    expect(await ordinary()).toEqual([]);
+    expect(await readAll(old, 50)).toEqual(range(50).map(user));
+    expect((await redis.packStats('n')).route.types).toEqual(['string', 'hash']);
+  });
+
+  test('a client without the route that writes hashes stops a move', async () => {
+    const [redis, other] = [await routed(HASHES), servers.connect()];
+    await fill(redis, 5);
+    const timer = setInterval(() => void other.hset('u:1', 'plan', 'x'), 20);
+    const refusal = await redis.packMove('n').catch((error) => error);
+    clearInterval(timer);
+    expect(refusal).toMatchObject(failure('ROUTED_KEY', /no route.*HSET on "u:1"/));
+  });
+
+  test('a move back gives ordinary hashes with their TTLs, and leaves no entry', async () => {
+    const redis = await withUsers();
+    await Promise.all([redis.expire('u:1', 500), redis.hset('u:2', 'plan', user(2).plan)]);
+    expect(await redis.packMove('n', { back: true })).toMatchObject({ state: 'plain' });
+    const plain = servers.connect();
+    expect(await readAll(plain, 600)).toEqual(range(600).map(user));
+    expect([await plain.ttl('u:0'), (await plain.ttl('u:1')) > 400]).toEqual([-1, true]);
+    expect(await redis.packCount('n')).toBe(0);
+  });
+});
+
+describe('on one server', () => {
+  const { servers, routed, withUsers, ordinary } = useRoutes('standalone');
+  const start = useThrowaways();
+
+  test('a reader that follows the format page finds every field, whatever its bytes', async () => {
+    const redis = await withUsers();
+    const odd = [[], [0x1b], [0x1e, 0x1f], [0xf9, 0], [0x1b, 0x5b]].flatMap((bytes) => [bytes, bytes].map(Buffer.from));
+    await redis.hset('u:odd', odd);
+    await packNow(redis);
+    const reader = await openReader(servers.connect(), 'n');
+    expect(await reader.fields('odd')).toEqual(odd);
+    expect((await reader.fields('7')).map(String)).toEqual(Object.entries(user(7)).flat());
+    await redis.hsetnx('u:odd', '', 'x');
+    expect(await servers.connect().hkeysBuffer('u:odd')).toEqual(odd.filter((_, i) => i % 2 === 0));
+  });
+
+  test('pack commands take a packed hash for a key of another type', async () => {
+    const redis = await withUsers();
+    await expect(redis.packGet('n', '1')).rejects.toThrow(WRONGTYPE);
+    await expect(redis.packUpdate('n', '1', () => 'x')).rejects.toThrow(WRONGTYPE);
+    await redis.packSet('n', 'text', 'a');
+    expect(await redis.packMget('n', '1', 'text')).toEqual([null, 'a']);
+    const entries = [];
+    for await (const entry of redis.packEntries('n')) entries.push(entry);
+    expect(entries).toEqual([['text', 'a']]);
+  });
+
+  test('export, copy and compress keep hashes', async () => {
+    const redis = await routed();
+    await fill(redis, 300);
+    await packNow(redis);
+    await Promise.all(range(1200, 300).map((i) => redis.hset(`u:${i}`, user(i))));
+    await packNow(redis);
+    const all = range(1500).map(user);
+    expect((await redis.packCompress('n')).rewritten).toBeGreaterThan(250);
+    expect(await readAll(redis, 1500)).toEqual(all);
+
+    expect(await redis.packCopy('n', 'c')).toMatchObject({ written: 1500 });
+    expect(await redis.packCopy('n', 'c')).toMatchObject({ written: 0, present: 1500 });
+    expect((await redis.packStats('c')).format).toBe(3);
+    await redis.hset('out:0', 'other', 1);
+    expect(await redis.packExport('c', { prefix: 'out:' })).toEqual({ written: 1499, present: 0, different: 1 });
+    await redis.packExport('n', { prefix: 'out:', overwrite: true });
+    expect(await readAll(redis, 1500, 'out:')).toEqual(all);
+  });
+
+  test('the command line prints a hash in either form', async () => {
+    const redis = await withUsers();
+    const url = `redis://${HOST}:${servers.target.port}`;
+    const printed = async (...args) => JSON.parse((await inThisProcess([...args, '--json', '--url', url])).stdout);
+    expect(await printed('get', 'n', 'u:1')).toEqual({ fields: user(1) });
+    expect(await printed('scan', 'n', '--values', '--match', '7')).toEqual([{ key: '7', ttl: -1, fields: user(7) }]);
+    await redis.hset('u:1', 'plan', 'x');
+    expect(await printed('get', 'n', 'u:1')).toEqual({ fields: { ...user(1), plan: 'x' } });
+  });
+
+  test('a full server reads hashes and removes fields, refuses a write, and packs again', async () => {
+    const redis = await withUsers();
+    await servers.configure({ maxmemory: 1 });
+    expect(await redis.hgetall('u:1')).toEqual(user(1));
+    await expect(redis.hset('u:1', 'plan', 'x')).rejects.toThrow(/^OOM/);
+    expect(await redis.hdel('u:2', 'plan')).toBe(1);
+    await packNow(redis);
+    expect(await ordinary()).toEqual([]);
+    expect(await readAll(redis, 3)).toEqual([user(0), user(1), { ...user(2), plan: undefined }]);
+  });
+
+  test('a replica reads packed hashes', async () => {
+    await withUsers();
+    const replica = await start('standalone', { replicaof: `${HOST} ${servers.target.port}` });
+    await until(async () => (await replica.target.admin.exists('n:packhash')) === 1, 20_000);
+    const redis = replica.connect();
+    await redis.packRoute('n', 'u:*', HASHES);
+    expect(await Promise.all([redis.hgetall('u:1'), redis.hlen('u:2'), redis.hgetall('u:none')])).toEqual([
+      user(1),
+      6,
+      {},
+    ]);
+  });
+
+  test('FT.CREATE is refused over packed hashes, and types that cannot be packed are named', async () => {
+    const redis = await routed();
+    const index = (prefix) => redis.call('FT.CREATE', 'i', 'ON', 'HASH', 'PREFIX', 1, prefix, 'SCHEMA', 'name', 'TEXT');
+    await expect(index('u:')).rejects.toMatchObject(failure('ROUTED_KEY', /FT\.CREATE/));
+    expect(await index('v:').catch((error) => error.code)).not.toBe('ROUTED_KEY');
+    await expect(async () => redis.packRoute('m', 'v:*', { types: ['string', 'set'] })).rejects.toMatchObject(
+      failure('INVALID_OPTION', /types.*'hash'/),
+    );
+  });
+});
