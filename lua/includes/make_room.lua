@@ -95,7 +95,7 @@ return function(context, entry, stored, short, deadline, isCoded)
   entry.overflow, entry.coded = entry.overflow or spills, entry.coded or isCoded
   entry.timed, entry.onlyTimed = entry.timed or write.ending ~= '', entry.onlyTimed and deadline
   entry.mixed = entry.mixed or (deadline and not separates)
-  entry.deadlines = entry.mixed or entry.timed
+  entry.deadlines, entry.mayExpire = entry.mixed or entry.timed, entry.mayExpire or entry.mixed
   require('bucket').save(context, entry)
 
   local hash = spills and write.leaf .. '+' or write.leaf

@@ -96,6 +96,12 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await servers.keys()).toEqual(['n:0', 'n:1', 'n:packhash']);
   });
 
+  test.each(['packExpire', 'packSetex'])("%s gives a hash a TTL with its bucket's first deadline", async (method) => {
+    await redis.packSet('n', 'k', 'x'.repeat(100));
+    await redis[method]('n', 'k', 100, ...(method === 'packSetex' ? ['y'.repeat(100)] : []));
+    expect((await servers.hashes()).map(({ ttl }) => Math.ceil(ttl / 100_000))).toEqual([1]);
+  });
+
   test('no entry goes with its hash before its time', async () => {
     await each(300, (key, value) => redis.packSet('n', key, value, 'PX', 600));
     // A transaction, so that the entry is still alive for its second step however slow the machine is.
