@@ -31,6 +31,8 @@ class Tally {
   readonly misfits = new Map<number, Finding>();
   /** The first hash that could be a bucket. */
   firstHash: Finding | undefined;
+  /** How many names could be buckets, and how many of their fields were read. */
+  names = 0;
   fields = 0;
   multiple = 0;
   grown = false;
@@ -51,6 +53,7 @@ class Tally {
     }
     if (!couldBeBucket(finding)) return void (this.stranger ??= finding);
     if (finding.kind === 'hash') this.firstHash ??= finding;
+    this.names++;
     this.fields += finding.fields.length;
     this.multiple = gcd(this.multiple, finding.multiple);
     this.grown ||= finding.kind !== 'hash';
@@ -100,6 +103,15 @@ function beside(site: Site, { index }: Finding): PackError {
     'NAMESPACE_TAKEN',
     `The key ${site.names.bucket(index)} is named like a bucket of the namespace ${describe(site.name)}, so a command ` +
       `that is meant for another such key could delete a bucket. Choose another namespace, such as ${describe(`${site.name}:packed`)}`,
+  );
+}
+
+/** Adopting it could destroy an application's record, and passing over it could hide entries, so the user has to say. */
+function eitherKind(site: Site, buckets: number, { index }: Finding): PackError {
+  return new PackError(
+    'NAMESPACE_TAKEN',
+    `The hash ${site.names.bucket(index)} may be the application's, or a bucket whose manifest is lost. ` +
+      `Choose another namespace, such as ${describe(`${site.name}:packed`)}, or adopt it by adding buckets: ${buckets} to the options`,
   );
 }
 
@@ -169,10 +181,6 @@ export async function survey(
   const buckets = counts.find((count) => !tally.misfits.has(count)) ?? candidates[0];
   const misfit = tally.misfits.get(buckets);
   if (misfit) throw refusal(site, buckets, misfit, tally);
-  // With few buckets, an application's hash may fit by chance. If other names hold foreign data, assume that it does.
-  if (tally.firstHash && tally.stranger && buckets ** tally.fields < CONVINCING_ODDS) {
-    throw taken(site, buckets, tally.firstHash, tally);
-  }
   const far = await refuseLargerLayout(
     site,
     buckets,
@@ -181,6 +189,13 @@ export async function survey(
 
   const hasData = tally.last >= 0;
   const neighbour = tally.stranger ?? far.stranger;
+  const isGuess = isNew && site.names.scheme !== 'own' && (options.buckets ?? options.expectedKeys) === undefined;
+  // With few buckets, an application's hash may fit by chance. If other names hold foreign data, assume that it does.
+  if (tally.firstHash && buckets ** tally.fields < CONVINCING_ODDS) {
+    if (tally.stranger) throw taken(site, buckets, tally.firstHash, tally);
+    // Records have several fields, and two with the same fields cannot both fit.
+    if (isGuess && tally.names === 1 && tally.fields > 1) throw eitherKind(site, buckets, tally.firstHash);
+  }
   if (neighbour && !hasData && isNew) throw beside(site, neighbour);
   const shown = tally.compactKeys ?? (hasData ? await readCompactKeys(site, tally.last + 1) : undefined);
   const compactKeys = shown ?? options.compactKeys;

@@ -101,3 +101,24 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     },
   );
 });
+
+describe('a lone hash whose fields all belong in the bucket that it is named like', () => {
+  const servers = useDeployment();
+  const RECORD = { name: 'Ada', mail: 'ada@example.com' };
+
+  test.each([
+    ['compress', (redis) => redis.packDefine('users', { compress: true })],
+    ['a route', (redis) => redis.packRoute('users', 'u:*')],
+  ])('is not adopted by a namespace with %s', async (_name, open) => {
+    await servers.admins[0].hset('users:2', RECORD);
+    await expect(open(servers.connect())).rejects.toMatchObject(failure('NAMESPACE_TAKEN', /users:2 .*buckets: 4/));
+    expect(await servers.keys()).toEqual(['users:2']);
+  });
+
+  test('is adopted if the options give the bucket count', async () => {
+    const redis = servers.connect();
+    await redis.hset('users:2', RECORD);
+    await redis.packDefine('users', { compress: true, buckets: 4 });
+    await expectHolds(redis, 'users', new Map(Object.entries(RECORD)));
+  });
+});
