@@ -362,6 +362,9 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
 
   // The first use of a script or a command takes memory that is not the keys'.
   beforeAll(async () => {
+    // From Redis 7 on, each command gets a histogram of 24 kB, and a Cluster client sends some commands to a random node.
+    const [tracking] = await servers.admins[0].config('GET', 'latency-tracking');
+    if (tracking) await servers.configure({ [tracking]: 'no' });
     const redis = connect();
     await fill(redis, 600, (i) => [`k:${i}`, 'x'.repeat(i % 100)], 'EX', 999);
     await redis.packAnalyze();
