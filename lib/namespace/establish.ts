@@ -6,7 +6,7 @@ import { fenceOf, type Manifest, parseManifest, serializeManifest } from '../for
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { SLOTS } from '../format/slots';
 import { info, type ServerFacts } from '../server/facts';
-import { holdsData, look } from './findings';
+import { holdsData, look, serversOf } from './findings';
 import { sizeBuckets } from './options';
 import { dictionariesOf, joinDictionaries, type OpenOptions } from './reconcile';
 import type { Reading, Site } from './site';
@@ -60,7 +60,7 @@ export async function proposeNew(home: Site, server: ServerFacts, options: OpenO
   const wantsOwnNames = (wantsCompress || route !== undefined) && !route?.bySlot;
   const [hadOwn, policies] = await Promise.all([
     !route?.bySlot && hadOwnNames(home),
-    wantsCompress || !grow ? [] : info(home.connection, home.db, 'memory', 'maxmemory_policy'),
+    wantsCompress || !grow ? [] : info(serversOf(home), 'memory', 'maxmemory_policy'),
   ]);
   const site = home.addressed(schemeOf({ ownNames: hadOwn, route }));
   const candidates = await candidateCounts(site, server, options, wantsCompress);

@@ -120,7 +120,9 @@ class Sweeper {
     if (reply === 0) return 'taken';
     // A replica may be set to accept writes. Without its headers, it would not find what its master writes later.
     const mayBeReplica = !this.holdsLease && !connection.isCluster;
-    return mayBeReplica && (await info(connection, db, 'replication', 'role')).includes('slave') ? 'refused' : 'held';
+    return mayBeReplica && (await info(connection.askMasters(db), 'replication', 'role')).includes('slave')
+      ? 'refused'
+      : 'held';
   }
 }
 

@@ -1,6 +1,6 @@
 import { ignoreRefusal, PackError } from '../errors';
 import { type Names, scratchName } from '../format/names';
-import type { Connection, Reply } from '../ioredis/connection';
+import type { Connection, Reply, Server } from '../ioredis/connection';
 import { ServerCommands } from './commands';
 import { askLimits, ASSUMED, type Limits, noListpacks, probeLimits } from './limits';
 import { Once } from '../once';
@@ -57,7 +57,10 @@ export class ServerFacts {
       const scratchNames = this.connection.onePerMaster((index) => scratchName(names.bucket(index)));
       const limits = await probeLimits(this.connection, db, scratchNames);
       // Kvrocks has no OBJECT ENCODING to show this.
-      if (limits.source === 'assumed' && (await info(this.connection, db, 'server', 'kvrocks_version')).length > 0) {
+      if (
+        limits.source === 'assumed' &&
+        (await info(this.connection.askMasters(db), 'server', 'kvrocks_version')).length > 0
+      ) {
         throw noListpacks('it is Kvrocks, which keeps hashes on disk');
       }
       this.found(limits);
@@ -143,9 +146,9 @@ export class ServerFacts {
   }
 }
 
-/** What the INFO of each master gives for a field. Empty where INFO is refused. */
-export async function info(connection: Connection, db: number, section: string, field: string): Promise<string[]> {
-  const replies = await Promise.allSettled(connection.askMasters(db).map((server) => server('info', section)));
+/** What the INFO of each server gives for a field. Empty where INFO is refused. */
+export async function info(servers: readonly Server[], section: string, field: string): Promise<string[]> {
+  const replies = await Promise.allSettled(servers.map((server) => server('info', section)));
   const lines = replies.flatMap((reply) =>
     reply.status === 'fulfilled' && reply.value ? (reply.value as Buffer).toString().split('\r\n') : [],
   );

@@ -91,7 +91,7 @@ export class Keyspace {
 
   /** What the INFO of each master gives for a field. Empty where INFO is denied. */
   info(section: string, field: string): Promise<string[]> {
-    return info(this.connection, this.db, section, field);
+    return info(this.connection.askMasters(this.db), section, field);
   }
 
   /** The `used_memory` of all masters together. Null where INFO is denied. */

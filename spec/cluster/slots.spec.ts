@@ -1,4 +1,4 @@
-import { expectHolds, pairs, range, useDeployment } from '../support/harness';
+import { expectHolds, pairs, range, sleep, useDeployment } from '../support/harness';
 
 const servers = useDeployment('cluster');
 
@@ -44,7 +44,7 @@ test('a master that hangs does not hold up a namespace on another', async () => 
   const { child } = servers.target.masters[2];
   child.kill('SIGSTOP');
   try {
-    expect(await redis.packSet('{b}n', 'a', 1)).toBe('OK');
+    expect(await Promise.race([redis.packSet('{b}n', 'a', 1), sleep(30_000, 'hangs', { ref: false })])).toBe('OK');
   } finally {
     child.kill('SIGCONT');
   }

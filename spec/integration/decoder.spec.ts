@@ -29,11 +29,12 @@ test('the manifests shown are what is stored', async () => {
   const redis = standalone.connect();
   await redis.packDefine('a');
   await redis.packDefine('b', { compress: true });
-  redis.packRoute('sessions', 'sess:*', { except: 'sess:*:lock' });
-  await redis.set('sess:17', 'a');
+  await redis.packRoute('sessions', 'sess:*', { except: 'sess:*:lock' });
   const stored = await redis.mget('a:packhash', 'b:packhash', 'sessions:packhash');
   expect(stored).toEqual([manifests[0], manifests[1], manifests[3]]);
 
+  await redis.set('sess:17', 'a');
+  await until(async () => JSON.parse(await redis.get('sessions:packhash')).route.used === true);
   await redis.eval('return 1', 1, 'sess:17');
   await until(async () => (await redis.ttl('sessions:packhash:commands')) > 6.9 * 86_400);
   expect(await redis.hgetall('sessions:packhash:commands')).toEqual({ 'eval sess:*': 'sess:17' });

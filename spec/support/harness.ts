@@ -112,9 +112,11 @@ export class Deployment {
     return found;
   }
 
-  /** The buckets and leaves that are hash tables. Overflows may be. */
+  /** The buckets and leaves that are hash tables. Overflows and the copies of models may be. */
   async promoted() {
-    return (await this.hashes()).filter(({ key, encoding }) => encoding === 'hashtable' && !key.endsWith('+'));
+    return (await this.hashes()).filter(
+      ({ key, encoding }) => encoding === 'hashtable' && !/\+$|:packhash:model:/.test(key),
+    );
   }
 
   /** The hashes that break the rule of format 3: a twin has a TTL and only entries with deadlines, and no other hash has either. */

@@ -112,7 +112,7 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
 
   if (layout.manifest.compress) measured.compression = await compressionOf(layout);
   const limits = await session.server.limitsWithoutWriting(layout.db, layout.site.names);
-  const policies = await info(session.connection, layout.db, 'memory', 'maxmemory_policy');
+  const policies = await info(session.connection.askMasters(layout.db), 'memory', 'maxmemory_policy');
   const assumesLimits = limits?.source === 'assumed' && !namespace.givesLimits;
   const coded = measured.compression ?? (measured.dictionaries.length > 0 ? await compressionOf(layout) : undefined);
   const { types = [], packs = [] } = layout.manifest.route ?? {};
