@@ -1,26 +1,35 @@
-/** The spec files that each value of SUITE runs. */
+/** The spec files of each suite. SUITE names one, or several with commas. */
 const SUITES = {
   // These need only Node and one server.
-  main: ['**/(unit|integration|cluster)/*.spec.ts'],
+  main: ['(unit|integration|cluster)/*'],
   // These need other programs, or the git history.
-  interop: ['**/interop/*.spec.ts'],
+  interop: ['interop/*'],
   // Installing the package needs the registry.
-  package: ['**/package/*.spec.ts'],
-  // The files that are left out give the same results on every server and with both ioredis majors.
-  matrix: ['**/(integration|cluster|interop)/*.spec.ts', '!**/(examples|keyv6|manual|take-over|tls|valkey-9).spec.ts'],
+  package: ['package/*'],
+  // The matrix repeats these on each server. They depend on its commands, its Lua, its encodings or its eviction.
+  server: [
+    'integration/(analyze|commands|every-command|expiry|faults|format|full-cache|hashes|hosted|move)',
+    'integration/(newer-commands|opening|oracle|routes-oracle|scan|volatile)',
+    'cluster/(failover|reshard)',
+  ],
+  // It repeats these once with ioredis 5. They depend on the private parts of ioredis, or on how it sends.
+  client: [
+    'integration/(cli-input|client|connection-state|internals|isolation|order|routes|routes-parity)',
+    'cluster/slots',
+  ],
 };
 
-const { SUITE = 'main' } = process.env;
-if (!SUITES[SUITE]) throw new Error(`Unknown SUITE ${SUITE}. Choose from: ${Object.keys(SUITES).join(', ')}`);
+function filesOf(suite) {
+  if (!SUITES[suite]) throw new Error(`Unknown SUITE ${suite}. Choose from: ${Object.keys(SUITES).join(', ')}`);
+  return SUITES[suite].map((files) => `**/${files}.spec.ts`);
+}
 
 module.exports = {
   roots: ['<rootDir>/spec'],
-  testMatch: SUITES[SUITE],
+  testMatch: (process.env.SUITE ?? 'main').split(',').flatMap(filesOf),
   testEnvironment: '<rootDir>/spec/support/environment.js',
   transform: { '\\.ts$': ['ts-jest', { tsconfig: 'spec/tsconfig.json' }] },
   moduleNameMapper: process.env.IOREDIS === '5' ? { '^ioredis$': 'ioredis5' } : {},
-  // Looking up a global is slow in Jest's sandbox, and these are looked up for each key, or each character.
-  sandboxInjectedGlobals: ['Array', 'Error', 'Math', 'Number', 'Object', 'String'],
   // Only there to end a hang, so it leaves room for a slow machine.
   testTimeout: process.env.SOAK ? 3_600_000 : 300_000,
   // Much of a test's time is spent waiting for servers, so even two cores keep four workers busy.

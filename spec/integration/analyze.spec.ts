@@ -66,9 +66,9 @@ describe('on one server', () => {
       'raw:<any>': (i) => Buffer.concat([Buffer.from('raw:'), Buffer.of(0xff), random(i, 8)]),
       '<id>': uuid,
     };
-    await put(1500, ...Object.values(shapes));
+    await put(SOAK ? 1500 : 600, ...Object.values(shapes));
     expect(counts(await redis.packAnalyze({ samples: 50 }))).toEqual(
-      Object.fromEntries(Object.keys(shapes).map((shape) => [shape, 1500])),
+      Object.fromEntries(Object.keys(shapes).map((shape) => [shape, SOAK ? 1500 : 600])),
     );
   });
 

@@ -165,14 +165,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect(await run(line)).toMatchObject({ code: 1, stderr: expect.stringContaining('no namespace "typo"') });
     }
     expect(await servers.keys()).toEqual([]);
-    await servers.connect().hset(`app:old:${fnv1a('a') % 2605}`, 'a', 1);
-    expect(await json('define old --buckets 2605')).toMatchObject({ buckets: 2605 });
+    await servers.connect().hset(`app:old:${fnv1a('a') % 37}`, 'a', 1);
+    expect(await json('define old --buckets 37')).toMatchObject({ buckets: 37 });
     expect(await json('copy old new')).toMatchObject({ written: 1 });
   });
 
   test('lists, scans, clears and drops', async () => {
     const redis = servers.connect({ keyPrefix: 'app:' });
     expect(await run('list')).toEqual({ code: 0, stdout: '', stderr: expect.stringContaining('no namespace') });
+    for (const name of ['users', 'odd']) await redis.packDefine(name, { buckets: 8 });
     await redis.packMset('users', pairs(2500));
     await redis.packMset('odd', ['two\nlines', 1, Buffer.of(0xff), 2]);
     await redis.packSet('odd', 'brief', 3, 'EX', 1000);

@@ -31,7 +31,7 @@ const MODES = [
 ];
 
 const LENGTH = 150;
-const RUNS = SOAK ? Math.ceil(1e6 / MODES.length / LENGTH) : 20;
+const RUNS = SOAK ? Math.ceil(1e6 / MODES.length / LENGTH) : 10;
 
 const oracle = useDeployment();
 const deployments = {

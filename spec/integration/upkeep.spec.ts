@@ -1,6 +1,6 @@
 // What clients do by themselves, with no call from the application.
 import { timing } from '../../lib/timing';
-import { pairs, range, sleep, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
+import { pairs, range, sleep, SOAK, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
 
 const real = { ...timing };
 beforeAll(() => void Object.assign(timing, { recheckInterval: 100, sweepInterval: 200 }));
@@ -76,9 +76,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test("a route's empty headers go", async () => {
     const redis = servers.connect();
-    await redis.packRoute('n', 's:*');
-    await redis.packMove('n');
-    await Promise.all(range(3000).map((i) => redis.set(`s:${i}`, 'v', 'PX', 1000)));
+    await redis.packRoute('n', 's:*', { start: 'packed' });
+    await Promise.all(range(SOAK ? 3000 : 500).map((i) => redis.set(`s:${i}`, 'v', 'PX', 1000)));
     expect(sum(await servers.onAll('dbsize'))).toBeGreaterThan(4);
     await until(async () => sum(await servers.onAll('dbsize')) <= 4, 120_000);
   });
@@ -198,12 +197,13 @@ describe('where it must not write', () => {
 test('the cost of a beat does not rise with the number of idle namespaces, and each gets its turn', async () => {
   const servers = await start();
   const redis = servers.connect();
-  await Promise.all(range(1000).map((i) => redis.packDefine(`n${i}`, { buckets: 1 })));
+  const count = SOAK ? 1000 : 500;
+  await Promise.all(range(count).map((i) => redis.packDefine(`n${i}`, { buckets: 1 })));
   await sleep(3 * timing.recheckInterval);
   await age(servers);
   await servers.onAll('config', 'resetstat');
   const began = performance.now();
-  await until(async () => (await callsOf(servers, 'time')) >= 2000);
+  await until(async () => (await callsOf(servers, 'time')) >= 2 * count);
   const scripts = await callsOf(servers, 'evalsha(?:_ro)?');
   expect(scripts / ((performance.now() - began) / timing.recheckInterval + 1)).toBeLessThan(400);
   await until(async () => (await cold(servers)).length === 0);

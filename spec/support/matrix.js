@@ -7,14 +7,16 @@ const everyPair = Object.keys(VERSIONS).flatMap((server) => [`${server}:5`, `${s
 const pairs = process.argv.length > 2 ? process.argv.slice(2) : everyPair;
 
 setup();
-const results = pairs.map((pair) => {
+const results = pairs.map((pair, index) => {
   const [SERVER, IOREDIS = '6'] = pair.split(':');
   serverOf(SERVER);
+  // npm test has run the client's specs with ioredis 6.
+  const SUITE = index === pairs.findIndex((other) => other.endsWith(':5')) ? 'server,client' : 'server';
   console.log(`\n${SERVER}, ioredis ${IOREDIS}`);
   const { status } = spawnSync('npx', ['jest'], {
     cwd: ROOT,
     stdio: 'inherit',
-    env: { ...process.env, SERVER, IOREDIS, SUITE: 'matrix' },
+    env: { ...process.env, SERVER, IOREDIS, SUITE },
   });
   return { server: SERVER, ioredis: IOREDIS, passed: status === 0 };
 });
