@@ -13,7 +13,6 @@ const include = (name) => expandInlines(read(`includes/${name}.lua`), include);
 const ALIASED = ['redis.call', 'redis.pcall', 'string.byte', 'struct.unpack'];
 const aliasOf = (name) => name.replace('.', '_');
 const localsFor = (names) => `local ${['ARGV', ...names.map(aliasOf)].join(', ')} = ${['ARGV', ...names].join(', ')}`;
-const LOCALS = localsFor(ALIASED);
 
 function requiredBy(source, found = new Map()) {
   for (const [, name] of source.matchAll(/require\('([\w/]+)'\)/g)) {
@@ -33,19 +32,19 @@ function link(source) {
     ([name, body]) => `name == '${name}' then\n${body.replace(/^return /m, 'module = ')}`,
   );
   // identify.lua has to run on a server that lacks some of them.
-  if (branches.length === 0) return `${localsFor(ALIASED.filter((name) => source.includes(`${name}(`)))}\n${source}`;
+  const body = `${localsFor(ALIASED.filter((name) => source.includes(`${name}(`)))}\n${source}`;
+  if (branches.length === 0) return body;
   return `local loaded
 local function require(name)
   loaded = loaded or {}
   local module = loaded[name]
   if module then return module end
-  ${LOCALS}
+  ${localsFor(ALIASED)}
   if ${branches.join('\nelseif ')} end
   loaded[name] = module
   return module
 end
-${LOCALS}
-${source}`;
+${body}`;
 }
 
 const withLocals = (source) => ALIASED.reduce((text, name) => text.replaceAll(`${name}(`, `${aliasOf(name)}(`), source);

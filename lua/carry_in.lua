@@ -43,9 +43,9 @@ local function carry(context, entry, value, source, digest)
 end
 
 local ok, reply = pcall(function()
-  local context, at = require('enter')(3, ARGV[5] ~= '' and redis.pcall('MGET', ARGV[5])[1]), 7
+  local context, at = require('enter')(2, ARGV[4] ~= '' and redis.pcall('MGET', ARGV[4])[1]), 6
   -- The count tells the word from a field that is spelled the same.
-  if ARGV[at] == 'model' and #ARGV % 4 == 0 then
+  if ARGV[at] == 'model' and #ARGV % 4 == 3 then
     local length = redis.pcall('STRLEN', ARGV[at + 1])
     context.lacksModel, at = length == 0 or type(length) ~= 'number', at + 2
   end

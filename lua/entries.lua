@@ -3,8 +3,9 @@
 -- KEYS     the buckets, each once, then any other names that have to be declared
 -- ARGV[1]  see includes/clock.lua
 -- ARGV[2-] a list of the following, which starts with a namespace:
---   A namespace, as includes/enter.lua reads it. Under a route, a count and that many names follow:
---     for each operation on a key of the namespace, the name that the key has while it is an ordinary one.
+--   A namespace, as includes/enter.lua reads it, after the word 'namespace' unless it is the first. Under a route,
+--     a count and that many names follow: for each operation on a key of the namespace, the name that the key has
+--     while it is an ordinary one.
 --   'tie' and a kind, which apply until the next 'tie':
 --     ''        separate calls
 --     'bulk'    the keys of one call, which a moving slot turns away together
@@ -36,6 +37,7 @@ local leafName = inline('leaf_name')
 local leafOf = inline('leaf_of')
 local parseFlags = inline('parse_flags')
 local parseHeader = inline('parse_header')
+local parseLimits = inline('parse_limits')
 local parseSettings = inline('parse_settings')
 local search = inline('search')
 local takesKind = inline('takes_kind')
@@ -44,7 +46,7 @@ local takesKind = inline('takes_kind')
 local LARGE, BUDGET = 32768, 1048576
 local FIRST_TAG, HASH, PLACEHOLDER, LATEST_DEADLINE = 248, 253, '\253', 281474976710655
 
-local keys, replies, done, at, hasExpireGT = KEYS, { false }, 0, 2, redis.REDIS_VERSION_NUM
+local keys, replies, done, at = KEYS, nil, 0, 1
 local now, writes, bytesRead, isSettled, failures
 -- Operations that follow each other mostly have the same flags and the same deadline.
 local lastMarks, version, overflow, mixed, timed, onlyTimed, takesCoded
@@ -54,27 +56,29 @@ local context, stop
 
 -- The namespace.
 local spaceAt, manifest, isUsual, mayStore, plainAt, mayBePlain
-local cluster, route, maxEntries, maxBytes, crowded = parseSettings(ARGV[3])
+local maxEntries, maxBytes, crowded
+local cluster, route, limits = parseSettings(ARGV[2])
 -- The tie.
 local tie, tiedFrom, hasChanged = '', 0, false
 
 -- Reading the first manifest along with the buckets saves a command. On a Cluster it may be on another node by now.
-local headers = redis.pcall('MGET', not cluster and ARGV[4] ~= '' and ARGV[4] or keys[1], unpack(keys))
+local headers = redis.pcall('MGET', not cluster and ARGV[3] ~= '' and ARGV[3] or keys[1], unpack(keys))
 if headers.err then
   return require('failure')(headers)
 end
 
 while ARGV[at] do
-  if ARGV[at] == 'namespace' then
-    if at > 2 then
-      cluster, route, maxEntries, maxBytes, crowded = parseSettings(ARGV[at + 1])
+  if at == 1 or ARGV[at] == 'namespace' then
+    if at > 1 then
+      cluster, route, limits = parseSettings(ARGV[at + 1])
+      maxEntries = nil
     end
     local manifestName, expected = ARGV[at + 2], ARGV[at + 3]
     if manifestName == '' then
       isUsual = true
     else
       -- This also counts as a use, which keeps a full cache from evicting the manifest.
-      manifest = at == 2 and not cluster and headers[1] or redis.pcall('MGET', manifestName)[1]
+      manifest = at == 1 and not cluster and headers[1] or redis.pcall('MGET', manifestName)[1]
       isUsual = manifest and string.find(manifest, expected, 1, true) == 1
     end
     spaceAt, mayStore, mayBePlain, at = at, true, false, at + 4
@@ -95,13 +99,17 @@ while ARGV[at] do
   local name, size = ARGV[at], ARGV[at + 1] + 0
   local width = size % 8192
   local last = at + 1 + (size - width) / 8192 * width
-  local isTimed = name == 'psetex' or name == 'pexpire' or name == 'expire' or name == 'getex'
-  local overwrites = name == 'set' or name == 'mset'
-  local readsValue = not overwrites and name ~= 'psetex'
-  local isCommon = name == 'get' or name == 'view' or isTimed or overwrites or name == 'mget' or name == 'incrby'
-  isCommon = isUsual and (name == 'unpack' or (not stop and (isCommon or name == 'pttl' or name == 'exists')))
-  if name == 'mset' and ARGV[spaceAt + 1] % 4 < 2 then
-    context = require('operate').checkRun(context, spaceAt, manifest, at + 2, last, width)
+  local isRead = name == 'get' or name == 'view' or name == 'mget'
+  local isCommon, readsValue, isTimed, overwrites = isUsual and not stop, true, false, false
+  if not isRead then
+    isTimed = name == 'pexpire' or name == 'psetex' or name == 'expire' or name == 'getex'
+    overwrites = not isTimed and (name == 'set' or name == 'mset')
+    readsValue = not overwrites and name ~= 'psetex'
+    local isOther = isTimed or overwrites or name == 'incrby' or name == 'pttl' or name == 'exists'
+    isCommon = (isCommon and isOther) or (isUsual and name == 'unpack')
+    if overwrites and name == 'mset' and ARGV[spaceAt + 1] % 4 < 2 then
+      context = require('operate').checkRun(context, spaceAt, manifest, at + 2, last, width)
+    end
   end
 
   for first = at + 2, last, width do
@@ -121,6 +129,11 @@ while ARGV[at] do
     -- A `break` with no reply leaves the operation to operate.lua.
     repeat
       if not isCommon or (context and context.isUnusual) then
+        -- A native command needs no context if nothing follows it, and nothing has asked whether the server is full.
+        local isNative = name == 'store' or name == 'write' or name == 'read'
+        if isNative and isUsual and not context and (isSettled or not cluster) and not ARGV[first + width] then
+          reply, failures = require('native').read(nil, first + 1, last), true
+        end
         break
       elseif cluster and not isSettled and (header or route or tie ~= '') then
         -- See Guard.settled.
@@ -172,6 +185,10 @@ while ARGV[at] do
           break
         end
       end
+      local length = stored and #stored or 0
+      if length > LARGE then
+        bytesRead = (bytesRead or 0) + length
+      end
       if before then
         found = before >= now and (not readsValue or string.sub(stored, 8))
       end
@@ -180,8 +197,9 @@ while ARGV[at] do
         if name ~= 'unpack' then
           break
         end
-      elseif hash and #stored > LARGE then
-        bytesRead = (bytesRead or 0) + #stored
+      elseif isRead then
+        reply = found
+        break
       end
 
       if name == 'unpack' then
@@ -232,8 +250,11 @@ while ARGV[at] do
           lastDigits = digits(deadline)
         end
       end
+      if not maxEntries then
+        maxEntries, maxBytes, crowded = parseLimits(limits)
+      end
       local target, item, isReady, count = destination(
-        deadline and leaf or lasting, leaves, overflow, takesCoded, not movesFrom and hash, stored and #stored or 0,
+        deadline and leaf or lasting, leaves, overflow, takesCoded, not movesFrom and hash, length,
         field, value, deadline and lastBytes, maxEntries, maxBytes, crowded
       )
       local added = isReady and redis.pcall('HSET', target, field, item)
@@ -245,22 +266,28 @@ while ARGV[at] do
       if deadline then
         local failure
         if not before or deadline > before then
-          failure = extend(target, count, deadline, lastDigits, now, hasExpireGT)
+          failure = extend(target, count, deadline, lastDigits, now)
         end
         if movesFrom then
           local removed = redis.pcall('HDEL', movesFrom, field)
           failure = failure or (removed ~= 1 and removed)
         end
-        writes = writes + 1
-        local isTime = isDue(writes, count, crowded)
-        if isTime then
-          failure = failure or select(2, pcall(require('purge_if_due'), { now = now }, target))
+        if count then
+          writes = writes + 1
+          local isTime = isDue(writes, count)
+          failure = failure or (isTime and select(2, pcall(require('purge_if_due'), { now = now }, target)))
         end
         reply = failure and require('failure')(failure) or reply
         failures = failures or failure
       end
     until true
 
+    if not replies then
+      if reply ~= nil and not failures and not ARGV[first + width] then
+        return reply
+      end
+      replies = {}
+    end
     if reply == nil and not stop then
       local operate = require('operate')
       context = operate.enter(context, spaceAt, manifest)
@@ -288,6 +315,6 @@ while ARGV[at] do
 end
 
 if failures then
-  return require('operate').commonFailure(replies) or replies
+  return require('common_failure')(replies) or replies
 end
 return done > 1 and replies or replies[1]

@@ -127,7 +127,7 @@ export class Layout implements Target {
       isStale: false,
       mayTouchAnyKey: true,
       isRouted: true,
-      introduce: (args) => args.push('namespace', encodeSettings({ ...common, route: 'plain' }), '', '0'),
+      introduce: (args) => args.push(encodeSettings({ ...common, route: 'plain' }), '', '0'),
     };
   }
 
@@ -188,8 +188,8 @@ export class Layout implements Target {
   introduce(args: Data[], declared: Data[], storesIn: Data | undefined): void {
     const { site, model } = this;
     const { route, grow } = this.manifest;
-    if (this.isChecked) args.push('namespace', this.settings, site.names.manifest, this.start);
-    else args.push('namespace', this.settings, '', route ? String(this.readAt.server + timing.routeTrusted) : '');
+    if (this.isChecked) args.push(this.settings, site.names.manifest, this.start);
+    else args.push(this.settings, '', route ? String(this.readAt.server + timing.routeTrusted) : '');
     // With grow: false, a script touches no key that it has not declared.
     if (!grow && this.isChecked && !site.connection.isCluster) declared.push(site.names.manifest);
     const proof = storesIn && model && this.models.proofOf(model, storesIn);

@@ -23,7 +23,7 @@ export class EntriesPayload implements Payload {
     let stores = false;
     for (const operation of operations) {
       if (operation.target.isStale) operation.owner.address(operation);
-      stores ||= operation.kind.effect === 'store';
+      stores ||= operation.value !== undefined;
       this.readOnly &&= operation.kind.effect === 'read';
     }
 
@@ -72,6 +72,7 @@ export class EntriesPayload implements Payload {
 
   private introduce(target: Target, from: number, declared: Data[], stores: boolean): void {
     const { args, operations } = this;
+    if (from > 0) args.push('namespace');
     target.introduce(args, declared, stores ? operations[from]?.bucket : undefined);
     if (!target.isRouted) return;
     const countAt = args.push('') - 1;

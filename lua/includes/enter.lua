@@ -1,5 +1,5 @@
--- Makes the context for a namespace. From ARGV[at] on, the client gives:
---   'namespace', and the settings of parse_settings.lua
+-- Makes the context for a namespace. After ARGV[at], the client gives:
+--   the settings of parse_settings.lua
 --   the manifest's name and its expected start. If the script cannot reach the manifest, these are '' and the time
 --     until which a route's state can be trusted
 --   'model' and the name of its copy on this server, if values were coded with one. That may be in another slot

@@ -1,7 +1,6 @@
--- Whether this write looks for expired entries. `writes` counts from a random number, and `count` is as in extend.lua.
--- About 6 in every `count` new entries do, which keeps the expired ones to about a fifth of the hash.
--- A write that replaces an entry takes no more memory, so it looks less often.
-return function(writes, count, crowded)
-  local period = count and count / 6 or crowded / 2
-  return writes % (period > 3 and period or 3) < 1
+-- Whether the write of a new entry looks for expired ones. `writes` counts from a random number, and `count` is how
+-- many entries the hash had. About 6 in every `count` do, which keeps the expired ones to about a fifth of the hash.
+-- A write that replaces an entry takes no more memory, and leaves this to the background sweep.
+return function(writes, count)
+  return writes % (count > 18 and count / 6 or 3) < 1
 end

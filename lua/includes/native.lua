@@ -1,6 +1,4 @@
 -- The operations that run a command of the application's inside the script. Their arguments are ARGV[at] to ARGV[last].
-local Guard = require('guard')
-
 local Native = {}
 
 -- Lua's numbers are exact below this.
@@ -24,7 +22,7 @@ function Native.room(context)
   if context.full then
     error(context.full)
   elseif context.full == nil then
-    redis.call('SET', Guard.scratch(KEYS[1]), '', 'XX')
+    redis.call('SET', require('guard').scratch(KEYS[1]), '', 'XX')
     context.full = false
   end
   return 1
@@ -62,6 +60,7 @@ end
 
 function Native.write(context, at, last)
   if ARGV[last + 1] then
+    local Guard = require('guard')
     Guard.noteIfFull(context, Guard.scratch(KEYS[1]), 'XX')
   end
   local reply = Native.read(context, at, last)

@@ -5,15 +5,11 @@
 --   4, 8 or 12  under a route in the state plain, mixed or packed
 --   16 or 32    if a write that finds no manifest restores it, or is refused
 --   64          in format 3, where entries with a deadline and those without never share a hash
--- Returns whether slots can move, the route's state or false, the two limits, and how many entries crowd a leaf.
+-- Returns whether slots can move, the route's state or false, and what parse_limits.lua takes.
 return function(text)
   local number = text + 0
-  local flags, limits = number % 1000, (number - number % 1000) / 1000
-  local state, maxEntries = flags % 16 - flags % 4, limits % 1000000
-  -- Leaves split in a fixed order, so a crowded one needs room to wait.
-  local crowded = maxEntries >= 256 and 128 or maxEntries >= 2 and (maxEntries - maxEntries % 2) / 2 or 1
-  -- A server that allows no fields has no listpacks, so nothing is short enough.
-  local maxBytes = maxEntries > 0 and (limits - maxEntries) / 1000000 or -1
-  local route = state == 12 and 'packed' or state == 8 and 'mixed' or state == 4 and 'plain'
-  return flags % 2 == 1, route, maxEntries, maxBytes, crowded
+  local flags = number % 1000
+  local state = flags % 16
+  local route = state >= 12 and 'packed' or state >= 8 and 'mixed' or state >= 4 and 'plain'
+  return flags % 2 == 1, route, number - flags
 end

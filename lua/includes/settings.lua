@@ -1,9 +1,11 @@
 -- Makes the context that every include is given: the namespace's settings from ARGV[at], as parse_settings.lua
 -- reads them, and what the script remembers as it runs.
+local parseLimits = inline('parse_limits')
 local parseSettings = inline('parse_settings')
 
 return function(at)
-  local cluster, route, maxEntries, maxBytes, crowded = parseSettings(ARGV[at])
+  local cluster, route, limits = parseSettings(ARGV[at])
+  local maxEntries, maxBytes, crowded = parseLimits(limits)
   return {
     cluster = cluster,
     grow = ARGV[at] % 4 >= 2,

@@ -24,7 +24,7 @@ return function(context, entry, hash, count, deadline)
     end
   elseif not replaced or deadline > before then
     local text = digits(deadline)
-    local failure = extend(hash, count, deadline, text, now, redis.REDIS_VERSION_NUM)
+    local failure = extend(hash, count, deadline, text, now)
     if failure then
       error(failure, 0)
     end
@@ -33,9 +33,11 @@ return function(context, entry, hash, count, deadline)
     require('expiry').release(context, entry.hash, entry.deadline)
   end
 
-  context.writes = context.writes + 1
-  local isTime = isDue(context.writes, count, context.crowded)
-  if isTime and (deadline or entry.mixed) then
-    require('purge_if_due')(context, hash)
+  if count and (deadline or entry.mixed) then
+    context.writes = context.writes + 1
+    local isTime = isDue(context.writes, count)
+    if isTime then
+      require('purge_if_due')(context, hash)
+    end
   end
 end

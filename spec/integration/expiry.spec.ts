@@ -49,11 +49,12 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await stored()).toBe(400);
   });
 
-  test('writes purge as they go', async () => {
+  test('new entries purge as they come', async () => {
     await leaveExpired();
     // A write purges by chance. A round does so for each hash with odds of 1 in 3 or better, so 60 leave none.
     for (let round = 0; round < 60 && (await stored()) > 400; round++) {
-      await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value + round));
+      await each(400, (key) => redis.packDel('n', `lasting ${key}`));
+      await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value));
     }
     expect(await stored()).toBe(400);
   });
