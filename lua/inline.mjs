@@ -1,6 +1,7 @@
 // Redis builds a script's functions anew on every run, which takes longer than the work of one call.
 // So after `local f = inline('name')`, each call of f is replaced by the body of the function that
-// includes/name.lua returns. The call must be a whole statement, or all that an assignment assigns.
+// includes/name.lua returns. The call must be a whole statement, or all that an assignment assigns, and the
+// function must not return from inside a loop. Inline the code that nearly all calls run, and `require` the rest.
 import luaparse from 'luaparse';
 
 const parse = (source) => luaparse.parse(source, { ranges: true, comments: false, luaVersion: '5.1' });

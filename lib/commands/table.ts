@@ -134,7 +134,15 @@ function msetex(args: readonly unknown[], name: string): Request {
   return setAll(name, pairs, reply.applied, options.condition, options.lifetime(name));
 }
 
-/** By the name of the plain command. `get` becomes `packGet`. */
+/**
+ * By the name of the plain command. `get` becomes `packGet`. A row gives the client method, the pipeline step, the
+ * callback form and the routed command, and with `givingValues` the Buffer twin. To add a command:
+ * 1. Add its row here. Often an existing operation will do.
+ * 2. A new operation gets a row in send/operation.ts, and its code in lua/includes/decide.lua, or in conditional.lua if
+ *    it is rare. If it needs the value of an ordinary key, list it in READS_VALUE in plain.lua.
+ * 3. Declare the method in api/types/, with a sentence, and list it in docs/api.md.
+ * 4. Add it to the generators in spec/support/commands.ts, so that the oracles compare it with the plain command.
+ */
 export const COMMANDS = {
   get: reading(onKeyAlone('get', reply.value)),
   getdel: reading(onKeyAlone('getdel', reply.value)),

@@ -7,8 +7,7 @@ import { limits, range, until, useDeployment } from '../support/harness';
 import { emoji, sessions } from '../support/records';
 import { ROOT } from '../support/setup';
 
-const read = (name) => readFileSync(join(ROOT, 'docs', name), 'utf8');
-const page = read('format.md');
+const page = readFileSync(join(ROOT, 'docs/format.md'), 'utf8');
 const hex = (text) => Buffer.from(text.replaceAll(' ', ''), 'hex');
 const manifests = page.match(/^\{"packhash".*/gm);
 
@@ -48,7 +47,7 @@ test('the vectors of values read as shown, and a write of a coded one raises the
       .split('\n## ')[0]
       .matchAll(/^\| `(.*?)` +\| `(.*?)`/gm),
   ];
-  const model = /The model `(\w+)` has the id `0d3e5f`/.exec(read('format-models.md'))[1];
+  const model = /The model `(\w+)` has the id `0d3e5f`/.exec(page)[1];
   await redis.mset('n:packhash', manifests[2], 'n:packhash:model:0d3e5f', hex(model));
   await redis.packDefine('n', { dictionaries: [Buffer.from('{"country":"FR","population":')] });
 

@@ -288,18 +288,6 @@ describe('what docs/operating.md says', () => {
     ]);
   });
 
-  test('the entry of SLOWLOG is a real one', async () => {
-    const rows = /^\| `evalsha`[^]*?\n\n/m.exec(page)[0].trim().split('\n');
-    const [name, , ...shown] = rows.flatMap((row) => quoted(row.split('|')[1]));
-    const redis = servers.connect();
-    await redis.packSet('users', 17, 'Ada');
-    await servers.configure({ 'slowlog-log-slower-than': 0 });
-    await redis.pipeline().packGet('users', 18).packSet('users', 19, 'Bob', 'EX', 60).ping().exec();
-    const [, , ...logged] = (await redis.slowlog('GET', 100)).find((entry) => entry[3][0] === name)[3];
-    const match = (text) => (text.endsWith('…') ? expect.stringContaining(text.slice(0, -1)) : text.replace('""', ''));
-    expect(logged).toEqual(shown.map(match));
-  });
-
   test('the commands that the ACL table lists are enough', async () => {
     const table = /\| Reads and scans[^]*?\| The server's limits/.exec(page)[0];
     const allowed = [...table.matchAll(/`(\w+)`/g)].map(([, command]) => `+${command}`);

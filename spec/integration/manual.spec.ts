@@ -1,7 +1,7 @@
-// Runs the JavaScript and the packhash commands that the README and docs/ show.
+// Runs the JavaScript and the packhash commands that the README and docs/ show, and follows their links.
 import { execFile } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { inThisProcess } from '../support/cli';
 import { useDeployment, useShortWaits } from '../support/harness';
@@ -47,8 +47,8 @@ async function packhash(line) {
   return result;
 }
 
-/** These build on each other, so one test runs them in the page's order. */
-const isMigrationStep = ([page, , line]) => page === 'docs/migrating.md' && /packed:sess(?!.*--except)/.test(line);
+/** These build on each other, so one test runs them in the order of the pages. */
+const isMigrationStep = ([page, , line]) => page !== 'README.md' && /packed:sess(?!.*--except)/.test(line);
 
 test.each(commands.filter((command) => !isMigrationStep(command)))(
   '%s: command %i runs',
@@ -68,12 +68,13 @@ test.each(commands.filter((command) => !isMigrationStep(command)))(
   },
 );
 
-test('the steps of the migration page pack a key, and bring it back', async () => {
+test('the steps of the manual pack a key, look it up, and bring it back', async () => {
   const application = servers.connect();
   await application.packRoute('packed:sess', 'sess:*');
   await application.set('sess:abc', 'Ada');
   const steps = [];
   for (const [, , line] of commands.filter(isMigrationStep)) {
+    if (line.startsWith('del')) await application.set('sess:xyz', 'Bob');
     if (line.startsWith('drop')) servers.disconnect();
     else expect(await application.get('sess:abc')).toBe('Ada');
     steps.push([
@@ -87,8 +88,33 @@ test('the steps of the migration page pack a key, and bring it back', async () =
     [expect.stringMatching(/route state +packed/), null],
     [expect.stringMatching(/to move.* 0\n/), null],
     ['Ada\n', null],
+    ['-1\n', null],
+    ['abc\t-1\tAda\n', null],
+    ['1 deleted\n', null],
     [expect.stringMatching(/route state +plain/), 'Ada'],
     [expect.stringMatching(/^Deleted 0 entries/), 'Ada'],
   ]);
   expect(await servers.connect().keys('*')).toEqual(['sess:abc']);
+});
+
+const anchorsOf = (page) =>
+  [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
+test('every link leads to a file and a heading', () => {
+  const links = [...pages, 'CHANGELOG.md'].flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https:)([^)#]*)#?([^)]*)\)/g)].map(([, file, anchor]) => ({
+      page,
+      target: file ? join(dirname(page), file) : page,
+      anchor,
+    })),
+  );
+  const resolves = ({ target, anchor }) =>
+    existsSync(join(ROOT, target)) && (!anchor || anchorsOf(target).includes(anchor));
+  expect(links).not.toEqual([]);
+  expect(links.filter((link) => !resolves(link))).toEqual([]);
 });

@@ -13,7 +13,7 @@ const ROOM = 900_000;
 const BATCH = 100;
 
 describe('a cache with one lasting entry in 100', () => {
-  // Redis 8 needs more samples in a table of few keys. See "OOM on Redis 8" in docs/operating.md.
+  // Redis 8 needs more samples in a table of few keys. See "Eviction" in docs/operating.md.
   const servers = useDeployment('standalone', { 'maxmemory-samples': 20 });
 
   const WAYS = {

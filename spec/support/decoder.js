@@ -1,4 +1,4 @@
-// A reader of formats 1 to 3 that follows docs/format.md and docs/format-models.md, and shares no code with lib/.
+// A reader of formats 1 to 3 that follows docs/format.md, and shares no code with lib/.
 // It favours the pages' wording over speed, and expects no writes while it reads.
 const { createHash } = require('node:crypto');
 const { inflateSync } = require('node:zlib');

@@ -1,4 +1,5 @@
 // Shortens the waits of lib/timing.ts that tests would otherwise sit through. They keep their proportions.
+// All clients of a namespace need the same waits, so a test that runs a released version keeps the real ones.
 const WAITS = ['recheckInterval', 'routeTrusted', 'everyoneKnows', 'watch', 'replication', 'rest'];
 
 /** Much shorter waits would lapse between two steps of a test on a busy machine. A soak keeps the real ones. */

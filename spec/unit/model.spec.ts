@@ -85,7 +85,7 @@ const sessionValues = valuesOf(sessions(400));
 const sessionModel = new Model(learned(sessionValues.slice(0, 200), 4096));
 
 describe('the vectors of the format page', () => {
-  const page = readFileSync(join(__dirname, '../../docs/format-models.md'), 'utf8');
+  const page = readFileSync(join(__dirname, '../../docs/format.md'), 'utf8');
   const models = [...page.matchAll(/The model `(\w+)`[^`]*(?:`ESCAPE`[^`]*)?`(\w{6})`/g)];
   const modelOf = (value) => new Model(hex(models.find(([, , id]) => id === modelIdOf(hex(value)))[1]));
 

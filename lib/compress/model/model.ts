@@ -14,7 +14,7 @@ export function modelIdOf(stored: Buffer): string {
   return stored.toString('hex', 1, MIN_MODELLED_BYTES);
 }
 
-/** Codes values by what tends to follow their last few bytes. docs/format-models.md gives the format. */
+/** Codes values by what tends to follow their last few bytes. docs/format.md gives the format. */
 export class Model {
   readonly id: string;
   private readonly header: Buffer;

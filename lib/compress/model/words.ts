@@ -1,4 +1,4 @@
-// A stored model is a version byte and then 16-bit words. docs/format-models.md describes it in full.
+// A stored model is a version byte and then 16-bit words. docs/format.md describes it in full.
 
 export const VERSION = 1;
 export const MAX_MODEL_BYTES = 64 * 1024;
