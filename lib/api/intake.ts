@@ -48,7 +48,7 @@ export class Intake {
 
   /** The call that takes a step's place, if it is not a native command. */
   planOf(step: Step): CallPlan | undefined {
-    return step instanceof PackStep ? step.plan : this.routing?.planOf(step);
+    return step instanceof PackStep ? step.takePlan() : this.routing?.planOf(step);
   }
 
   private enter(step: Step, node: Client, send: () => void): void {

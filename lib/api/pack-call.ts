@@ -43,10 +43,17 @@ export class PackCall implements CallPlan {
 export class PackStep extends Placeholder implements Caller {
   constructor(
     pipeline: object,
-    readonly plan: CallPlan,
+    private plan: CallPlan | undefined,
     private readonly callback: Callback | undefined,
   ) {
     super(pipeline);
+  }
+
+  /** An ioredis pipeline lasts until the next full collection, so it must not keep the call. */
+  takePlan(): CallPlan | undefined {
+    const { plan } = this;
+    this.plan = undefined;
+    return plan;
   }
 
   resolve(result: unknown): void {

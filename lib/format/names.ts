@@ -4,6 +4,9 @@ import { tagForSlot } from './slots';
 
 const MAX_NAMESPACE_LENGTH = 1024;
 
+/** The names of this many buckets are kept. Scripts compare and copy a name quicker than one that has just been joined. */
+const KEPT_NAMES = 1024;
+
 /** What follows `<namespace>:` in a manifest's name. */
 const MANIFEST = 'packhash';
 
@@ -47,6 +50,7 @@ export class Names {
   /** See `fenceOf`. */
   readonly fence: string;
   readonly bySlot: boolean;
+  private readonly kept: (string | undefined)[] = [];
 
   constructor(
     prefix: string,
@@ -81,7 +85,7 @@ export class Names {
   }
 
   bucket(index: number): string {
-    return this.bySlot ? `${this.stem}${index}{${tagForSlot(index)}}` : this.bucketStem + String(index);
+    return index < KEPT_NAMES ? (this.kept[index] ??= this.nameOf(index)) : this.nameOf(index);
   }
 
   model(id: string): string {
@@ -110,6 +114,10 @@ export class Names {
     const start = `${name}{${name}}`;
     const leaf = key.startsWith(start) ? /^(0|[1-9]\d*)~?\+?$/.exec(key.slice(start.length))?.[1] : undefined;
     return leaf === undefined ? undefined : { bucket: Number(digits), leaf: Number(leaf) };
+  }
+
+  private nameOf(index: number): string {
+    return this.bySlot ? `${this.stem}${index}{${tagForSlot(index)}}` : this.bucketStem + String(index);
   }
 }
 
