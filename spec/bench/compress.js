@@ -1,8 +1,6 @@
 // The targets of `compress: true`. Memory is the growth of `used_memory`, so the models are counted.
-const { execFileSync } = require('node:child_process');
 const { createHash } = require('node:crypto');
-const { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } = require('node:fs');
-const { tmpdir } = require('node:os');
+const { readdirSync, statSync } = require('node:fs');
 const { join } = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { setFlagsFromString } = require('node:v8');
@@ -17,6 +15,7 @@ const { storedValues } = require('../support/decoder');
 const datasets = require('./datasets');
 const { drive, median, withServer } = require('./measure');
 const { compressed, plain } = require('./subjects');
+const { withZstd } = require('./zstd');
 
 const TTL = 86_400;
 const MODEL_BYTES = 32 * 1024;
@@ -67,23 +66,35 @@ function bytesPerEntry(serverName, subject, dataset, { slowly = 0, rewrites = fa
   });
 }
 
-async function memory({ keys }, server, record) {
-  async function compare(name, dataset, manner, least) {
+/** Gives a function that measures a data set plain and compressed, and records the ratio. */
+const comparer = (server, record) =>
+  async function (name, dataset, manner, least) {
     const baseline = await bytesPerEntry(server, plain, dataset, { namespaces: manner.namespaces });
     const ratio = baseline / (await bytesPerEntry(server, compressed, dataset, manner));
     // Redis 7.0 has no targets here: its plain keys are larger than those of later servers.
     record(`${name}: times smaller than plain keys`, ratio, server === 'redis-7.0' ? undefined : { least });
-  }
-  const [rewritten, unaided, many] = [{ rewrites: true }, { slowly: 3000 }, { namespaces: keys / 1000 }];
-  const [cities, sessions] = [first(keys, records.fullCities), first(keys / 2, records.sessions(100_000), TTL)];
-  await compare('cities, six fields, after packCompress', cities, rewritten, 5.5);
-  await compare('the same in random order, the first 3,000 over 6 s, no call', datasets.shuffled(cities), unaided, 4.5);
-  await compare('cities, three fields, after packCompress', first(keys, records.cities), rewritten, 3.6);
-  await compare('express sessions with TTLs, after packCompress', sessions, rewritten, 3.2);
-  await compare('the same, the first 3,000 over 6 s, no call', sessions, unaided, 3.2);
+  };
+
+const sessionsFor = (keys) => first(keys / 2, records.sessions(100_000), TTL);
+
+/** The targets for the data sets that the section `memory` shows in bytes. */
+async function rewritten({ keys }, server, record) {
+  const [compare, manner] = [comparer(server, record), { rewrites: true }];
+  await compare('cities, six fields, after packCompress', first(keys, records.fullCities), manner, 5.5);
+  await compare('cities, three fields, after packCompress', first(keys, records.cities), manner, 3.6);
+  await compare('express sessions with TTLs, after packCompress', sessionsFor(keys), manner, 3.2);
+}
+
+/** Compression with no call of packCompress, and on data that suits it badly. */
+async function memory({ keys }, server, record) {
+  const compare = comparer(server, record);
+  const [unaided, many] = [{ slowly: 3000 }, { namespaces: keys / 1000 }];
+  const [cities, sessions] = [datasets.shuffled(first(keys, records.fullCities)), sessionsFor(keys)];
+  await compare('cities, six fields, in random order', cities, unaided, 4.5);
+  await compare('express sessions with TTLs', sessions, unaided, 3.2);
   await compare('many namespaces of 100 keys with TTLs, UUID → 1', datasets.timed(100), many, 1);
   await compare('many namespaces of 100 sessions with TTLs', first(100, sessions, TTL), many, 1);
-  await compare('the same, after packCompress', first(100, sessions, TTL), { ...many, ...rewritten }, 1);
+  await compare('the same, after packCompress', first(100, sessions, TTL), { ...many, rewrites: true }, 1);
   await compare('UUID → 48 random bytes', noise(keys / 4, 48), {}, 1);
   await compare('UUID → 200 random bytes', noise(keys / 4, 200), {}, 1);
   await compare('20 KB documents', documents(Math.min(1000, keys / 200)), {}, 1);
@@ -111,7 +122,7 @@ function drift(_plan, serverName, record) {
       (await stored('drifting')) / (await stored('fresh')),
     );
     await trickle(store, later, later.count);
-    record('the same after 6,000 writes in 12 s, no call', (await stored('drifting')) / (await stored('fresh')), {
+    record('the same after 6,000 writes in 12 s', (await stored('drifting')) / (await stored('fresh')), {
       most: 1.15,
     });
   });
@@ -203,23 +214,12 @@ function churn({ keys }, serverName, record) {
 
 /** Mean bytes under zstd 9 with a dictionary of 32 KB, with 2 bytes of framing in place of its 4 of magic. */
 function zstdBytes(samples, unseen) {
-  const folder = mkdtempSync(join(tmpdir(), 'packhash-zstd-'));
-  const zstd = (...args) => execFileSync('zstd', ['-q', '-9', ...args], { cwd: folder, stdio: 'pipe' });
-  try {
-    for (const [name, values] of Object.entries({ samples, unseen, coded: [] })) {
-      mkdirSync(join(folder, name));
-      values.forEach((value, i) => writeFileSync(join(folder, name, `${i}`), value));
-    }
+  return withZstd({ samples, unseen, coded: [] }, (zstd, folder) => {
     zstd('--train', '-r', 'samples', `--maxdict=${MODEL_BYTES}`, '-o', 'dictionary');
     zstd('-D', 'dictionary', '--no-check', '--no-dictID', '-r', 'unseen', '--output-dir-flat', 'coded');
     const sizes = readdirSync(join(folder, 'coded')).map((file) => statSync(join(folder, 'coded', file)).size - 2);
     return sizes.reduce((a, b) => a + b) / sizes.length;
-  } catch (cause) {
-    if (cause.code !== 'ENOENT') throw cause;
-    throw new Error('This comparison needs the zstd program on the PATH', { cause });
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
+  });
 }
 
 function modelOf(samples) {
@@ -269,4 +269,4 @@ function coding(_plan, _server, record) {
   }
 }
 
-module.exports = { churn, coding, drift, learning, memory, waiting };
+module.exports = { churn, coding, drift, learning, memory, rewritten, waiting };

@@ -1,4 +1,6 @@
 // Servers, loading, and the measurements that the sections share.
+const { readFileSync, writeFileSync } = require('node:fs');
+const { join } = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Cluster, Redis } = require('ioredis');
 const { defaultServer, serverOf } = require('../support/binaries');
@@ -16,9 +18,9 @@ function spread(values) {
 const binaryOf = (version) => (version === 'default' ? defaultServer() : serverOf(version));
 
 /** Runs `work` against a fresh server, or a fresh Cluster for a name such as `redis-7.0 cluster`. */
-async function withServer(name, work) {
+async function withServer(name, work, config = {}) {
   const [version, isCluster] = name.split(' ');
-  const target = await (isCluster ? startCluster : startServer)({}, { binary: binaryOf(version) });
+  const target = await (isCluster ? startCluster : startServer)(config, { binary: binaryOf(version) });
   const admins = (target.masters ?? [target]).map(({ admin }) => admin);
   const clients = [];
   const total = async (section, field) =>
@@ -30,6 +32,17 @@ async function withServer(name, work) {
     connect(options = {}) {
       clients.push(isCluster ? new Cluster(target.seeds, options) : new Redis(target.url, options));
       return clients.at(-1);
+    },
+    /** Gives the bytes of an RDB file. This and `restartWith` are not for a Cluster. */
+    async snapshot() {
+      await target.admin.save();
+      return readFileSync(join(target.dir, 'dump.rdb'));
+    },
+    async restartWith(snapshot) {
+      target.admin.disconnect();
+      writeFileSync(join(target.dir, 'dump.rdb'), snapshot);
+      await target.restart();
+      await target.admin.connect();
     },
     cpuSeconds: async () => (await total('cpu', 'used_cpu_sys')) + (await total('cpu', 'used_cpu_user')),
     usedMemory: () => total('memory', 'used_memory'),
@@ -72,6 +85,7 @@ function bytesPerEntry(serverName, subject, dataset) {
   return withServer(serverName, async (server) => {
     const before = await server.settledMemory();
     const { redis, store } = await load(server, subject, dataset);
+    await store.settle?.();
     if (subject.rewrites) await redis.packCompress('users');
     await drive(Math.min(dataset.count, 500), 16, async (i) => {
       const [key, value] = dataset.entry((i * 7919) % dataset.count);

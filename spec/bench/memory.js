@@ -6,24 +6,48 @@ const { Dictionary } = require('../../dist/format/dictionary');
 const records = require('../support/records');
 const datasets = require('./datasets');
 const { bytesPerEntry, drive, median, withServer } = require('./measure');
-const { compressed, fixed, grown, packed, packedWith, plain } = require('./subjects');
+const { compressed, fixed, grown, hashesWith, packed, packedWith, plain } = require('./subjects');
+
+const AS_STRINGS = [plain, packed, { ...compressed, rewrites: true }];
+const AS_HASHES = [
+  hashesWith(plain.name),
+  hashesWith(packed.name, { compress: false }),
+  { ...hashesWith(compressed.name, {}), rewrites: true },
+];
+
+/** The data sets of hashes, each with the largest share of its plain memory that it should take compressed. */
+const hashSets = (keys) => [
+  { ...datasets.users(keys / 2), most: 1 / 5 },
+  { ...datasets.asHashes(datasets.fullCities(keys)), most: 1 / 3 },
+];
 
 /** Rows of { server, dataset, subject, used, rss }. The Cluster gets only the first two data sets. */
 async function overview({ keys, servers, cluster, progress }) {
   const sessions = { ...records.sessions(keys / 2), ttl: 86_400 };
-  const made = [datasets.fullCities, datasets.cities, datasets.emoji, datasets.timed, datasets.integers];
-  const all = [sessions, ...made.map((make) => make(keys))];
+  const made = [datasets.fullCities, datasets.emoji, datasets.timed, datasets.integers];
+  const all = [
+    ...[sessions, ...made.map((make) => make(keys))].map((dataset) => [dataset, AS_STRINGS]),
+    ...hashSets(keys).map((dataset) => [dataset, AS_HASHES]),
+  ];
   const rows = [];
   for (const server of [...servers, cluster]) {
-    for (const dataset of server === cluster ? all.slice(0, 2) : all) {
+    for (const [dataset, subjects] of server === cluster ? all.slice(0, 2) : all) {
       progress(`memory: ${dataset.name} on ${server}`);
-      for (const subject of [plain, packed, { ...compressed, rewrites: true }]) {
+      for (const subject of subjects) {
         const bytes = await bytesPerEntry(server, subject, dataset);
         rows.push({ server, dataset: dataset.name, subject: subject.name, ...bytes });
       }
     }
   }
   return rows;
+}
+
+async function hashTargets({ keys }, server, record) {
+  for (const dataset of hashSets(keys)) {
+    const bytes = async (subject) => (await bytesPerEntry(server, subject, dataset)).used;
+    const share = (await bytes(AS_HASHES.at(-1))) / (await bytes(AS_HASHES[0]));
+    record(`${dataset.name}: against plain hashes`, share, { most: Number(dataset.most.toFixed(3)) });
+  }
 }
 
 const dictionaryFor = (dataset) => trainDictionary(datasets.trainingSample(dataset));
@@ -146,4 +170,4 @@ function codecCosts(plan) {
   ];
 }
 
-module.exports = { codecCosts, overview, stream, targets };
+module.exports = { codecCosts, hashTargets, overview, stream, targets };

@@ -9,6 +9,7 @@ const FULL = {
   brief: { rounds: 5, milliseconds: 80 },
   thorough: { rounds: 11, milliseconds: 200 },
   web: { sessions: 50_000, warmUp: 10_000, requests: 2000, rounds: 11 },
+  database: { sessions: 100_000 },
 };
 
 /** Shows that everything runs, and roughly where it stands. The targets are for the full sizes. */
@@ -21,7 +22,11 @@ const QUICK = {
   brief: { rounds: 3, milliseconds: 15 },
   thorough: { rounds: 9, milliseconds: 80 },
   web: { sessions: 5000, warmUp: 3000, requests: 600, rounds: 5 },
+  database: { sessions: 10_000 },
 };
+
+/** The servers of a section in a run that publishes. */
+const publishedServers = (section) => FULL.servers.slice(0, section === 'memory' ? 2 : 1);
 
 /** The release that the targets for instructions are shares of. */
 const RELEASED = '494f64a';
@@ -33,4 +38,4 @@ function wholeNumber(flag, text, least, fallback) {
   return number;
 }
 
-module.exports = { FULL, QUICK, RELEASED, wholeNumber };
+module.exports = { FULL, QUICK, RELEASED, publishedServers, wholeNumber };

@@ -1,12 +1,6 @@
-// Turns results into Markdown, and puts that into docs/benchmarks.md.
-const { readFileSync, writeFileSync } = require('node:fs');
-const { cpus } = require('node:os');
-const { join } = require('node:path');
+// Turns results into Markdown. `render` gives every figure with its target, and `forPage` what a user needs.
 const prettier = require('prettier');
-const { chart } = require('./chart');
 const { RELEASED } = require('./plans');
-
-const DOCS = join(__dirname, '../../docs');
 
 const unique = (rows, key) => [...new Set(rows.map((row) => row[key]))];
 const find = (rows, wanted) => rows.find((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));
@@ -105,27 +99,36 @@ function marked(value, digits, target) {
   return isMet({ ...target, value }) ? text : `**${text}, missed**`;
 }
 
-function web(rows) {
-  const line = ({ name, plain, routed, value, ...target }) => [
-    name,
-    marked(plain, 0),
-    marked(routed, 0),
-    marked(value, 2, target),
-    bounds(target),
-  ];
-  return table(['Figure', 'Plain keys', 'Routed and packed', 'Ratio', 'Target'], rows.map(line));
-}
+const whole = (value) => marked(value, 0);
+const megabytes = (bytes) => marked(bytes / 1e6, 1);
+
+/** A renderer for two copies of the web application, whose columns have these headings. */
+const webWith = (headings, hasTargets) =>
+  function (rows) {
+    const line = ({ name, plain, routed, value, ...target }) => [
+      name,
+      whole(plain),
+      whole(routed),
+      ...(hasTargets ? [marked(value, 2, target), bounds(target)] : [marked(value, 2)]),
+    ];
+    return table(['Figure', ...headings, 'Ratio', ...(hasTargets ? ['Target'] : [])], rows.map(line));
+  };
+
+const WEB = ['Plain keys', 'Routed and packed'];
+const WEB_HASHES = ['Hashes ordinary', 'Hashes packed'];
 
 function instructions(rows) {
-  const figure = (value, most) => marked(value, value < 200 ? 1 : 0, { most });
-  const line = ({ name, plain, released, own, most, mostShare }) => [
-    name,
-    figure(plain),
-    figure(released),
-    figure(own, most),
-    marked(own / released, 3, { most: mostShare }),
-    most ? `≤ ${figure(most)} bytes` : bounds({ most: mostShare }),
-  ];
+  const line = ({ name, unit, plain, released, own, most, mostShare }) => {
+    const figure = (value, target) => marked(value, unit === 'times' ? 2 : value < 200 ? 1 : 0, target);
+    return [
+      name,
+      figure(plain),
+      figure(released),
+      figure(own, { most }),
+      marked(released ? own / released : NaN, 3, { most: mostShare }),
+      most ? `≤ ${figure(most)} ${unit}` : bounds({ most: mostShare }),
+    ];
+  };
   const head = [
     'Thousands of instructions per call',
     'Plain keys',
@@ -135,6 +138,58 @@ function instructions(rows) {
     'Target',
   ];
   return table(head, rows.map(line));
+}
+
+const shownInstructions = (rows) =>
+  table(
+    ['Thousands of instructions per call', 'Plain keys', 'Routed'],
+    rows.filter(({ unit }) => !unit).map(({ name, plain, own }) => [name, marked(plain, 1), marked(own, 1)]),
+  );
+
+/** Why `analyze` leaves a group of keys as it is. Another reason is shown by its name. */
+const OBSTACLES = {
+  type: 'Only strings and hashes can be packed',
+  scripts: "The library's Lua needs ordinary keys",
+  few: 'Too few keys to matter',
+  large: 'They would be about as large packed',
+};
+
+/** The groups that `analyze` found. Those under a hundredth of the memory share a line. */
+function keyGroups(groups) {
+  const total = (some, figure) => some.reduce((sum, group) => sum + group[figure], 0);
+  const isSmall = ({ route, bytes }) => !route && bytes < total(groups, 'bytes') / 100;
+  const line = (name, type, some, outcome) => [
+    name,
+    type,
+    whole(total(some, 'count')),
+    megabytes(total(some, 'bytes')),
+    outcome,
+  ];
+  const outcome = ({ route, obstacle }) => (route ? 'Yes' : `No. ${OBSTACLES[obstacle] ?? obstacle}`);
+  const lines = groups
+    .filter((group) => !isSmall(group))
+    .map((group) => line(`\`${group.shape}\``, group.type, [group], outcome(group)));
+  const small = groups.filter(isSmall);
+  if (small.length > 0) lines.push(line('Smaller groups', '', small, 'No'));
+  return table(['Keys', 'Type', 'Count', 'Plain, MB', 'Packed?'], lines);
+}
+
+function database({ keys, server, groups, ways }) {
+  const line = ({ name, running, restarted }) => [
+    name,
+    ...[running.used, running.rss, restarted.used, restarted.rss].map(megabytes),
+  ];
+  const head = [`${whole(keys)} keys on ${title(server)}, MB`, '`used_memory`', 'Resident'];
+  const sizes = table([...head, '`used_memory` after a restart', 'Resident after a restart'], ways.map(line));
+  return `${sizes}\n\n${keyGroups(groups)}`;
+}
+
+function databaseHeadline({ keys, server, ways }) {
+  const line = ({ name, running, restarted }) => [name, ...[running.used, running.rss, restarted.rss].map(megabytes)];
+  return table(
+    [`${whole(keys)} keys on ${title(server)}, MB`, '`used_memory`', 'Resident', 'Resident after a restart'],
+    ways.filter(({ id }) => id !== 'deflate').map(line),
+  );
 }
 
 function speedOverview(rows) {
@@ -202,42 +257,33 @@ const RENDERERS = {
   against,
   cache,
   codecs,
+  database,
   instructions,
   memory,
   profile,
   speed,
   'speed-overview': speedOverview,
-  web,
+  web: webWith(WEB, true),
+  'web-hashes': webWith(WEB_HASHES, true),
 };
 
-/** The Markdown of each section. One that has no renderer of its own is a list of figures with targets. */
-function render(results, renderers = RENDERERS, list = targets) {
-  const sections = Object.entries(results).map(([name, rows]) => [name, (renderers[name] ?? list)(rows)]);
-  const versions = `Node ${process.versions.node}, ioredis ${require('ioredis/package.json').version}`;
-  return {
-    machine: `The latest run was on ${cpus().length} cores of ${cpus()[0].model}, with ${versions}.`,
-    ...Object.fromEntries(sections),
-  };
-}
+const FOR_PAGE = {
+  cache,
+  database,
+  instructions: shownInstructions,
+  memory,
+  speed: shownSpeed,
+  web: webWith(WEB, false),
+  'web-hashes': webWith(WEB_HASHES, false),
+};
+
+/** The tables of the README. */
+const HEADLINES = { database: databaseHeadline, web: (rows) => FOR_PAGE.web(rows.slice(0, 3)) };
+
+// A section that has no renderer of its own is a list of figures.
+const render = (section, results) => (RENDERERS[section] ?? targets)(results);
+const forPage = (section, results) => (FOR_PAGE[section] ?? withoutTargets)(results);
 
 const format = (markdown) => prettier.format(markdown, { parser: 'markdown' });
 
-const PAGE = join(DOCS, 'benchmarks.md');
-
-/** Whether the page has a table for this section. */
-const isPublished = (section) => readFileSync(PAGE, 'utf8').includes(`<!-- ${section} -->`);
-
-async function publish(results, chartServer) {
-  let text = readFileSync(PAGE, 'utf8');
-  for (const [name, markdown] of Object.entries(render(results, { ...RENDERERS, speed: shownSpeed }, withoutTargets))) {
-    text = text.replace(
-      new RegExp(`(<!-- ${name} -->)[^]*?(<!-- end -->)`),
-      (_, start, end) => `${start}\n\n${markdown}\n\n${end}`,
-    );
-  }
-  writeFileSync(PAGE, await format(text));
-  const charted = results.memory?.filter(({ server }) => server === chartServer);
-  if (charted) writeFileSync(join(DOCS, 'benchmarks.svg'), chart(charted, title(chartServer)));
-}
-
-module.exports = { format, isPublished, publish, render };
+module.exports = { HEADLINES, forPage, format, render };

@@ -143,7 +143,6 @@ const SCENARIOS = [
   },
   {
     id: 'cities',
-    label: '`packSet` of cities, some too long for a listpack',
     name: 'packSet of the cities, auto-pipelined',
     dataset: datasets.cities,
     call: CALLS.set,

@@ -48,11 +48,12 @@ async function targets(plan) {
   for (const server of plan.servers) {
     const before = process.platform === 'linux' && ticks();
     for (const scenario of plan.scenarios) {
-      const subjects = [...new Set(scenario.compare.flatMap(([subject, baseline]) => [subject, baseline]))];
+      const compare = plan.isPublishing ? scenario.compare.slice(0, 1) : scenario.compare;
+      const subjects = [...new Set(compare.flatMap(([subject, baseline]) => [subject, baseline]))];
       const results = await withTrials(plan, server, scenario, subjects, (trials) =>
         interleave(trials, plan.thorough.rounds),
       );
-      for (const [subject, baseline, figure, target] of scenario.compare) {
+      for (const [subject, baseline, figure, target] of compare) {
         const name = `${scenario.name}: ${FIGURES[figure]} of ${subject.name} against ${baseline.name}`;
         const value = ratioOf(results[subject.name], results[baseline.name], figure);
         ratios.push({ name, server, value, ...target });

@@ -8,17 +8,12 @@ const { KeyvPackhash } = require('../../dist/stores/keyv');
 const { PackRateLimitStore } = require('../../dist/stores/rate-limit');
 const { PackSessionStore } = require('../../dist/stores/session');
 const records = require('../support/records');
+const { address } = require('./datasets');
 const { drive, interleave, ratioOf, timeCalls, withServer } = require('./measure');
 const { MODES } = require('./scenarios');
 
 const HOUR = 3_600_000;
 const SAMPLES = 500;
-
-/** Distinct IPv4 addresses, spread over the whole range. They are only keys. */
-function address(i) {
-  const bits = Math.imul(i + 1, 2654435761);
-  return [24, 16, 8, 0].map((shift) => (bits >>> shift) & 255).join('.');
-}
 
 // A subject takes a client and gives `write(i)`, and `holds(i)`, which says whether entry i reads back.
 

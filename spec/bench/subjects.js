@@ -1,6 +1,7 @@
 // The ways of storing a data set that are compared. Each opens a store, which has the calls that are timed.
 // against.js sets BENCH_DIST, to measure another build.
 const { computeBuckets, fnv1a } = require(process.env.BENCH_DIST ?? '../../dist');
+const { packWrittenHashes } = require('./hashes');
 
 /** A rate limiter's window in milliseconds. It outlasts a run. */
 const WINDOW = 3_600_000;
@@ -93,6 +94,20 @@ const routedFor = (name, routeOf) => ({
 const routed = routedFor('routed', (prefix) => `${prefix}:*`);
 const besideRoute = routedFor('plain keys beside a route', (prefix) => `other-${prefix}:*`);
 
+/** Stores each JSON record as a hash. With `options`, a route with those options packs the hashes. */
+const hashesWith = (name, options) => ({
+  name,
+  isPacked: Boolean(options),
+  async open(redis) {
+    if (options) await redis.packRoute('users', 'user:*', { ...options, types: ['string', 'hash'], start: 'packed' });
+    return {
+      get: async (key) => JSON.stringify(await redis.hgetall(`user:${key}`)),
+      set: (key, value) => redis.hset(`user:${key}`, JSON.parse(value)),
+      settle: () => options && packWrittenHashes(redis),
+    };
+  },
+});
+
 /** The same subject, with a TTL of an hour on every write. */
 const expiring = (subject) => ({
   ...subject,
@@ -100,4 +115,17 @@ const expiring = (subject) => ({
   open: (redis, dataset, name) => subject.open(redis, { ...dataset, ttl: 3600 }, name),
 });
 
-module.exports = { besideRoute, compressed, dense, expiring, fixed, grown, packed, packedWith, plain, routed, sparse };
+module.exports = {
+  besideRoute,
+  compressed,
+  dense,
+  expiring,
+  fixed,
+  grown,
+  hashesWith,
+  packed,
+  packedWith,
+  plain,
+  routed,
+  sparse,
+};

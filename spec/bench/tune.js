@@ -51,7 +51,7 @@ async function main() {
     scenarios: positionals.length > 0 ? [...new Set(positionals.flatMap(matching))] : SCENARIOS,
     progress: console.error,
   };
-  console.log(await format(render({ [section]: await measure(plan) })[section]));
+  console.log(await format(render(section, await measure(plan))));
 }
 
 main().catch((error) => {

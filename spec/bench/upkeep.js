@@ -6,27 +6,28 @@ const { drive, withServer } = require('./measure');
 
 const [SESSIONS, NAMESPACES] = [100_000, 2000];
 
-/** One session in 100 is long. The others expire together, after the last write. */
+/** One session in 100 is long. The others expire together, after the last write. Gives the share of memory left. */
+function expire(serverName, isRouted) {
+  return withServer(serverName, async (server) => {
+    const redis = server.connect({ enableAutoPipelining: true });
+    if (isRouted) await redis.packRoute('sessions', 'sess:*').then(() => redis.packMove('sessions'));
+    const set = (key, ...rest) =>
+      isRouted ? redis.set(`sess:${key}`, ...rest) : redis.packSet('sessions', key, ...rest);
+    const before = await server.usedMemory();
+    const deadline = Date.now() + (isRouted ? 60_000 : 30_000);
+    await drive(SESSIONS, 256, (i) => set(datasets.uuid(i), `user ${i}`, 'PXAT', deadline + (i % 100 ? 0 : 1e6)));
+    const full = (await server.usedMemory()) - before;
+    if (Date.now() > deadline) throw new Error('The sessions expired before the last one was written');
+    await sleep(deadline + 30_000 - Date.now());
+    return ((await server.usedMemory()) - before) / full;
+  });
+}
+
+/** Both cases mostly wait, so they run side by side. */
 async function sessions(_plan, serverName, record) {
-  for (const [name, where, isRouted] of [
-    ['one server', serverName, false],
-    ['a route on a Cluster', `${serverName} cluster`, true],
-  ]) {
-    await withServer(where, async (server) => {
-      const redis = server.connect({ enableAutoPipelining: true });
-      if (isRouted) await redis.packRoute('sessions', 'sess:*').then(() => redis.packMove('sessions'));
-      const set = (key, ...rest) =>
-        isRouted ? redis.set(`sess:${key}`, ...rest) : redis.packSet('sessions', key, ...rest);
-      const before = await server.usedMemory();
-      const deadline = Date.now() + (isRouted ? 60_000 : 30_000);
-      await drive(SESSIONS, 256, (i) => set(datasets.uuid(i), `user ${i}`, 'PXAT', deadline + (i % 100 ? 0 : 1e6)));
-      const full = (await server.usedMemory()) - before;
-      if (Date.now() > deadline) throw new Error('The sessions expired before the last one was written');
-      await sleep(deadline + 30_000 - Date.now());
-      const left = (await server.usedMemory()) - before;
-      record(`expired sessions, ${name}: share of their memory left after 30 s`, left / full, { most: 0.3 });
-    });
-  }
+  const shares = await Promise.all([expire(serverName, false), expire(`${serverName} cluster`, true)]);
+  for (const [i, name] of ['one server', 'a route on a Cluster'].entries())
+    record(`expired sessions, ${name}: share of their memory left after 30 s`, shares[i], { most: 0.3 });
 }
 
 function idleNamespaces(_plan, serverName, record) {

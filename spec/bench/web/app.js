@@ -1,4 +1,4 @@
-// An ordinary Express application with sessions, a cache and tokens. Only `ROUTES` has anything to do with packing.
+// An ordinary Express application with sessions, a cache and tokens. Only the routes have anything to do with packing.
 const { randomBytes } = require('node:crypto');
 const { RedisStore } = require('connect-redis');
 const express = require('express');
@@ -7,13 +7,29 @@ const session = require('express-session');
 const SECRET = 'a secret for the benchmark';
 const DAY_SECONDS = 86_400;
 
-/** The pattern of each namespace. */
-const ROUTES = { 'packed:sess': 'sess:*', 'packed:cache': 'cache:*', 'packed:token': 'token:*' };
+/** The arguments of `packRoute`. */
+const ROUTES = [
+  ['packed:sess', 'sess:*'],
+  ['packed:cache', 'cache:*'],
+  ['packed:token', 'token:*'],
+];
+const USER_ROUTE = ['packed:user', 'user:*', { types: ['string', 'hash'] }];
 
 /** What every response says of the session, so that the visitor can tell that it was found and is up to date. */
 const describe = ({ csrfSecret, views = 0 }) => `${csrfSecret} ${views}`;
 
-function createApp(redis) {
+/** Loads the user's hash for each request that is signed in, as Passport's `deserializeUser` would. */
+function addUsers(app, redis) {
+  app.use(async (req, res, next) => {
+    const { passport } = req.session;
+    if (passport) res.set('X-User', (await redis.hgetall(`user:${passport.user}`)).createdAt);
+    next();
+  });
+  app.post('/users/:id', async (req, res) => res.json(await redis.hincrby(`user:${req.params.id}`, 'logins', 1)));
+  app.get('/users/:id', async (req, res) => res.json(await redis.hgetall(`user:${req.params.id}`)));
+}
+
+function createApp(redis, hasUsers) {
   const app = express();
   app.use(
     session({
@@ -28,6 +44,8 @@ function createApp(redis) {
     res.set('X-Session', describe(req.session));
     next();
   });
+
+  if (hasUsers) addUsers(app, redis);
 
   app.get('/me', (req, res) => res.json({ user: req.session.passport?.user }));
 
@@ -56,4 +74,4 @@ function createApp(redis) {
   return app;
 }
 
-module.exports = { DAY_SECONDS, ROUTES, SECRET, createApp, describe };
+module.exports = { DAY_SECONDS, ROUTES, SECRET, USER_ROUTE, createApp, describe };

@@ -1,7 +1,7 @@
 // What the application has stored when the benchmark begins. It is the same on every run, apart from the dates.
 const { createHash } = require('node:crypto');
 const { seeded } = require('../../support/random');
-const { uuid } = require('../datasets');
+const { users, uuid } = require('../datasets');
 const { drive } = require('../measure');
 const { DAY_SECONDS } = require('./app');
 
@@ -73,14 +73,23 @@ function makeData(sessionCount) {
   };
 }
 
-/** Stores the data as ordinary keys, each with a TTL. */
-function storeData(redis, { sessions, products, pages }) {
+/** Adds `users`, a map from the id of each user who is signed in to the fields of that user's hash. */
+function withUsers(data) {
+  const ids = data.sessions.flatMap(([, { passport }]) => passport?.user ?? []);
+  const { entry } = users(ids.length);
+  return { ...data, users: new Map(ids.map((id) => [id, JSON.parse(entry(id)[1])])) };
+}
+
+/** Stores the data as ordinary keys. Each string has a TTL. */
+async function storeData(redis, { sessions, products, pages, users = [] }) {
   const sets = [
     ...sessions.map(([id, session]) => [`sess:${id}`, JSON.stringify(session), 'PXAT', +session.cookie.expires]),
     ...products.map((product, id) => [`cache:product:${id}`, product, 'EX', 3600]),
     ...pages.map((page, id) => [`cache:page:${id}`, page, 'EX', 3600]),
   ];
-  return drive(sets.length, 256, (i) => redis.set(...sets[i]));
+  await drive(sets.length, 256, (i) => redis.set(...sets[i]));
+  const hashes = [...users];
+  await drive(hashes.length, 256, (i) => redis.hset(`user:${hashes[i][0]}`, hashes[i][1]));
 }
 
-module.exports = { makeData, storeData };
+module.exports = { makeData, secret, storeData, withUsers };

@@ -6,8 +6,8 @@ const { join } = require('node:path');
 const { promisify } = require('node:util');
 const { distOf, startChild } = require('../builds');
 const { interleave, ratioOf, withServer } = require('../measure');
-const { ROUTES } = require('./app');
-const { makeData, storeData } = require('./data');
+const { ROUTES, USER_ROUTE } = require('./app');
+const { makeData, storeData, withUsers } = require('./data');
 const { visitorsOf } = require('./visitors');
 
 /** Part load is this share of the rate that plain keys reach at full load. */
@@ -16,23 +16,24 @@ const PART_LOAD = 0.25;
 const move = (dist, { url }, namespace) =>
   promisify(execFile)(process.execPath, [join(dist, 'cli/main.js'), 'move', namespace, '--url', url]);
 
-async function checkPacked({ admin }) {
-  for (const pattern of Object.values(ROUTES))
+async function checkPacked({ admin }, routes) {
+  for (const [, pattern] of routes)
     deepStrictEqual((await admin.keys(pattern)).slice(0, 3), [], `Some keys ${pattern} are not packed`);
 }
 
-/** Runs `work` on a copy of the application with a server of its own. With a `dist`, its keys are routed and moved. */
-function withApplication(serverName, data, dist, work) {
+/** Runs `work` on a copy of the application with a server of its own. The keys of its routes are moved. */
+function withApplication({ serverName, data, dist }, routes, work) {
   return withServer(serverName, async (server) => {
     await storeData(server.connect({ enableAutoPipelining: true }), data);
-    const child = startChild(join(__dirname, 'process.js'), { url: server.url, isRouted: Boolean(dist) }, dist);
+    const job = { url: server.url, routes, hasUsers: 'users' in data };
+    const child = startChild(join(__dirname, 'process.js'), job, dist);
     let visitors;
     try {
       visitors = visitorsOf(await child.ready, data);
-      if (dist) await Promise.all(Object.keys(ROUTES).map((namespace) => move(dist, server, namespace)));
-      const result = await work({ server, child, visitors });
+      await Promise.all(routes.map(([namespace]) => move(dist, server, namespace)));
+      const result = await work({ server, child, visitors, packsHashes: routes.includes(USER_ROUTE) });
       await visitors.checkWrites();
-      if (dist) await checkPacked(server);
+      await checkPacked(server, routes);
       return result;
     } finally {
       await visitors?.close();
@@ -42,11 +43,13 @@ function withApplication(serverName, data, dist, work) {
 }
 
 /** One turn of an application. Its CPU times are in microseconds per request. */
-async function turn({ server, child, visitors }, count, rate) {
+async function turn({ server, child, visitors, packsHashes }, count, rate) {
   const nodeCpu = await child.ask(['cpu']);
   const cpu = await server.cpuSeconds();
   const start = performance.now();
   await visitors.send(count, rate);
+  // Otherwise much of this work would fall in the other application's turn.
+  if (packsHashes) await child.ask(['packWrittenHashes']);
   const seconds = (performance.now() - start) / 1000;
   return {
     rate: count / seconds,
@@ -55,13 +58,13 @@ async function turn({ server, child, visitors }, count, rate) {
   };
 }
 
-async function compare(plan, plain, routed) {
+async function compare(plan, plain, routed, targets) {
   const { warmUp, requests, rounds } = plan.web;
   const turns = (count, rate) => ({ plain: () => turn(plain, count, rate), routed: () => turn(routed, count, rate) });
 
   /** With --keep, both are profiled, so that both bear the profiler's cost. */
   async function phase(name, work) {
-    plan.progress(`web: ${name}`);
+    plan.progress(`${plan.section}: ${name}`);
     const profiled = Object.entries(plan.keep ? { plain, routed } : {});
     for (const [, { child }] of profiled) await child.ask(['startProfile']);
     const result = await work();
@@ -83,22 +86,34 @@ async function compare(plan, plain, routed) {
     ...target,
   });
   return [
-    row('Redis CPU per request, µs', full, 'cpu', { most: 1.5 }),
-    row('Node CPU per request, µs', full, 'nodeCpu', { most: 1.15 }),
-    row('Requests a second', full, 'rate', { least: 0.85 }),
-    row('Redis CPU per request at part load, µs', part, 'cpu', { most: 1.5 }),
+    row('Redis CPU per request, µs', full, 'cpu', targets.cpu),
+    row('Node CPU per request, µs', full, 'nodeCpu', targets.nodeCpu),
+    row('Requests a second', full, 'rate', targets.rate),
+    row('Redis CPU per request at part load, µs', part, 'cpu', targets.cpu),
   ];
 }
 
 /** Rows of { name, plain, routed, value, least or most }, on the first server. `value` is routed against plain. */
-function web(plan) {
+function compareRoutes(plan, data, baselineRoutes, routes, targets) {
   if (plan.keep) mkdirSync(plan.keep, { recursive: true });
-  const [[server], dist] = [plan.servers, distOf(plan.build)];
-  plan.progress(`web: storing and moving ${plan.web.sessions} sessions on ${server}`);
-  const data = makeData(plan.web.sessions);
-  return withApplication(server, data, undefined, (plain) =>
-    withApplication(server, data, dist, (routed) => compare(plan, plain, routed)),
+  const setting = { serverName: plan.servers[0], data, dist: distOf(plan.build) };
+  plan.progress(`${plan.section}: storing and moving ${plan.web.sessions} sessions on ${setting.serverName}`);
+  return withApplication(setting, baselineRoutes, (plain) =>
+    withApplication(setting, routes, (routed) => compare(plan, plain, routed, targets)),
   );
 }
 
-module.exports = { web };
+const web = (plan) =>
+  compareRoutes(plan, makeData(plan.web.sessions), [], ROUTES, {
+    cpu: { most: 1.5 },
+    nodeCpu: { most: 1.15 },
+    rate: { least: 0.85 },
+  });
+
+/** Both copies have their strings packed, and only the second its user hashes. */
+const webWithHashes = (plan) =>
+  compareRoutes(plan, withUsers(makeData(plan.web.sessions)), ROUTES, [...ROUTES, USER_ROUTE], {
+    rate: { least: 0.9 },
+  });
+
+module.exports = { web, webWithHashes };

@@ -5,10 +5,12 @@ const { Session } = require('node:inspector/promises');
 const { Redis } = require('ioredis');
 const { HOST } = require('../../support/servers');
 const { serveParent } = require('../builds');
+const { packWrittenHashes } = require('../hashes');
 const { untilIdle } = require('../measure');
-const { ROUTES, createApp } = require('./app');
+const { createApp } = require('./app');
 
 const inspector = new Session();
+let redis;
 
 const ANSWERS = {
   /** In microseconds. It includes the work that the last requests left in the background. */
@@ -17,6 +19,7 @@ const ANSWERS = {
     const { user, system } = process.cpuUsage();
     return user + system;
   },
+  packWrittenHashes: () => packWrittenHashes(redis),
   async startProfile() {
     inspector.connect();
     await inspector.post('Profiler.enable');
@@ -29,12 +32,12 @@ const ANSWERS = {
   },
 };
 
-serveParent(async ({ url, isRouted }, serve) => {
-  if (isRouted) require(process.env.BENCH_DIST);
-  const redis = new Redis(url);
-  if (isRouted) for (const [namespace, pattern] of Object.entries(ROUTES)) await redis.packRoute(namespace, pattern);
+serveParent(async ({ url, routes, hasUsers }, serve) => {
+  if (routes.length > 0) require(process.env.BENCH_DIST);
+  redis = new Redis(url);
+  for (const route of routes) await redis.packRoute(...route);
 
-  const app = createApp(redis);
+  const app = createApp(redis, hasUsers);
   // express-session answers with 200 even if it cannot save or touch the session, so any error has to end the run.
   // eslint-disable-next-line no-unused-vars -- Express knows an error handler by its four parameters.
   app.use((error, req, res, next) => {
