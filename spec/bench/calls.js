@@ -66,7 +66,7 @@ function otherTypes(state, prefix) {
   const load = (redis) => drive(1000, 256, (i) => redis.hset(`${prefix}hash:${i}`, 'name', 'Ada'));
   const row = (id, name, reply, call) => ({
     id: `${id}-${state}`,
-    name: `${name}, on a key that its route does not pack, state \`${state}\``,
+    name: `${name}, ordinary key, route \`${state}\``,
     isPublished: state === 'packed' && ['hget', 'hget-miss', 'sadd'].includes(id),
     load,
     call: async (redis, i) => strictEqual(await call(redis, i), reply),

@@ -13,6 +13,9 @@ const { visitorsOf } = require('./visitors');
 /** Part load is this share of the rate that plain keys reach at full load. */
 const PART_LOAD = 0.25;
 
+/** `move` refuses a route that no client has used, so each copy first gets this many requests. */
+const BEFORE_MOVE = 600;
+
 const move = (dist, { url }, namespace) =>
   promisify(execFile)(process.execPath, [join(dist, 'cli/main.js'), 'move', namespace, '--url', url]);
 
@@ -30,6 +33,7 @@ function withApplication({ serverName, data, dist }, routes, work) {
     let visitors;
     try {
       visitors = visitorsOf(await child.ready, data);
+      await visitors.send(BEFORE_MOVE);
       await Promise.all(routes.map(([namespace]) => move(dist, server, namespace)));
       const result = await work({ server, child, visitors, packsHashes: routes.includes(USER_ROUTE) });
       await visitors.checkWrites();
