@@ -23,9 +23,12 @@ function expire(serverName, isRouted) {
   });
 }
 
-/** Both cases mostly wait, so they run side by side. */
+/** Both cases mostly wait, so the shorter one runs during the other's wait. */
 async function sessions(_plan, serverName, record) {
-  const shares = await Promise.all([expire(serverName, false), expire(`${serverName} cluster`, true)]);
+  const shares = await Promise.all([
+    sleep(40_000).then(() => expire(serverName, false)),
+    expire(`${serverName} cluster`, true),
+  ]);
   for (const [i, name] of ['one server', 'a route on a Cluster'].entries())
     record(`expired sessions, ${name}: share of their memory left after 30 s`, shares[i], { most: 0.3 });
 }
