@@ -13,11 +13,17 @@ local find, store = require('find'), require('store')
 local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE = 0, 1, 2, 3, 4
 local LATEST_DEADLINE = 281474976710655
 
+-- The placeholder of a key that cannot be packed is needed only by the scans that have begun. It must not stay for
+-- good, because no client hears of it when the key's last field expires.
+local PLACEHOLDER, PLACEHOLDER_MS = '\253', 86400000
+
 local function carry(context, entry, value, source, digest)
   local row = Ordinary.typeOf(value)
   local current = Ordinary.read(source, row)
   if entry.isPlaceholder and redis.call('EXISTS', source) == 0 then
     require('remove')(context, entry)
+  elseif entry.isPlaceholder and not current and not entry.deadline then
+    store(context, entry, PLACEHOLDER, require('now')(context) + PLACEHOLDER_MS)
   end
   if row and redis.call('EXISTS', Ordinary.pinOf(entry)) == 1 then
     return CHANGED

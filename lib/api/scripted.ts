@@ -49,6 +49,12 @@ const unpacking = (anchors: readonly Anchor[], pinned?: ReadonlySet<Anchor>) =>
 export const unpack = (session: Session, anchors: readonly Anchor[], caller: Caller, pinned?: ReadonlySet<Anchor>) =>
   callOf(session, unpacking(anchors, pinned), ignore, caller, { isAtomic: false });
 
+/** Counts in a command, or the EXEC of a transaction, that may unpack these keys. Gives a promise if it has to wait. */
+export function admit(anchors: readonly Anchor[], { promise }: Command): Promise<unknown> | undefined {
+  const anchor = anchors.find(({ home }) => home.layout.packs('hash'));
+  return anchor?.home.namespace.resting.throttle.admit(anchors.length, promise);
+}
+
 /** A native command that Redis may run inside the entries script, after the script has unpacked its routed keys. */
 export class Scripted {
   // The following are set once `prepare` gives nothing.

@@ -12,7 +12,7 @@ import { PackStep } from './pack-call';
 import { begin } from './pending';
 import { unpackAhead } from './pins';
 import type { Check } from './routing';
-import { Scripted } from './scripted';
+import { admit, Scripted } from './scripted';
 import { Part, type Step } from './transaction-part';
 import { type Plan, planTransaction, type Waiter } from './transaction-plan';
 
@@ -99,8 +99,10 @@ export class Transaction implements Ticket, Waiter {
       pending = scripted.prepare() ?? pending;
       this.failure ??= scripted.failure;
     }
-    if (!pending && !this.failure) this.plan ??= planTransaction(this.intake.session, this.parts, mayBeOneScript, this);
-    return pending;
+    if (pending || this.failure || this.plan) return pending;
+    this.plan = planTransaction(this.intake.session, this.parts, mayBeOneScript, this);
+    const anchors = this.parts.flatMap((part) => part.anchors());
+    return admit(anchors, this.end);
   }
 
   fits(script: Holder, isAllThere: boolean): boolean {

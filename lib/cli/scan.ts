@@ -3,10 +3,10 @@ import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
 import { perform } from '../commands/call';
 import { one } from '../commands/request';
-import { entryPages } from '../commands/scan';
 import { decodeHash, encodeHash } from '../format/hash';
 import type { KeyType } from '../format/types';
 import { Operation } from '../send/operation';
+import { pagesWithUnpacked } from '../tools/unpacked';
 import { openLayout } from './action';
 import { matcherFor } from './keys';
 import { print } from './output';
@@ -67,7 +67,7 @@ async function* keysOf(redis: Redis | Cluster, namespace: string): AsyncGenerato
 async function* entriesOf(redis: Redis | Cluster, namespace: string): AsyncGenerator<Row[]> {
   const session = sessionOf(redis);
   const { readAt } = await openLayout(redis, namespace);
-  for await (const page of entryPages(session, session.namespace(namespace))) {
+  for await (const page of pagesWithUnpacked(session, session.namespace(namespace))) {
     // Deadlines go by the server's clock.
     const now = readAt.server + performance.now() - readAt.here;
     yield page.map(({ key, type, value, deadline }) => ({

@@ -10,10 +10,13 @@ import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { type Place, stride, WALK_BUDGET } from '../namespace/walk';
 import type { Reply } from '../ioredis/connection';
+import { Operation } from '../send/operation';
 import { integer, spread, syntaxError, text, word, wrongArity } from './arguments';
-import { decodeOrEvict } from './call';
+import { Call, decodeOrEvict } from './call';
 import { decodeLate } from './decode';
+import { Home } from './home';
 import type { Manner } from './namespaces';
+import { Request } from './request';
 
 const DEFAULT_COUNT = 10;
 export const MAX_COUNT = 10_000;
@@ -89,30 +92,39 @@ async function page(
   return { next: place, items };
 }
 
+/** Those of these keys that exist, in either form. It goes past the gate, where a routed SCAN holds up later commands. */
+async function existing(session: Session, { site }: Layout, keys: Buffer[], type?: KeyType): Promise<Buffer[]> {
+  if (keys.length === 0) return keys;
+  const operations = keys.map((key) => new Operation('type', toKey(key)));
+  const request = new Request((replies) => replies.map(String), operations);
+  const home = new Home(session.namespace(site.name, site.db), undefined);
+  await home.open(false).opening;
+  const types = await new Promise<string[]>((resolve, reject) => {
+    const call = new Call(session, [home], request, 'binary', { resolve, reject });
+    void call.prepare();
+    call.pass(undefined, undefined);
+  });
+  return keys.filter((_, i) => (type ? types[i] === type : types[i] !== 'none'));
+}
+
 /**
- * One step of a scan, in the buckets that are `wanted`. Gives the next cursor, the packed keys of this type or of any,
- * and the keys that have a placeholder, which may or may not exist as ordinary keys.
+ * One step of a scan, in the buckets that are `wanted`. Gives the next cursor, and the keys of this type or of any.
+ * The hashes that are unpacked for the moment are among them.
  */
 export async function scanKeys(
+  session: Session,
   layout: Layout,
   cursor: bigint,
   count: number,
   wanted?: (bucket: number) => boolean,
   type?: KeyType,
-): Promise<[string, Buffer[], Buffer[]]> {
+): Promise<[string, Buffer[]]> {
   const { buckets } = layout.manifest;
-  const { next, items } = await page(
-    layout,
-    toPlace(cursor, buckets),
-    Math.min(count, MAX_COUNT),
-    type ?? 'keys',
-    wanted,
-  );
-  const [packed, placed] = [
-    items.filter((item) => Buffer.isBuffer(item)),
-    items.filter(Array.isArray).flat() as Buffer[],
-  ];
-  return [toCursor(next, buckets), packed.map(decodeField), placed.map(decodeField)];
+  const start = toPlace(cursor, buckets);
+  const { next, items } = await page(layout, start, Math.min(count, MAX_COUNT), type ?? 'keys', wanted);
+  const packed = items.filter((item) => Buffer.isBuffer(item)).map(decodeField);
+  const placed = (items.filter(Array.isArray).flat() as Buffer[]).map(decodeField);
+  return [toCursor(next, buckets), packed.concat(await existing(session, layout, placed, type))];
 }
 
 export async function scan(
@@ -123,7 +135,7 @@ export async function scan(
 ): Promise<[Data, Data[]]> {
   const namespace = session.namespace(name);
   const { cursor, count, matches } = parseScan(args);
-  const [following, found] = await scanKeys(await session.open(namespace, false, options), cursor, count);
+  const [following, found] = await scanKeys(session, await session.open(namespace, false, options), cursor, count);
   const keys = found.filter(matches);
   return binary ? [Buffer.from(following), keys] : [following, keys.map(String)];
 }
@@ -157,7 +169,7 @@ export interface Entry {
   readonly deadline: number;
 }
 
-interface Listing {
+export interface Listing {
   readonly options?: OpenOptions;
   /** Decodes a value whose model or dictionary is not at hand. It gives null to leave the entry out. */
   readonly decode?: (stored: Buffer, key: Data) => Promise<Buffer | null>;

@@ -5,6 +5,7 @@ import { Keyspace } from '../server/keyspace';
 import { timing } from '../timing';
 import { carryIn, inScripts, KEYS_PER_SCRIPT, type Source } from './carry-in';
 import type { Namespace } from './namespace';
+import { Throttle } from './throttle';
 import type { Job } from './upkeep';
 
 /** With more keys than this waiting, the oldest are packed at once. So a job that writes every hash leaves few unpacked. */
@@ -17,6 +18,9 @@ export class Resting {
   /** When each key was last written, the oldest first. A key that is not UTF-8 is listed by its bytes in hexadecimal. */
   private readonly waiting = new Map<string, [key: Data, writtenAt: number]>();
   private readonly underWay = new Set<Promise<void>>();
+  /** The latest packing of keys that had no room on the list. */
+  private overflow = Promise.resolve();
+  readonly throttle = new Throttle(() => this.overflow);
 
   constructor(private readonly namespace: Namespace) {}
 
@@ -24,7 +28,7 @@ export class Resting {
     const { layout } = this.namespace;
     if (!layout?.manifest.route?.types || !layout.mayHoldEntries || Buffer.byteLength(key) > MAX_KEY_BYTES) return;
     this.add(key);
-    if (this.waiting.size >= MOST_WAITING + KEYS_PER_SCRIPT) void this.pack(KEYS_PER_SCRIPT, Infinity);
+    if (this.waiting.size >= MOST_WAITING + KEYS_PER_SCRIPT) this.overflow = this.pack(KEYS_PER_SCRIPT, Infinity);
   }
 
   /** Resolves once every key that waits has been packed, rested or not. It does not reject. */
@@ -65,17 +69,14 @@ export class Resting {
     const { layout } = namespace;
     if (keys.length === 0 || !layout?.packs('hash')) return;
     const { site } = layout;
-    // A key that is gone is sent as a hash with no fields, which removes its placeholder.
+    // A key that is gone, or cannot be packed, is sent as a hash with no fields. That ends its placeholder.
     const sources = new Map<Buffer, Source>();
     for (const key of keys) {
       const name = toBuffer(layout.plainName(key) as Data);
       if (!layout.isExcepted(name)) sources.set(name, { name, key, type: 'hash', value: NO_FIELDS, deadline: 0 });
     }
     await new Keyspace(site.connection, site.db).read([...sources.keys()], { types: ['hash'] }, (found) => {
-      for (const { name, value } of found) {
-        if (value) sources.set(name, { ...(sources.get(name) as Source), value });
-        else sources.delete(name);
-      }
+      for (const { name, value } of found) if (value) sources.set(name, { ...(sources.get(name) as Source), value });
     });
     await inScripts(site, [...sources.values()], (group) => carryIn(namespace, 'take over', group, { teaches: true }));
   }
@@ -83,7 +84,9 @@ export class Resting {
 
 export const packRested: Job = {
   perBeat: 200,
-  async step({ resting }) {
+  async step({ resting, layout }) {
+    // Nothing is packed while a move changes the route. The keys wait, because it may end in the state `packed`.
+    if (layout?.manifest.route?.state === 'mixed') return false;
     await resting.pack(Infinity, performance.now() - timing.rest);
     return false;
   },

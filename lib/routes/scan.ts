@@ -1,17 +1,14 @@
 /** SCAN and KEYS on a client with routes. They give packed keys under their plain names, and hide the namespaces' own. */
-import { callOf } from '../api/scripted';
-import { Home } from '../commands/home';
 import { wrongArity } from '../commands/arguments';
 import { traitsOf } from '../ioredis/command-table';
 import type { Client, Command, Reply } from '../ioredis/internals';
 import type { Ticket } from '../send/gate';
 import { replyError } from '../errors';
 import { MAX_COUNT, scanKeys } from '../commands/scan';
-import { type Data, toBuffer, toKey } from '../format/data';
+import { type Data, toBuffer } from '../format/data';
 import { compileGlob } from '../format/glob';
 import { slotOf } from '../format/slots';
 import type { KeyType } from '../format/types';
-import { Operation } from '../send/operation';
 import type { Layout } from '../namespace/layout';
 import type { Router } from './router';
 
@@ -174,25 +171,6 @@ class RoutedScan {
     return [next, keys.filter((key) => this.router.routeOf(key))];
   }
 
-  /** Those of these keys that exist, in either form. It goes past the gate, where this scan holds up later commands. */
-  private async existing(layout: Layout, keys: Buffer[], type: KeyType | undefined): Promise<Buffer[]> {
-    const { session } = this.router;
-    const home = new Home(session.namespace(layout.site.name, this.db), undefined);
-    await home.open(false).opening;
-    const operations = keys.map((key) => [new Operation('type', toKey(key)), { home, key }] as const);
-    const types = await new Promise<string[]>((resolve, reject) => {
-      const call = callOf(
-        session,
-        operations,
-        (replies) => replies.map(String),
-        { resolve, reject },
-        { isAtomic: false },
-      );
-      call.pass(undefined, undefined);
-    });
-    return keys.filter((_, i) => (type ? types[i] === type : types[i] !== 'none'));
-  }
-
   private async packedKeys(
     layout: Layout,
     cursor: bigint,
@@ -207,14 +185,14 @@ class RoutedScan {
     if (cursor === 0n && this.node !== client) await new Promise((done) => client.refreshSlotsCache(done));
     const serves = (bucket: number) =>
       client.slots[names.bySlot ? bucket : slotOf(names.manifest)]?.includes(`${host}:${port}`) === true;
-    const [next, packed, placed] = await scanKeys(
+    const [next, keys] = await scanKeys(
+      this.router.session,
       layout,
       cursor,
       count,
       this.node === client ? undefined : serves,
       type,
     );
-    const keys = placed.length > 0 ? [...packed, ...(await this.existing(layout, placed, type))] : packed;
     return [next, keys.map((key) => layout.plainName(key) as Buffer).filter(compileGlob(toBuffer(pattern)))];
   }
 }

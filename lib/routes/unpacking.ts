@@ -2,7 +2,7 @@ import { Native } from '../api/native';
 import { Pending } from '../api/pending';
 import { unpackAhead } from '../api/pins';
 import type { Routing } from '../api/routing';
-import type { Anchor, Scripted } from '../api/scripted';
+import { admit, type Anchor, type Scripted } from '../api/scripted';
 import type { Call, Caller } from '../commands/call';
 import { traitsOf } from '../ioredis/command-table';
 import { callerOf, type Client, type Reply } from '../ioredis/internals';
@@ -34,6 +34,7 @@ export class Unpacking implements Ticket {
   readonly isNative = true;
   private readonly native: Native;
   private call: Call<Reply> | undefined;
+  private isAdmitted = false;
   private isUnpacked = false;
   private readonly caller: Caller<Reply>;
 
@@ -50,7 +51,10 @@ export class Unpacking implements Ticket {
   }
 
   prepare(): Promise<unknown> | undefined {
-    return this.scripted.prepare();
+    const pending = this.scripted.prepare();
+    if (pending || this.isAdmitted) return pending;
+    this.isAdmitted = true;
+    return admit(this.scripted.anchors, this.scripted.command);
   }
 
   fits(script: Holder, isAllThere: boolean): boolean {

@@ -34,6 +34,11 @@ local function readsValue(name, at)
   return reads == true or condition == 'IFEQ' or condition == 'IFNE' or isLenient, isLenient
 end
 
+local function wrongType(name)
+  local text = 'WRONGTYPE Operation against a key holding the wrong kind of value'
+  return { err = name == 'delex' and 'ERR Key should be of string type if conditions are specified' or text }
+end
+
 -- The row of types.lua for a stored value, and its bytes. These are false if they are coded.
 local function split(stored)
   local row = Ordinary.typeOf(stored)
@@ -60,6 +65,8 @@ function Plain.find(context, entry, name, at)
   entry.type = redis.call('TYPE', entry.plain).ok
   if isLenient and entry.type ~= 'string' then
     value = false
+  elseif reads and entry.type ~= 'string' then
+    error(wrongType(name))
   elseif reads then
     value = redis.call('GET', entry.plain)
     value = (string.byte(value) or 0) >= ESCAPE and string.char(ESCAPE) .. value or value
@@ -93,7 +100,9 @@ function Plain.apply(context, entry, change, value, deadline, name, at)
   end
   if entry.isPlaceholder and change == 'retime' then
     require('store')(context, entry, PLACEHOLDER, deadline and math.min(deadline, LATEST_DEADLINE))
-  else
+  elseif not (entry.isPlaceholder and context.route == 'plain') then
+    -- A transaction gives that state for a key that another of its steps needs, as in DEL and then HSET. The hash
+    -- is then never absent, and so keeps its placeholder.
     require('remove')(context, entry)
   end
 end
@@ -102,7 +111,7 @@ end
 function Plain.requireNoString(name, at)
   local reads, isLenient = readsValue(name, at)
   if (reads and not isLenient and name ~= 'get') or name == 'incrby' or name == 'incrbyfloat' then
-    error({ err = 'WRONGTYPE Operation against a key holding the wrong kind of value' })
+    error(wrongType(name))
   end
 end
 

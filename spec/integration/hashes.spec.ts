@@ -1,3 +1,4 @@
+import { Keyspace } from '../../lib/server/keyspace';
 import { timing } from '../../lib/timing';
 import { inThisProcess } from '../support/cli';
 import { openReader, storedValues } from '../support/decoder';
@@ -12,6 +13,7 @@ import {
   useThrowaways,
 } from '../support/harness';
 import { HASHES, packNow, user } from '../support/hashes';
+import { loadReleased } from '../support/released';
 import { HOST } from '../support/servers';
 
 useShortWaits();
@@ -22,6 +24,17 @@ const MODELLED = 0xfb;
 
 const fill = (redis, count) => Promise.all(range(count).map((i) => redis.hset(`u:${i}`, user(i))));
 const readAll = (redis, count, prefix = 'u:') => Promise.all(range(count).map((i) => redis.hgetall(prefix + i)));
+
+/** Meanwhile a hash has to rest for this many milliseconds before it is packed. */
+async function withRest(time, work) {
+  const { rest } = timing;
+  timing.rest = time;
+  try {
+    return await work();
+  } finally {
+    timing.rest = rest;
+  }
+}
 
 function useRoutes(topology) {
   const servers = useDeployment(topology);
@@ -118,16 +131,12 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test('a job that writes every hash leaves a bounded number unpacked', async () => {
     const redis = await withUsers(3500);
-    const rest = timing.rest;
-    timing.rest = Infinity;
-    try {
+    await withRest(Infinity, async () => {
       for (let from = 0; from < 3500; from += 500) {
         await Promise.all(range(500, from).map((i) => redis.hset(`u:${i}`, 'plan', 'new')));
       }
       await until(async () => (await ordinary()).length <= 2048 + 64);
-    } finally {
-      timing.rest = rest;
-    }
+    });
     expect(await readAll(redis, 3500)).toEqual(range(3500).map((i) => ({ ...user(i), plan: 'new' })));
   });
 
@@ -170,6 +179,45 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await scan('TYPE', 'string')).toEqual(['u:text']);
     await packNow(redis);
     expect(await redis.packCount('n')).toBe(600);
+  });
+
+  test('a scan finds a hash that a transaction replaces after the ordinary keys have been listed', async () => {
+    const redis = await withUsers();
+    const names = range(600).map((i) => `u:${i}`);
+    const found = new Set();
+    for (const node of redis.isCluster ? redis.nodes('master') : [redis]) {
+      let isReplaced = false;
+      const step = async (cursor) => {
+        const reply = await node.scan(cursor, 'COUNT', redis.isCluster ? 1000 : 100);
+        if (!isReplaced && reply[1].length > 0) {
+          await Promise.all(names.map((name) => redis.multi().del(name).hset(name, 'a', 1).exec()));
+          isReplaced = true;
+        }
+        return reply;
+      };
+      for (const name of await withRest(Infinity, () => scanAll(step))) found.add(name);
+      await packNow(redis);
+    }
+    expect([...found].sort()).toEqual(names.sort());
+  });
+
+  test('export, copy and packScan take the hashes that are unpacked for the moment', async () => {
+    const redis = await routed();
+    await fill(redis, 5);
+    await packNow(redis);
+    await withRest(Infinity, async () => {
+      await redis.multi().hset('u:1', 'plan', 'x').pexpireat('u:1', 4e12).exec();
+      await redis.hdel('u:4', ...Object.keys(user(4)));
+      expect(await ordinary()).toEqual(['u:1']);
+      expect((await scanAll((cursor) => redis.packScan('n', cursor, 'COUNT', 1000))).sort()).toEqual([...'0123']);
+      expect(await redis.packCopy('n', 'c')).toMatchObject({ written: 4 });
+      expect(await redis.packExport('n', { prefix: 'out:' })).toMatchObject({ written: 4 });
+    });
+    await redis.packExport('c', { prefix: 'copy:' });
+    for (const prefix of ['out:', 'copy:']) {
+      expect(await readAll(redis, 5, prefix)).toEqual([user(0), { ...user(1), plan: 'x' }, user(2), user(3), {}]);
+      expect((await redis.pttl(`${prefix}1`)) + Date.now()).toBeCloseTo(4e12, -4);
+    }
   });
 
   test('types can be added to a packed route, and its next move packs the hashes', async () => {
@@ -260,7 +308,102 @@ describe('on one server', () => {
     expect(await printed('get', 'n', 'u:1')).toEqual({ fields: user(1) });
     expect(await printed('scan', 'n', '--values', '--match', '7')).toEqual([{ key: '7', ttl: -1, fields: user(7) }]);
     await redis.hset('u:1', 'plan', 'x');
-    expect(await printed('get', 'n', 'u:1')).toEqual({ fields: { ...user(1), plan: 'x' } });
+    const fields = { ...user(1), plan: 'x' };
+    expect(await printed('get', 'n', 'u:1')).toEqual({ fields });
+    expect(await printed('scan', 'n', '--values', '--match', '1')).toEqual([{ key: '1', ttl: -1, fields }]);
+  });
+
+  test.each([
+    ['commands', (i) => [['hset', `u:${i}`, 'a', i]]],
+    ['transactions', (i) => [['multi'], ['hset', `u:${i}`, 'a', i], ['exec']]],
+  ])('one huge pipeline of %s leaves a bounded number of hashes unpacked', async (_, stepsOf) => {
+    const redis = await routed({ ...PACKED, compress: false });
+    const pipeline = redis.pipeline();
+    for (const [name, ...args] of range(9000).flatMap(stepsOf)) pipeline[name](...args);
+    const results = await withRest(Infinity, () => pipeline.eval("return #redis.call('KEYS', 'u:*')", 0).exec());
+    expect(results.filter(([error]) => error)).toEqual([]);
+    expect(results.at(-1)[1]).toBeLessThan(6000);
+    expect(await readAll(redis, 9000)).toEqual(range(9000).map((i) => ({ a: String(i) })));
+  });
+
+  test('an export finds a hash that is packed again just after its placeholder was read', async () => {
+    const redis = await routed();
+    await redis.hset('u:1', 'a', 1);
+    await packNow(redis);
+    await redis.multi().hset('u:1', 'b', 2).expire('u:1', 500).exec();
+    const read = jest.spyOn(Keyspace.prototype, 'read').mockImplementationOnce(async function (...args) {
+      await packNow(redis);
+      return this.read(...args);
+    });
+    await withRest(Infinity, () => redis.packExport('n', { prefix: 'out:', force: true })).finally(() =>
+      read.mockRestore(),
+    );
+    expect(await ordinary()).toEqual([]);
+    expect([await redis.hgetall('out:1'), (await redis.ttl('out:1')) > 400]).toEqual([{ a: '1', b: '2' }, true]);
+  });
+
+  test('the placeholder of a hash that stays ordinary gets a deadline, and the hash does not', async () => {
+    const redis = await routed();
+    await redis.hset('u:1', 'a', 1);
+    await packNow(redis);
+    await redis.hset('u:1', 'b', 'x'.repeat(9000));
+    await packNow(redis);
+    const leaves = (await servers.hashes()).filter(({ key }) => key.startsWith('n:') && key.includes('}'));
+    expect(leaves.map(({ size, ttl }) => [size, ttl > 0])).toEqual([[1, true]]);
+    expect([await redis.ttl('u:1'), await redis.hlen('u:1')]).toEqual([-1, 2]);
+  });
+
+  test('a hash that is written while a move adds an exception is packed afterwards', async () => {
+    const redis = await routed();
+    let written;
+    const onPhase = () => void (written ??= redis.hset('u:1', user(1)));
+    // It has rested long before the move ends.
+    await withRest(0, () => redis.packMove('n', { except: ['u:lock:*'], onPhase }));
+    await until(async () => (await ordinary()).length === 0);
+    expect(await redis.hgetall('u:1')).toEqual(user(1));
+  });
+
+  test('a pin keeps another client from packing a hash until the command has been answered', async () => {
+    const [redis, packer] = [await withUsers(), await routed()];
+    const many = range(1300).flatMap(() => ['plan', 'long']);
+    await packer.hset('u:1', 'plan', 'x');
+    await redis.hset('u:warm', many);
+    // The script that unpacks and pins is answered, but the client does not read the answer yet.
+    redis.stream.pause();
+    const written = redis.hset('u:1', many);
+    await until(async () => (await servers.keys('*~:1')).length > 0, 3000).catch(() => {});
+    await packNow(packer);
+    redis.stream.resume();
+    expect(await written).toBe(0);
+    expect(await redis.hgetall('u:1')).toEqual({ ...user(1), plan: 'long' });
+  });
+
+  test('a conditional DELEX fails as in Redis, on a hash in either form', async () => {
+    const redis = await routed();
+    await redis.hset('u:1', 'a', 1);
+    for (let form = 0; form < 2; form++) {
+      await expect(redis.call('delex', 'u:1', 'IFEQ', 'a')).rejects.toThrow(/^ERR Key should be of string type/);
+      await packNow(redis);
+    }
+  });
+
+  test('types make a route of format 2 one of format 3, which the earlier release refuses', async () => {
+    const old = servers.connect({}, loadReleased('494f64a'));
+    await old.packRoute('n', 'u:*');
+    await old.set('u:text', 'a');
+    const mover = servers.connect();
+    await mover.packMove('n', { force: true });
+    expect((await mover.packStats('n')).format).toBe(2);
+
+    const redis = await routed(HASHES);
+    await fill(redis, 5);
+    await redis.packMove('n', { force: true });
+    expect(await ordinary()).toEqual([]);
+    expect([await redis.get('u:text'), await readAll(redis, 5)]).toEqual(['a', range(5).map(user)]);
+    for (const call of [() => old.get('u:1'), () => old.set('u:1', 'a')]) {
+      await expect(call()).rejects.toThrow(/format 3/);
+    }
+    expect(await redis.hgetall('u:1')).toEqual(user(1));
   });
 
   test('a full server reads hashes and removes fields, refuses a write, and packs again', async () => {

@@ -74,7 +74,8 @@ async function endangered(session: Session, from: Namespace, prefix: string): Pr
 async function refuseCollisions(session: Session, from: Namespace, prefix: string): Promise<void> {
   for (const { site, manifest } of await endangered(session, from, prefix)) {
     // Only the keys matter here, so a value that cannot be read counts as empty.
-    for await (const page of entryPages(session, from, { decode: () => Promise.resolve(Buffer.alloc(0)) })) {
+    const listing = { decode: () => Promise.resolve(Buffer.alloc(0)), withPlaceholders: true };
+    for await (const page of entryPages(session, from, listing)) {
       const keys = page.map(({ key }) => session.connection.prefix + prefix + key.toString());
       const taken = keys.find((key) => site.names.owns(key, manifest.buckets));
       if (taken === undefined) continue;

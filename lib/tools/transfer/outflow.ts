@@ -6,6 +6,7 @@ import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import { requireModels } from '../lost-models';
 import type { Pager } from '../pager';
+import { pagesWithUnpacked } from '../unpacked';
 import type { Finding } from './checks';
 import { Memory, type Room } from './room';
 
@@ -14,7 +15,7 @@ interface Way {
   /** Put before a key in a message. */
   readonly prefix: string;
   readonly makesKeys: boolean;
-  /** Whether to hand on the placeholders of unpacked hashes too. */
+  /** Whether to hand on the placeholder of an unpacked hash, in place of the hash. */
   readonly takesPlaceholders?: boolean;
   /** The bytes by which carrying an entry makes the server's memory grow. */
   cost(entry: Entry): number;
@@ -136,7 +137,8 @@ export class Outflow {
 
   private async *pages(withPlaceholders = false): AsyncGenerator<Entry[]> {
     this.unreadable = undefined;
-    for await (const page of entryPages(this.session, this.namespace, { decode: this.decode, withPlaceholders })) {
+    const pagesOf = this.way.takesPlaceholders ? entryPages : pagesWithUnpacked;
+    for await (const page of pagesOf(this.session, this.namespace, { decode: this.decode, withPlaceholders })) {
       const taken = page.filter(({ key }) => this.way.takes?.(key) ?? true);
       if (taken.length > 0) yield taken;
     }
