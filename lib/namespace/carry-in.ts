@@ -20,6 +20,9 @@ export interface Source {
 /** Each key may grow a bucket, so one script takes few. */
 export const KEYS_PER_SCRIPT = 64;
 
+/** On a Cluster, a script refuses a route's state that was read too long ago, so any stall costs a try. */
+const MOST_TRIES = 5;
+
 /** Runs a script on each group of keys that one script can take, and gives all the replies in order. */
 export async function inScripts<T>(
   site: Site,
@@ -51,10 +54,10 @@ export async function carryIn(
   sources: readonly Source[],
   { stored, teaches }: Manner = {},
 ): Promise<Reply[]> {
-  for (let isRetry = false; ; isRetry = true) {
+  for (let tries = 1; ; tries++) {
     const layout = await namespace.whenOpen(true);
-    // The first try may have failed because the server lacks the model, so the second does without it.
-    const model = isRetry ? undefined : layout.modelToWrite();
+    // The first try may have failed because the server lacks the model, so the others do without it.
+    const model = tries > 1 ? undefined : layout.modelToWrite();
     // A packed key that matches an exception would be out of every client's sight.
     if (sources.some(({ name }) => layout.isExcepted(name))) throw overtaken(namespace);
     const keys: Data[] = sources.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
@@ -70,7 +73,7 @@ export async function carryIn(
     try {
       return (await layout.site.run('carry_in', { keys, args })) as Reply[];
     } catch (error) {
-      if (isRetry || !hasCode(error, 'LAYOUT_CONFLICT')) throw error;
+      if (tries === MOST_TRIES || !hasCode(error, 'LAYOUT_CONFLICT')) throw error;
       await namespace.open(true);
     }
   }
