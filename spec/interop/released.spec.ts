@@ -2,6 +2,7 @@
 // Needs the git history, to build them.
 import { Redis } from 'ioredis';
 import { trainDictionary } from '../../lib';
+import { timing } from '../../lib/timing';
 import { uuid } from '../bench/datasets';
 import { storedValues } from '../support/decoder';
 import {
@@ -87,6 +88,8 @@ async function replay(calls, clientFor) {
   return replies;
 }
 
+afterEach(() => jest.restoreAllMocks());
+
 test('each version patches its own ioredis', () => {
   const classes = [Redis, ...COMMITS.map((commit) => VERSIONS[commit].Redis)];
   const methods = new Set(classes.map(({ prototype }) => prototype.packSet));
@@ -121,6 +124,8 @@ describe.each(COMMITS.flatMap((commit) => TOPOLOGIES.map((topology) => [commit, 
     }
 
     test.each(LAYOUTS)('the same calls give the same replies and store the same bytes: %s', async (_name, options) => {
+      // The background sweep would add its lease, and delete empty headers, whenever the clock says.
+      jest.replaceProperty(timing, 'sweepInterval', 36_000_000);
       const calls = randomCalls(600);
       async function outcome(...versions) {
         await servers.onAll('flushall', 'sync');
