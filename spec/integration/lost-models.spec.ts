@@ -139,7 +139,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await snapshot(redis)).toEqual(before);
   });
 
-  test('a move back fails on a lost model, and leaves the route as it was', async () => {
+  test('a move back fails on a lost model, and with force carries the other entries', async () => {
     const redis = servers.connect();
     await redis.packDrop('n');
     await redis.packRoute('n', 's:*', { start: 'packed' });
@@ -154,6 +154,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const before = await snapshot(tool);
     await expect(tool.packMove('n', { back: true })).rejects.toMatchObject(failure('UNKNOWN_MODEL', /500 entries/));
     expect(await snapshot(tool)).toEqual(before);
+
+    await tool.packSet('n', 'sound', '17');
+    const forced = tool.packMove('n', { back: true, force: true });
+    await expect(forced).rejects.toMatchObject(failure('UNKNOWN_MODEL', /Cannot read "s:.* and 495 more/));
+    expect([await tool.get('s:sound'), await tool.packCount('n')]).toEqual(['17', 500]);
   });
 
   test('under allkeys-lru, a read deletes nothing if nothing was ever evicted', async () => {
