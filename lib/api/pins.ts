@@ -32,8 +32,7 @@ export function unpackAhead(
   command: Command,
   since: number | undefined,
 ): Promise<Error | undefined> {
-  // A command that blocks is for lists, sorted sets or streams, and those are never packed.
-  const pinned = new Set(traitsOf(command).mayBlock ? [] : anchors.filter(mayRepack));
+  const pinned = new Set(anchors.filter(mayRepack));
   const unpin = () => {
     const operations = [...pinned].map((anchor) => [new Operation('unpin', anchor.key), anchor] as const);
     session.gate.enter(callOf(session, operations, ignore, { resolve: ignore, reject: ignore }, { isAtomic: false }));

@@ -51,8 +51,8 @@ export const unpack = (session: Session, anchors: readonly Anchor[], caller: Cal
 
 /** Counts in a command, or the EXEC of a transaction, that may unpack these keys. Gives a promise if it has to wait. */
 export function admit(anchors: readonly Anchor[], { promise }: Command): Promise<unknown> | undefined {
-  const anchor = anchors.find(({ home }) => home.layout.packs('hash'));
-  return anchor?.home.namespace.resting.throttle.admit(anchors.length, promise);
+  const namespace = anchors.find(({ home }) => home.layout.packs('hash'))?.home.namespace;
+  return namespace?.resting.throttle.admit(anchors.length, promise, namespace.site.connection.isCluster);
 }
 
 /** A native command that Redis may run inside the entries script, after the script has unpacked its routed keys. */

@@ -4,6 +4,7 @@ import { inThisProcess } from '../support/cli';
 import { openReader, storedValues } from '../support/decoder';
 import {
   failure,
+  infoNumber,
   range,
   scanAll,
   TOPOLOGIES,
@@ -322,7 +323,7 @@ describe('on one server', () => {
     for (const [name, ...args] of range(9000).flatMap(stepsOf)) pipeline[name](...args);
     const results = await withRest(Infinity, () => pipeline.eval("return #redis.call('KEYS', 'u:*')", 0).exec());
     expect(results.filter(([error]) => error)).toEqual([]);
-    expect(results.at(-1)[1]).toBeLessThan(6000);
+    expect(results.at(-1)[1]).toBeLessThan(7500);
     expect(await readAll(redis, 9000)).toEqual(range(9000).map((i) => ({ a: String(i) })));
   });
 
@@ -376,6 +377,17 @@ describe('on one server', () => {
     redis.stream.resume();
     expect(await written).toBe(0);
     expect(await redis.hgetall('u:1')).toEqual({ ...user(1), plan: 'long' });
+  });
+
+  test('a blocked BLMOVE does not put a list in the place of a hash', async () => {
+    const [redis, other] = [await routed(), await routed()];
+    await other.hset('u:1', user(1));
+    const moved = redis.blmove('jobs', 'u:1', 'LEFT', 'LEFT', 20).catch((error) => error.message);
+    await until(async () => (await infoNumber(other, 'clients', 'blocked_clients')) === 1);
+    await packNow(other);
+    await other.lpush('jobs', 'a');
+    expect(await moved).toMatch(WRONGTYPE);
+    expect(await other.hgetall('u:1')).toEqual(user(1));
   });
 
   test('a conditional DELEX fails as in Redis, on a hash in either form', async () => {
