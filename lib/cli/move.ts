@@ -44,7 +44,7 @@ function plan(namespace: string, route: NonNullable<PackLayout['route']>, { back
     ? `The keys that match ${list(except)} become ordinary keys, and the route of ${name} leaves them out from then on.`
     : back
       ? `A move back turns the entries of ${name} into ordinary keys that match ${keys}.`
-      : `A move packs the string keys that match ${keys}${but} into ${name}.`;
+      : `A move packs the ${(route.types ?? ['string']).join(' and ')} keys that match ${keys}${but} into ${name}.`;
   const needs =
     back || except
       ? 'The server needs room for the ordinary keys. Every process must keep the route until the move has ended.'

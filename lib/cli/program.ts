@@ -268,14 +268,15 @@ async function noKey(redis: Redis | Cluster, namespace: string, ...keys: string[
 function addKeys(program: Command): void {
   const add = adderFor(program);
 
-  add('scan <namespace>', 'print the keys, one on each line', async ({ redis, flags }, namespace) => {
+  add('scan <namespace>', "print the packed keys, without a route's prefix", async ({ redis, flags }, namespace) => {
     await requireNamespace(redis, namespace);
     const found = await printScan(redis, namespace, flags);
     const route = await routeOf(redis, namespace);
     if (route && route.state !== 'packed') {
       return { notice: `The route is in the state ${route.state}, and keys that are not packed are not listed` };
     }
-    return { notice: found === 0 && flags.match !== undefined ? `No key matches ${describe(flags.match)}` : undefined };
+    if (found > 0 || flags.match === undefined) return {};
+    return { notice: `No packed key matches ${describe(flags.match)}` };
   })
     .option('--match <pattern>', 'only keys that match this SCAN pattern')
     .option('--values', 'print the TTL and the value after each key');

@@ -83,6 +83,14 @@ describe('what is the same on a Cluster', () => {
     expect((await run('scan routed --values')).stderr).toContain('not packed are not listed');
   });
 
+  test('move and scan say which keys they cover', async () => {
+    const redis = connect();
+    await redis.packRoute('both', 'u:*', { types: ['string', 'hash'], start: 'packed' });
+    await redis.sadd('u:1', 'a');
+    expect((await run('move both --dry-run --watch 1')).stdout).toMatch(/^A move packs the string and hash keys /);
+    expect((await run('scan both --match u:1')).stderr).toBe('packhash: No packed key matches "u:1"\n');
+  });
+
   test('suggests the name that a key has after an import, or in the Keyv store', async () => {
     await Promise.all([connect().packSet('users', 17, 'a'), connect().packSet('packhash:pages', 'pages:home', 'b')]);
     for (const command of ['get', 'ttl', 'del']) {
