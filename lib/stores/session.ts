@@ -40,6 +40,9 @@ const PREFIX: Rule = [
 
 type Callback<Result = void> = (error: unknown, result?: Result) => void;
 
+/* eslint @typescript-eslint/no-misused-promises: [error, { checksVoidReturn: { inheritedMethods: false } }]
+   -- express-session ignores the promises, and `answer` handles their rejections. */
+
 /**
  * A store for express-session, which keeps the sessions packed and compressed.
  *
@@ -72,16 +75,16 @@ export class PackSessionStore extends Store {
   }
 
   /** Gives the session, or null if there is none. */
-  get(id: string, callback: Callback<SessionData | null>): void {
-    this.answer(callback, async () => {
+  get(id: string, callback?: Callback<SessionData | null>): Promise<SessionData | null> {
+    return this.answer(callback, async () => {
       const json = await this.entries.get(id);
       return json === null ? null : (JSON.parse(json) as SessionData);
     });
   }
 
   /** Stores the session until its cookie expires. */
-  set(id: string, session: SessionData, callback?: Callback): void {
-    this.answer(callback, async () => {
+  set(id: string, session: SessionData, callback?: Callback): Promise<void> {
+    return this.answer(callback, async () => {
       const lifetime = this.lifetimeOf(session);
       if (lifetime <= 0) await this.entries.delete([id]);
       else await this.entries.set(id, JSON.stringify(session), lifetime);
@@ -89,22 +92,22 @@ export class PackSessionStore extends Store {
   }
 
   /** Moves the session's deadline to its cookie's. A session that is gone stays gone. */
-  override touch(id: string, session: SessionData, callback?: Callback): void {
-    this.answer(callback, async () => {
+  override touch(id: string, session: SessionData, callback?: Callback): Promise<void> {
+    return this.answer(callback, async () => {
       if (!this.disableTouch) await this.entries.expire(id, this.lifetimeOf(session));
     });
   }
 
   /** Deletes the session. */
-  destroy(id: string, callback?: Callback): void {
-    this.answer(callback, async () => {
+  destroy(id: string, callback?: Callback): Promise<void> {
+    return this.answer(callback, async () => {
       await this.entries.delete([id]);
     });
   }
 
   /** Gives every session, each with its `id`. */
-  override all(callback: Callback<(SessionData & { id: string })[]>): void {
-    this.answer(callback, async () => {
+  override all(callback?: Callback<(SessionData & { id: string })[]>): Promise<(SessionData & { id: string })[]> {
+    return this.answer(callback, async () => {
       // A scan can return a key twice.
       const found = new Map<string, string>();
       for await (const [id, json] of this.entries.all()) found.set(id, json);
@@ -113,13 +116,13 @@ export class PackSessionStore extends Store {
   }
 
   /** Gives the number of sessions. */
-  override length(callback: Callback<number>): void {
-    this.answer(callback, async () => this.entries.count());
+  override length(callback?: Callback<number>): Promise<number> {
+    return this.answer(callback, async () => this.entries.count());
   }
 
   /** Deletes every session. */
-  override clear(callback?: Callback): void {
-    this.answer(callback, async () => {
+  override clear(callback?: Callback): Promise<void> {
+    return this.answer(callback, async () => {
       await this.entries.clear();
     });
   }
@@ -129,11 +132,16 @@ export class PackSessionStore extends Store {
     return cookie?.expires ? new Date(cookie.expires).getTime() - Date.now() : this.ttl * 1000;
   }
 
-  /** `req.session.destroy()` is often called with no callback. Its failure must not end the process. */
-  private answer<Result>(callback: Callback<Result> | undefined, work: () => Promise<Result>): void {
+  /**
+   * A caller may await the result, as with connect-redis. But `req.session.destroy()` is often called with no callback
+   * and awaits nothing, and its failure must not end the process.
+   */
+  private answer<Result>(callback: Callback<Result> | undefined, work: () => Promise<Result>): Promise<Result> {
     const report = (error: unknown) => {
       if (error && this.listenerCount('error') > 0) this.emit('error', error);
     };
-    callbackify(work)(callback ?? report);
+    const result = work();
+    callbackify(() => result)(callback ?? report);
+    return result;
   }
 }

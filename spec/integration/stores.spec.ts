@@ -62,6 +62,21 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       return { redis, store, get, login, whoIs: async ({ headers }) => (await get('/me', headers)).body };
     }
 
+    test('its methods can be awaited, like those of connect-redis', async () => {
+      const { store, redis } = await site();
+      const data = { cookie: {}, user: 'Ada' };
+      await store.set('a', data);
+      expect([await store.get('a'), await store.length(), await store.all()]).toEqual([
+        data,
+        1,
+        [{ cookie: {}, user: 'Ada', id: 'a' }],
+      ]);
+      await store.destroy('a');
+      expect(await store.get('a')).toBeNull();
+      await redis.packSet(store.namespace, 'b', 'no JSON');
+      await expect(store.get('b')).rejects.toThrow(/JSON/);
+    });
+
     test('a user stays logged in on another process, until logging out or in again', async () => {
       const [one, other] = [await site(), await site()];
       const [ada, zoe] = [await one.login('Ada'), await one.login('Zoë 🙂')];
