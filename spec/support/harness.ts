@@ -1,11 +1,12 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Cluster, Redis } from 'ioredis';
 import '../../lib';
 import { Upkeep } from '../../lib/namespace/upkeep';
 import { timing } from '../../lib/timing';
-import { HOST, startCluster, startServer } from './servers';
+import { HOST, startCluster, startServer, until } from './servers';
 import { shorten } from './short-waits';
 
-export { setTimeout as sleep } from 'node:timers/promises';
+export { sleep };
 export { seeded } from './random';
 export { infoNumber, until } from './servers';
 
@@ -133,23 +134,29 @@ export class Deployment {
     return found;
   }
 
+  async scriptsRun() {
+    const stats = (await this.onAll('info', 'commandstats')).join('');
+    const counts = [...stats.matchAll(/cmdstat_eval(?:sha)?(?:_ro)?:calls=(\d+)/g)];
+    return counts.reduce((sum, [, calls]) => sum + Number(calls), 0);
+  }
+
   /** How many scripts the servers ran during `work`. Meanwhile, the clients' upkeep is put off. */
   async scriptsDuring(work) {
     const beat = jest.spyOn(Object(Upkeep.prototype), 'beat').mockImplementation(() => {});
-    let stats;
     try {
-      await this.onAll('config', 'resetstat');
+      // The jobs of the last beat may still be at work. They rest for at most 20 ms between their steps.
+      await until(async () => {
+        await this.onAll('config', 'resetstat');
+        await sleep(40);
+        return (await this.scriptsRun()) === 0;
+      });
       await work();
-      stats = (await this.onAll('info', 'commandstats')).join('');
+      return await this.scriptsRun();
     } finally {
       const due = beat.mock.contexts.map(Object);
       beat.mockRestore();
       for (const upkeep of due) upkeep.beat();
     }
-    return [...stats.matchAll(/cmdstat_eval(?:sha)?(?:_ro)?:calls=(\d+)/g)].reduce(
-      (sum, [, calls]) => sum + Number(calls),
-      0,
-    );
   }
 
   disconnect() {
