@@ -22,7 +22,7 @@ const hashSets = (keys) => [
 ];
 
 /** Rows of { server, dataset, subject, used, rss }. The Cluster gets only the first two data sets. */
-async function overview({ keys, servers, cluster, progress }) {
+async function overview({ keys, servers, cluster, isPublishing, progress }) {
   const sessions = { ...records.sessions(keys / 2), ttl: 86_400 };
   const made = [datasets.fullCities, datasets.emoji, datasets.timed, datasets.integers];
   const all = [
@@ -31,7 +31,9 @@ async function overview({ keys, servers, cluster, progress }) {
   ];
   const rows = [];
   for (const server of [...servers, cluster]) {
-    for (const [dataset, subjects] of server === cluster ? all.slice(0, 2) : all) {
+    // A run that publishes has little time, so it treats the later servers in the same way.
+    const isBrief = server === cluster || (isPublishing && server !== servers[0]);
+    for (const [dataset, subjects] of isBrief ? all.slice(0, 2) : all) {
       progress(`memory: ${dataset.name} on ${server}`);
       for (const subject of subjects) {
         const bytes = await bytesPerEntry(server, subject, dataset);
