@@ -35,7 +35,9 @@ export function unpackAhead(
   const pinned = new Set(anchors.filter(mayRepack));
   const unpin = () => {
     const operations = [...pinned].map((anchor) => [new Operation('unpin', anchor.key), anchor] as const);
-    session.gate.enter(callOf(session, operations, ignore, { resolve: ignore, reject: ignore }, { isAtomic: false }));
+    const call = callOf(session, operations, ignore, { resolve: ignore, reject: ignore }, { isAtomic: false });
+    // At the gate it would wait behind all the rest of a pipeline, and nothing could be packed until its end.
+    call.pass(undefined, undefined);
   };
   if (pinned.size > 0) refuseAfter(command, performance.now() + PIN_MS / 2);
   return new Promise((done) => {
