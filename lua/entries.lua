@@ -204,7 +204,7 @@ while ARGV[at] do
 
       if name == 'unpack' then
         if not found then
-          reply = ARGV[first + 4] ~= 'pin' and 1 or nil
+          reply = ARGV[first + 4] == '' and 1 or nil
         elseif stop then
           stop[#stop + 1], stop[#stop + 2] = done, found
         end

@@ -7,8 +7,8 @@ import type { Session } from '../namespace/session';
 import { Operation } from '../send/operation';
 import { type Anchor, callOf, unpack } from './scripted';
 
-/** How long lua/includes/plain.lua keeps the pin of a client that has died. */
-const PIN_MS = 30_000;
+/** How long a pin lasts if its client dies. A command that blocks, such as BLMOVE, may need its key much later. */
+const [PIN_MS, BLOCKING_PIN_MS] = [30_000, 30 * 86_400_000];
 
 /** A layout that is not trusted may not show yet that the route has got `types`. */
 const mayRepack = ({ home: { layout } }: Anchor) => layout.manifest.route?.types !== undefined || !layout.isTrusted;
@@ -33,18 +33,20 @@ export function unpackAhead(
   since: number | undefined,
 ): Promise<Error | undefined> {
   const pinned = new Set(anchors.filter(mayRepack));
+  const lasts = traitsOf(command).mayBlock ? BLOCKING_PIN_MS : PIN_MS;
+  const pinTime = (anchor: Anchor) => (pinned.has(anchor) ? String(lasts) : '');
   const unpin = () => {
     const operations = [...pinned].map((anchor) => [new Operation('unpin', anchor.key), anchor] as const);
     const call = callOf(session, operations, ignore, { resolve: ignore, reject: ignore }, { isAtomic: false });
     // At the gate it would wait behind all the rest of a pipeline, and nothing could be packed until its end.
     call.pass(undefined, undefined);
   };
-  if (pinned.size > 0) refuseAfter(command, performance.now() + PIN_MS / 2);
+  if (pinned.size > 0) refuseAfter(command, performance.now() + lasts / 2);
   return new Promise((done) => {
     const resolve = () => {
       if (pinned.size > 0) command.promise.then(unpin, unpin);
       done(undefined);
     };
-    unpack(session, anchors, { resolve, reject: (error) => done(error as Error) }, pinned).pass(undefined, since);
+    unpack(session, anchors, { resolve, reject: (error) => done(error as Error) }, pinTime).pass(undefined, since);
   });
 }

@@ -40,14 +40,15 @@ export function callOf<T>(
   return call;
 }
 
-const unpacking = (anchors: readonly Anchor[], pinned?: ReadonlySet<Anchor>) =>
-  anchors.map(
-    (anchor) => [new Operation('unpack', anchor.key, ['', '', pinned?.has(anchor) ? 'pin' : '']), anchor] as const,
-  );
+/** For how many milliseconds to pin a key, or '' for no pin. */
+type PinTime = (anchor: Anchor) => string;
+
+const unpacking = (anchors: readonly Anchor[], pinTime?: PinTime) =>
+  anchors.map((anchor) => [new Operation('unpack', anchor.key, ['', '', pinTime?.(anchor) ?? '']), anchor] as const);
 
 /** The call that makes ordinary keys of these keys, if they are packed. */
-export const unpack = (session: Session, anchors: readonly Anchor[], caller: Caller, pinned?: ReadonlySet<Anchor>) =>
-  callOf(session, unpacking(anchors, pinned), ignore, caller, { isAtomic: false });
+export const unpack = (session: Session, anchors: readonly Anchor[], caller: Caller, pinTime?: PinTime) =>
+  callOf(session, unpacking(anchors, pinTime), ignore, caller, { isAtomic: false });
 
 /** Counts in a command, or the EXEC of a transaction, that may unpack these keys. Gives a promise if it has to wait. */
 export function admit(anchors: readonly Anchor[], { promise }: Command): Promise<unknown> | undefined {

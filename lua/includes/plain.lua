@@ -10,9 +10,6 @@ local ESCAPE, FIRST_CODED, LATEST_DEADLINE = 248, 249, 281474976710655
 -- ordinary keys and then the packed ones, and would otherwise miss a hash that goes back and forth between them.
 local PLACEHOLDER = '\253'
 
--- See PIN_MS in lib/api/pins.ts.
-local PIN_MS = 30000
-
 -- The operations that read the value. The others work on a key of any type, as they do in Redis.
 -- A number says where the operation has a condition, which decides it.
 local READS_VALUE = {
@@ -117,7 +114,7 @@ end
 
 -- Makes an ordinary key of a packed entry, which changes nothing that a client can see. A script cannot decode, so
 -- it stops at a coded value. The client then sends that value's SHA-1, and what it decodes to, or '' if it counts as
--- evicted. A third argument 'pin' keeps the key from being packed again until `unpin`.
+-- evicted. A third argument keeps the key from being packed again until `unpin`, or for that many milliseconds.
 function Plain.unpack(context, entry, at)
   local row, bytes
   if entry.value and redis.call('EXISTS', entry.plain) == 0 then
@@ -127,12 +124,13 @@ function Plain.unpack(context, entry, at)
     end
     bytes = bytes or (ARGV[at + 1] ~= '' and ARGV[at + 1])
   end
-  if entry.hash or ARGV[at + 2] == 'pin' then
+  local pin = ARGV[at + 2] ~= '' and Ordinary.pinOf(entry)
+  if entry.hash or pin then
     require('guard').passIfFull(context, entry.bucket)
   end
   -- A replica refuses the pin, and has nothing to fear.
-  if ARGV[at + 2] == 'pin' and type(redis.pcall('INCR', Ordinary.pinOf(entry))) == 'number' then
-    redis.call('PEXPIRE', Ordinary.pinOf(entry), PIN_MS)
+  if pin and type(redis.pcall('INCR', pin)) == 'number' and redis.call('PTTL', pin) < ARGV[at + 2] + 0 then
+    redis.call('PEXPIRE', pin, ARGV[at + 2])
   end
   if bytes then
     Ordinary.create(entry.plain, row, bytes, entry.deadline)

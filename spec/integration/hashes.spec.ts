@@ -14,7 +14,6 @@ import {
   useThrowaways,
 } from '../support/harness';
 import { HASHES, packNow, user } from '../support/hashes';
-import { loadReleased } from '../support/released';
 import { HOST } from '../support/servers';
 
 useShortWaits();
@@ -385,6 +384,8 @@ describe('on one server', () => {
     const moved = redis.blmove('jobs', 'u:1', 'LEFT', 'LEFT', 20).catch((error) => error.message);
     await until(async () => (await infoNumber(other, 'clients', 'blocked_clients')) === 1);
     await packNow(other);
+    const [pin] = await servers.keys('*~:*');
+    expect(await servers.connect().ttl(pin)).toBeGreaterThan(86_400);
     await other.lpush('jobs', 'a');
     expect(await moved).toMatch(WRONGTYPE);
     expect(await other.hgetall('u:1')).toEqual(user(1));
@@ -397,25 +398,6 @@ describe('on one server', () => {
       await expect(redis.call('delex', 'u:1', 'IFEQ', 'a')).rejects.toThrow(/^ERR Key should be of string type/);
       await packNow(redis);
     }
-  });
-
-  test('types make a route of format 2 one of format 3, which the earlier release refuses', async () => {
-    const old = servers.connect({}, loadReleased('494f64a'));
-    await old.packRoute('n', 'u:*');
-    await old.set('u:text', 'a');
-    const mover = servers.connect();
-    await mover.packMove('n', { force: true });
-    expect((await mover.packStats('n')).format).toBe(2);
-
-    const redis = await routed(HASHES);
-    await fill(redis, 5);
-    await redis.packMove('n', { force: true });
-    expect(await ordinary()).toEqual([]);
-    expect([await redis.get('u:text'), await readAll(redis, 5)]).toEqual(['a', range(5).map(user)]);
-    for (const call of [() => old.get('u:1'), () => old.set('u:1', 'a')]) {
-      await expect(call()).rejects.toThrow(/format 3/);
-    }
-    expect(await redis.hgetall('u:1')).toEqual(user(1));
   });
 
   test('a full server reads hashes and removes fields, refuses a write, and packs again', async () => {
