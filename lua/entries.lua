@@ -35,6 +35,7 @@ local extend = inline('extend')
 local isDue = inline('is_due')
 local leafName = inline('leaf_name')
 local leafOf = inline('leaf_of')
+local lifetimeAhead = inline('lifetime_ahead')
 local parseFlags = inline('parse_flags')
 local parseHeader = inline('parse_header')
 local parseLimits = inline('parse_limits')
@@ -48,6 +49,8 @@ local FIRST_TAG, HASH, PLACEHOLDER, LATEST_DEADLINE = 248, 253, '\253', 28147497
 
 local keys, replies, done, at = KEYS, nil, 0, 1
 local now, writes, bytesRead, isSettled, failures
+-- The position of an EXPIRE that the write before it has already applied.
+local applied
 -- Operations that follow each other mostly have the same flags and the same deadline.
 local lastMarks, version, overflow, mixed, timed, onlyTimed, takesCoded
 local lastDeadline, lastBytes, lastDigits
@@ -100,13 +103,16 @@ while ARGV[at] do
   local width = size % 8192
   local last = at + 1 + (size - width) / 8192 * width
   local isRead = name == 'get' or name == 'view' or name == 'mget'
-  local isCommon, readsValue, isTimed, overwrites = isUsual and not stop, true, false, false
+  local isCommon, readsValue, isTimed, overwrites, ahead = isUsual and not stop, true, false, false, false
   if not isRead then
     isTimed = name == 'pexpire' or name == 'psetex' or name == 'expire' or name == 'getex'
     overwrites = not isTimed and (name == 'set' or name == 'mset')
     readsValue = not overwrites and name ~= 'psetex'
     local isOther = isTimed or overwrites or name == 'incrby' or name == 'pttl' or name == 'exists'
     isCommon = (isCommon and isOther) or (isUsual and name == 'unpack')
+    if overwrites or name == 'incrby' then
+      ahead = lifetimeAhead(last, width)
+    end
     if overwrites and name == 'mset' and ARGV[spaceAt + 1] % 4 < 2 then
       context = require('operate').checkRun(context, spaceAt, manifest, at + 2, last, width)
     end
@@ -128,7 +134,10 @@ while ARGV[at] do
 
     -- A `break` with no reply leaves the operation to operate.lua.
     repeat
-      if not isCommon or (context and context.isUnusual) then
+      if done == applied then
+        reply = 1
+        break
+      elseif not isCommon or (context and context.isUnusual) then
         -- A native command needs no context if nothing follows it, and nothing has asked whether the server is full.
         local isNative = name == 'store' or name == 'write' or name == 'read'
         if isNative and isUsual and not context and (isSettled or not cluster) and not ARGV[first + width] then
@@ -179,7 +188,7 @@ while ARGV[at] do
       elseif timed or mixed then
         before = deadlineOf(stored)
       end
-      if not now and (before or isTimed) then
+      if not now and (before or isTimed or ahead) then
         now, writes = clock(ARGV[1])
         if not now then
           break
@@ -214,6 +223,10 @@ while ARGV[at] do
       end
 
       local answer, change, value, deadline, coded = decide(name, first + 2, found, before, now)
+      local looksAhead = ahead and not deadline and not bytesRead and first + width > last
+      if looksAhead then
+        deadline = now + ahead
+      end
       if not change then
         reply = answer
         break
@@ -262,7 +275,7 @@ while ARGV[at] do
         break
       end
 
-      reply, hasChanged = answer, true
+      reply, hasChanged, applied = answer, true, looksAhead and done + 1
       if deadline then
         local failure
         if not before or deadline > before then

@@ -1,9 +1,13 @@
+import { setImmediate } from 'node:timers';
+
 /** With fewer calls under way than this, splitting them into two scripts costs more than it gains. */
 const FEWEST_TO_HALVE = 32;
 
 /** The load counts as steady after this many replies in a row that were followed by new calls at once. */
-const STEADY_REPLIES = 8;
-const AT_ONCE_MS = 1;
+const STEADY_REPLIES = 4;
+
+/** Scripts that left together are answered within this many milliseconds, and count as one reply. */
+const TOGETHER_MS = 1;
 
 /**
  * Under a steady load, tells when half of the usual number of calls have gathered. If they all shared one script,
@@ -15,14 +19,15 @@ export class Pacer {
   private load = 0;
   private streak = 0;
   private answeredAt = 0;
+  /** Set for the rest of the event loop's turn in which a script was answered. */
+  private isAnswering = false;
 
   get hasEnough(): boolean {
     return this.streak >= STEADY_REPLIES && 2 * this.gathered >= this.load;
   }
 
   added(operations: number): void {
-    const wasIdle = this.streak > 0 && this.gathered + this.underWay === 0;
-    if (wasIdle && performance.now() - this.answeredAt > AT_ONCE_MS) this.streak = 0;
+    if (!this.isAnswering && this.gathered + this.underWay === 0) this.streak = 0;
     this.gathered += operations;
   }
 
@@ -32,12 +37,15 @@ export class Pacer {
   }
 
   answered(operations: number): void {
-    // Scripts that left together are answered together, and count as one reply.
     const now = performance.now();
     const load = this.underWay + this.gathered;
-    this.load = load >= this.load || now - this.answeredAt > AT_ONCE_MS ? load : (this.load * 63 + load) / 64;
+    this.load = load >= this.load || now - this.answeredAt > TOGETHER_MS ? load : (this.load * 63 + load) / 64;
     this.streak = this.load >= FEWEST_TO_HALVE ? this.streak + 1 : 0;
     this.underWay -= operations;
     this.answeredAt = now;
+    if (this.streak > 0 && !this.isAnswering) {
+      this.isAnswering = true;
+      setImmediate(() => (this.isAnswering = false));
+    }
   }
 }

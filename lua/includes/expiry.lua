@@ -27,18 +27,6 @@ function Expiry.extend(time, hash, deadline)
   end
 end
 
--- Removes a hash's TTL, because an entry with no deadline was written to it. A new entry often gets its deadline from
--- the script's next write, as in INCR and then EXPIRE. For a new entry this returns the hash, the field and the old
--- deadline of the hash, with which that write can set the TTL without reading the hash. Otherwise it returns false.
-function Expiry.lift(hash, entry)
-  local latest = require('key_deadline').of(hash)
-  if latest then
-    redis.call('PERSIST', hash)
-  end
-  -- Where TIME is refused, ARGV[1] is the client's estimate of the time. `latest` could then be too early to reuse.
-  return latest and not entry.value and ARGV[1] == '' and { hash = hash, field = entry.field, latest = latest }
-end
-
 -- Deletes a hash's expired entries. Returns the live field-value pairs, and how many it deleted.
 function Expiry.purge(context, hash)
   local items, time = redis.call('HGETALL', hash), now(context)

@@ -111,7 +111,7 @@ function Operate.run(context, name, first, width, plain)
   context.size = 0
   local finished, result = pcall(run, context, name, first, width, plain)
   -- The loop of the entries script does not know of these.
-  context.isUnusual = context.full or context.lifted or context.refusal or context.runRefusal
+  context.isUnusual = context.full or context.refusal or context.runRefusal
   if finished then
     return result
   end

@@ -8,19 +8,12 @@ local isDue = inline('is_due')
 
 return function(context, entry, hash, count, deadline)
   local now = currentTime(context)
-  -- `lifted` is set if the previous write removed a hash's TTL (see Expiry.lift). It holds for this write only.
-  local replaced, before, lifted = entry.hash == hash, entry.deadline or math.huge, context.lifted
-  if lifted then
-    context.lifted = false
-  end
-  local restores = lifted and deadline and replaced and lifted.hash == hash and lifted.field == entry.field
+  local replaced, before = entry.hash == hash, entry.deadline or math.huge
 
   -- The hash has to last as long as the entry just written.
-  if restores then
-    redis.call('PEXPIREAT', hash, require('digits')(math.max(deadline, lifted.latest)))
-  elseif not deadline then
+  if not deadline then
     if entry.mixed and (not replaced or entry.deadline) then
-      context.lifted = require('expiry').lift(hash, entry)
+      redis.call('PERSIST', hash)
     end
   elseif not replaced or deadline > before then
     local text = digits(deadline)
@@ -29,7 +22,7 @@ return function(context, entry, hash, count, deadline)
       error(failure, 0)
     end
   end
-  if entry.hash and entry.mayExpire and not restores and (not replaced or (deadline and deadline < before)) then
+  if entry.hash and entry.mayExpire and (not replaced or (deadline and deadline < before)) then
     require('expiry').release(context, entry.hash, entry.deadline)
   end
 

@@ -12,7 +12,7 @@ async function prepare(server, subjects, dataset) {
   for (const subject of subjects) {
     const { redis } = await load(server, subject, dataset, nameOf(subject));
     // A load may end before there is a model, and reads would then have nothing to decode.
-    for (const key of await redis.keys(`*${nameOf(subject)}:packhash`)) {
+    for (const key of await server.admin.keys(`*${nameOf(subject)}:packhash`)) {
       if (JSON.parse(await redis.get(key)).compress) await redis.packCompress(key.slice(0, -':packhash'.length));
     }
   }

@@ -137,6 +137,20 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect(await minutesLeft()).toEqual([minutes]);
     });
 
+    test.each([
+      [[60], 1, 60],
+      [[60, 'NX'], 1, 60],
+      [[60, 'XX'], 0, -1],
+      [[60, 'GT'], 0, -1],
+      [[0, 'NX'], 1, -2],
+    ])('gives the replies of plain keys with %j', async (args, reply, ttl) => {
+      const steps = counted('new')
+        .packExpire('one', 'new', ...args)
+        .packExpire('one', 'new', 5, 'XX', 'GT');
+      const results = await steps.packTtl('one', 'new').exec();
+      expect(results.map(([, result]) => result)).toEqual([1, reply, 0, ttl]);
+    });
+
     test('does not read its whole hash', async () => {
       await servers.onAll('config', 'resetstat');
       await counted('new').packExpire('one', 'new', 60).exec();

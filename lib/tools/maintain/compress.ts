@@ -69,7 +69,10 @@ function* weigh({ codec, model }: Layout, picked: readonly Buffer[]) {
 }
 
 export async function compressionOf(layout: Layout): Promise<Compression> {
-  const { values } = await sampleStored(layout, STATS_SAMPLES, MAX_VALUE_BYTES);
+  let { values } = await sampleStored(layout, STATS_SAMPLES, MAX_VALUE_BYTES);
+  // A sample takes four values from a bucket, and can miss all the entries of a sparse namespace.
+  const ofAllBuckets = 4 * layout.manifest.buckets;
+  if (values.length === 0) ({ values } = await sampleStored(layout, ofAllBuckets, MAX_VALUE_BYTES));
   const { raw, now, rewritten } = await inSlices(weigh(layout, values));
   const times = (stored: number) => (stored > 0 ? Number((raw / stored).toFixed(2)) : 1);
   const savedPerValue = Math.round((raw - now) / Math.max(values.length, 1));
