@@ -36,7 +36,10 @@ export type ScriptCommandClass = new (
 ) => RawCommand;
 
 /** Copying a string of up to this many characters by hand is quicker than a call into Node. */
-const SHORT = 64;
+const SHORT = 16;
+
+/** For a string of up to this many characters, room for the worst case is quicker than measuring. */
+const UNMEASURED = 256;
 
 const [STAR, DOLLAR, ZERO, CR, LF] = [42, 36, 48, 13, 10];
 
@@ -56,14 +59,18 @@ function endLine(bytes: Buffer, at: number): number {
 }
 
 function writeItem(bytes: Buffer, at: number, item: Data): number {
-  if (typeof item === 'string' && item.length <= SHORT) {
-    const start = writeCount(bytes, at, DOLLAR, item.length);
-    let all = 0;
-    for (let i = 0; i < item.length; i++) all |= bytes[start + i] = item.charCodeAt(i);
-    if (all < 0x80) return endLine(bytes, start + item.length);
+  const start = writeCount(bytes, at, DOLLAR, item.length);
+  if (typeof item !== 'string') {
+    bytes.set(item, start);
+    return endLine(bytes, start + item.length);
   }
-  const start = writeCount(bytes, at, DOLLAR, Buffer.byteLength(item));
-  return endLine(bytes, start + (typeof item === 'string' ? bytes.write(item, start) : item.copy(bytes, start)));
+  let all = item.length > SHORT ? 0xff : 0;
+  for (let i = 0; all < 0x80 && i < item.length; i++) all |= bytes[start + i] = item.charCodeAt(i);
+  const length = all < 0x80 ? item.length : bytes.write(item, start);
+  if (length === item.length) return endLine(bytes, start + length);
+  // It is not ASCII, and so its count has to be written anew.
+  const later = writeCount(bytes, at, DOLLAR, length);
+  return endLine(bytes, later + bytes.write(item, later));
 }
 
 /** The items of these lists as one command in the protocol of Redis. */
@@ -71,7 +78,7 @@ export function encode(...lists: readonly (readonly Data[])[]): Buffer {
   let [count, most] = [0, 16];
   for (const list of lists) {
     count += list.length;
-    for (const item of list) most += item.length <= SHORT ? 3 * item.length + 8 : Buffer.byteLength(item) + 16;
+    for (const item of list) most += item.length <= UNMEASURED ? 3 * item.length + 10 : Buffer.byteLength(item) + 16;
   }
   const bytes = Buffer.allocUnsafe(most);
   let at = writeCount(bytes, 0, STAR, count);
