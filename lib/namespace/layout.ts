@@ -63,6 +63,7 @@ function limitsInForce(server: Limits | undefined, grow: boolean, options: PackO
 export class Layout implements Target {
   readonly site: Site;
   readonly db: number;
+  readonly salt: number;
   readonly reshardTimeout: number;
   readonly codec: Codec;
   readonly serverLimits: Limits | undefined;
@@ -98,6 +99,7 @@ export class Layout implements Target {
     const { grow, compress, compactKeys, dictionaries, route } = manifest;
     const site = (this.site = home.addressed(schemeOf(manifest)));
     this.db = site.db;
+    this.salt = site.names.salt;
     this.reshardTimeout = site.reshardTimeout;
     this.codec = new Codec(compactKeys, dictionaries, models.held, compress);
     this.model = models.held.get(manifest.models.at(-1)?.id ?? '');
@@ -123,6 +125,7 @@ export class Layout implements Target {
     this.settings = encodeSettings({ ...common, route: route?.state, ifMissing });
     this.outside = {
       db: this.db,
+      salt: this.salt,
       reshardTimeout: this.reshardTimeout,
       isStale: false,
       mayTouchAnyKey: true,

@@ -48,8 +48,19 @@ export class Batch extends Holder {
   }
 
   payload(): EntriesPayload {
+    groupByNamespace(this.operations);
     return new EntriesPayload(this.operations);
   }
+}
+
+/**
+ * Each change of namespace costs a script about as much as a call. A script is atomic, so nobody can tell in which
+ * order it takes separate calls on different keys.
+ */
+function groupByNamespace(operations: Operation[]): void {
+  const first = operations[0]?.target.salt;
+  if (operations.every(({ target }) => target.salt === first)) return;
+  if (operations.every(({ tie }) => !tie)) operations.sort((a, b) => a.target.salt - b.target.salt);
 }
 
 /** Cuts the operations of one call into bounded batches, one group to each. */

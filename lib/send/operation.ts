@@ -80,6 +80,8 @@ export class Tie {
 /** A namespace's layout, as far as a script has to be told about it. */
 export interface Target {
   readonly db: number;
+  /** The same for all layouts of one namespace. */
+  readonly salt: number;
   readonly reshardTimeout: number;
   /** Set once the stored manifest has been found to give another layout. */
   readonly isStale: boolean;

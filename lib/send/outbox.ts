@@ -23,8 +23,9 @@ process.on('exit', () => {
  * Gathers what has passed the gate, merges calls into scripts, and decides when to write.
  *
  * With auto-pipelining it writes at the end of the event loop's turn, as ioredis would. So it does with whatever had
- * to wait, which lets the callers that have just been answered join in. Otherwise a native command is written at once,
- * and a script when the code that is running has finished.
+ * to wait, which lets the callers that have just been answered join in. Otherwise a native command is written at once.
+ * A script goes when the code that is running has finished, or at the end of the turn if another is under way. So the
+ * requests that a busy web server handles in one turn share a script.
  */
 export class Outbox {
   readonly gate: Gate;
@@ -125,7 +126,7 @@ export class Outbox {
     if ((this.hasNative && !isPatient) || (this.pacer.hasEnough && !this.isContended)) return this.flush();
     if (scheduled.has(this)) return;
     scheduled.add(this);
-    if (isPatient) setImmediate(this.onTime);
+    if (isPatient || this.pacer.isBusy) setImmediate(this.onTime);
     else void soon.then(this.onTime);
   }
 

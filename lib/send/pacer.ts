@@ -22,6 +22,10 @@ export class Pacer {
   /** Set for the rest of the event loop's turn in which a script was answered. */
   private isAnswering = false;
 
+  get isBusy(): boolean {
+    return this.underWay > 0;
+  }
+
   get hasEnough(): boolean {
     return this.streak >= STEADY_REPLIES && 2 * this.gathered >= this.load;
   }

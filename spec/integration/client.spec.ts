@@ -212,6 +212,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await servers.scriptsDuring(() => redis.packMset('{t}n', pairs(257)))).toBe(5);
   });
 
+  test('while a script is under way, the calls of one turn of the event loop share the next', async () => {
+    const redis = servers.connect();
+    await Promise.all([redis.packDefine('{t}n'), redis.packDefine('{t}m')]);
+    const later = (i) => new Promise((done) => setImmediate(() => done(redis.packIncr(i % 2 ? '{t}n' : '{t}m', i))));
+    let counts;
+    expect(await servers.scriptsDuring(async () => (counts = await Promise.all(range(10).map(later))))).toBe(2);
+    expect(counts).toEqual(Array(10).fill(1));
+  });
+
   test('takes one script per call on an open namespace', async () => {
     const redis = servers.connect();
     await redis.packDefine('n');
