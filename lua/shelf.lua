@@ -2,20 +2,21 @@
 --
 -- KEYS[1]   a name that leads to the server
 -- ARGV[1]   see includes/clock.lua
--- ARGV[2]   one of the actions below
--- ARGV[3]   the hash whose fields are the ids of the shelf's models, or '' to do without it
--- ARGV[4-5] what comes before and after the id in a model's name
--- ARGV[6-]  ids. For 'store', one id and the model
-local index = ARGV[3] ~= '' and ARGV[3]
+-- ARGV[2]   see includes/parse_settings.lua
+-- ARGV[3]   one of the actions below
+-- ARGV[4]   the hash whose fields are the ids of the shelf's models, or '' to do without it
+-- ARGV[5-6] what comes before and after the id in a model's name
+-- ARGV[7-]  ids. For 'store', one id and the model
+local index = ARGV[4] ~= '' and ARGV[4]
 
 local function nameOf(id)
-  return ARGV[4] .. id .. ARGV[5]
+  return ARGV[5] .. id .. ARGV[6]
 end
 
 -- The ids that were given or are in the index, each with whether it is in the index.
 local function allIds()
   local ids, fields = {}, index and redis.call('HGETALL', index) or {}
-  for i = 6, #ARGV do
+  for i = 7, #ARGV do
     ids[ARGV[i]] = false
   end
   for i = 1, #fields, 2 do
@@ -38,14 +39,14 @@ function actions.look()
 end
 
 function actions.read()
-  return redis.call('MGET', nameOf(ARGV[6]))
+  return redis.call('MGET', nameOf(ARGV[7]))
 end
 
 function actions.store()
-  if redis.call('SET', nameOf(ARGV[6]), ARGV[7], 'NX') then
-    require('head_start')(nameOf(ARGV[6]))
+  if redis.call('SET', nameOf(ARGV[7]), ARGV[8], 'NX') then
+    require('head_start')(nameOf(ARGV[7]))
   end
-  if index and redis.call('HSET', index, ARGV[6], '') == 1 then
+  if index and redis.call('HSET', index, ARGV[7], '') == 1 then
     require('head_start')(index)
   end
   return 1
@@ -64,5 +65,11 @@ function actions.drop()
   return ids
 end
 
-local ok, reply = pcall(actions[ARGV[2]])
+local ok, reply = pcall(function()
+  -- In a moving slot, a model on the other node would look absent. A second copy would make its MIGRATE fail.
+  if KEYS[1] ~= nameOf(ARGV[7] or '') then
+    require('guard').settled(require('settings')(2), KEYS[1])
+  end
+  return actions[ARGV[3]]()
+end)
 return ok and reply or require('failure')(reply)

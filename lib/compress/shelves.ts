@@ -56,11 +56,11 @@ export class Shelf {
   }
 
   private run(action: 'look' | 'read' | 'store' | 'drop', rest: Data[], index = this.index): Promise<Reply> {
-    const { connection, db, names, reshardTimeout } = this.site;
-    const args = [action, index, names.model(''), this.suffix, ...rest];
+    const { connection, db, names, readingSettings, reshardTimeout } = this.site;
+    const args = [readingSettings, action, index, names.model(''), this.suffix, ...rest];
     const payload = { keys: [this.anchor], args, readOnly: action === 'look' || action === 'read' };
-    // Nothing waits for a copy whose slot is moving, because the other masters have the model too.
-    return runScript(connection, 'shelf', db, payload, this.suffix === '' ? reshardTimeout : 0);
+    // Only a drop waits for a shelf whose slot is moving. A model is read from its own key, and the next check mends.
+    return runScript(connection, 'shelf', db, payload, action === 'drop' || !this.hasIndex ? reshardTimeout : 0);
   }
 }
 

@@ -102,9 +102,10 @@ async function run(oracle, servers) {
   async function during(work) {
     let isOver = false;
     const result = work.finally(() => (isOver = true));
-    result.catch(() => {});
+    const failure = result.then(() => new Promise(() => {}));
+    failure.catch(() => {});
     for (let bursts = 0; !isOver || bursts < 60; bursts++) {
-      await burst();
+      await Promise.race([burst(), failure]);
       if (bursts % 10 === 0) timesPacked += await countPacked();
       await sleep(1);
     }

@@ -28,8 +28,8 @@ const MODEL = modelOf([...ENTRIES.values()]);
 const HOME = `n:packhash:model:${MODEL.id}`;
 
 /** Stores the entries under MODEL, and leaves no client running. */
-async function fill(servers) {
-  const [first, writer] = [servers.connect(), servers.connect()];
+async function fill(servers, options = {}) {
+  const [first, writer] = [servers.connect(options), servers.connect(options)];
   await first.packDefine('n', { compress: true });
   await publish(first, 'n', MODEL);
   await writer.packMset('n', ENTRIES);
@@ -247,6 +247,26 @@ describe('a Cluster', () => {
     await redis.packMset('n', ENTRIES);
     expect((await redis.packStats('n')).compression.ratio).toBeGreaterThan(3);
     await redis.packDrop('n');
+    expect(await own.keys()).toEqual([]);
+  });
+
+  test.each([
+    ['spread over the masters', '', '{0}'],
+    ['in one slot', '{t}', '{t}'],
+  ])('stores no model on both nodes of a moving slot, for a namespace %s', async (_, keyPrefix, tag) => {
+    const own = await start('cluster');
+    await fill(own, { keyPrefix });
+    const migration = await openSlot(own, tag);
+    await migration.move((await migration.keys()).filter((key) => key.includes(':model:stored')));
+    const reader = own.connect({ keyPrefix });
+    await keepReading(reader);
+    const models = await own.keys('*:model:*');
+    expect(models).toEqual([...new Set(models)]);
+
+    const dropping = reader.packDrop('n');
+    await sleep(200);
+    await migration.finish();
+    await dropping;
     expect(await own.keys()).toEqual([]);
   });
 });
