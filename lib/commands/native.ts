@@ -13,12 +13,12 @@ export const MOST_ARGUMENTS = 2500;
 /** ACL rules cannot depend on a value, so the check of a command is not sent its long ones. */
 const LONGEST_CHECKED = 1024;
 
-/** The commands whose replies have other shapes in RESP3, by their categories and by name. */
-const SHAPED = ['@sortedset', '@geo', '@stream'];
+/** Replies have the same shape in RESP2 and RESP3 in these categories, except for these names. Any other may differ. */
+const FLAT = ['@string', '@bitmap', '@hyperloglog', '@keyspace', '@list', '@set', '@hash', '@pubsub', '@connection'];
 const SHAPED_NAMES = new Set(['hgetall', 'hrandfield', 'lcs', 'stralgo']);
 
 function needsResp3(connection: Connection, command: Command, { flags }: CommandInfo): boolean {
-  return connection.mapsResp3 && (SHAPED_NAMES.has(traitsOf(command).name) || SHAPED.some((flag) => flags.has(flag)));
+  return connection.mapsResp3 && (SHAPED_NAMES.has(traitsOf(command).name) || !FLAT.some((flag) => flags.has(flag)));
 }
 
 /** Whether the command gives the same result in a script. In RESP3, Lua would drop the nulls from the end of a read. */
