@@ -88,7 +88,8 @@ describe.each([false, true])('merged: %s', (enableAutoPipelining) => {
         'set r:1',
         'hset r:h',
         'evalsha get r:1 getset r:2',
-        'evalsha set r:3 sadd set',
+        // Redis 6.2 needs a real MULTI.
+        (await redis.command('INFO', 'eval_ro'))[0] ? 'evalsha set r:3 sadd set' : 'set r:3',
       ]),
     );
     expect(recorded).not.toMatch(/secret/);

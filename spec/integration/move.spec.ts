@@ -166,13 +166,14 @@ describe('on one server', () => {
   });
 
   test('one call by a process that then quits counts as a use, and the move tells what to expect', async () => {
-    await fill(servers.connect(), 3000);
+    // Fewer keys would not save more than the scripts take.
+    await fill(servers.connect(), 20_000);
     const redis = await routed();
     await redis.get('s:1');
     await redis.quit();
     expect(await packhash('move n')).toEqual({
       code: 0,
-      output: expect.stringMatching(/keys moved 3,000.*resident memory.*restart.*move n --dry-run --watch/),
+      output: expect.stringMatching(/keys moved 20,000.*resident memory.*restart.*move n --dry-run --watch/),
     });
   });
 

@@ -89,9 +89,10 @@ async function run(oracle, servers) {
   async function during(work, withScans = true) {
     let isOver = false;
     const result = work.finally(() => (isOver = true));
-    result.catch(() => {});
+    const failure = result.then(() => new Promise(() => {}));
+    failure.catch(() => {});
     for (let bursts = 1; !isOver; bursts++) {
-      await burst();
+      await Promise.race([burst(), failure]);
       if (withScans && bursts % 60 === 0) await compareScans();
       await sleep(4);
     }

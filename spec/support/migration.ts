@@ -10,9 +10,11 @@ export async function openSlot(servers, key) {
   await to.admin.cluster('SETSLOT', slot, 'IMPORTING', from.id);
   await from.admin.cluster('SETSLOT', slot, 'MIGRATING', to.id);
 
-  const keys = () => from.admin.cluster('GETKEYSINSLOT', slot, 100_000);
+  // A name may hold any bytes, and latin1 keeps them all.
+  const keys = async () =>
+    (await from.admin.callBuffer('cluster', 'GETKEYSINSLOT', slot, 100_000)).map((name) => name.toString('latin1'));
   const move = async (names) => {
-    for (const name of names) await from.admin.migrate(HOST, to.port, '', 0, 5000, 'KEYS', name);
+    for (const name of names) await from.admin.migrate(HOST, to.port, '', 0, 5000, 'KEYS', Buffer.from(name, 'latin1'));
   };
   async function finish() {
     for (let left = await keys(); left.length > 0; left = await keys()) await move(left);
