@@ -12,6 +12,9 @@ import { Pacer } from './pacer';
 /** Schedules a microtask. It is a promise because test frameworks fake `nextTick` and `queueMicrotask`. */
 const soon = Promise.resolve();
 
+/** Scripts of this many operations are written one by one, so that the server runs one while the next is encoded. */
+const LARGE_SCRIPT = 32;
+
 const scheduled = new Set<Outbox>();
 
 // ioredis writes a command even if the process exits in the same tick, and so do we.
@@ -100,9 +103,9 @@ export class Outbox {
     this.items = listOf();
     this.hasNative = this.isContended = false;
     this.newest.clear();
-    this.pacer.sent();
+    const areLarge = this.pacer.sent() >= LARGE_SCRIPT * items.length;
     const sendAll = () => items.forEach((item) => (item instanceof Batch ? this.send(item) : item()));
-    if (items.length === 1) sendAll();
+    if (items.length === 1 || areLarge) sendAll();
     else this.connection.together(sendAll);
   };
 

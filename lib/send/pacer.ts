@@ -35,9 +35,12 @@ export class Pacer {
     this.gathered += operations;
   }
 
-  sent(): void {
-    this.underWay += this.gathered;
+  /** Gives how many operations have left. */
+  sent(): number {
+    const { gathered } = this;
+    this.underWay += gathered;
     this.gathered = 0;
+    return gathered;
   }
 
   answered(operations: number): void {
