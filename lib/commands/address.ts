@@ -43,8 +43,7 @@ export function address(operation: Operation, namespace: Namespace, layout: Layo
   const plainName = operation.isOutside ? key : layout.plainName(key);
   const isOutside = operation.isOutside || (plainName !== undefined && layout.isExcepted(plainName));
   const isPlain = isOutside || operation.staysPlain;
-  const args = listOf<Data>();
-  if (!operation.kind.isKeyless) args.push(isOutside ? NO_FIELD : layout.codec.encodeKey(key));
+  const args = operation.kind.isKeyless ? listOf<Data>() : listOf(isOutside ? NO_FIELD : layout.codec.encodeKey(key));
   if (value !== undefined && isPlain) args.push(typed(operation.type, escape(value)), '');
   else if (value !== undefined) pushValue(args, namespace, layout, operation, value);
   if (condition) pushCondition(args, layout, condition);

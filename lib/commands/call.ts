@@ -30,7 +30,7 @@ export interface Caller<T = unknown> {
 
 /** A request under way. Making it starts to open its namespaces, and it is sent by entering it at the gate. */
 export class Call<T = unknown> implements Ticket, Owner, Reader {
-  readonly keys = listOf<number>();
+  readonly keys: number[];
   readonly writes: boolean = false;
   /** The operations that are to be sent: none before `prepare` has finished, and none if the call has failed. */
   operations: readonly Operation[] | undefined;
@@ -55,6 +55,8 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
     const tie = operations.length > 1 ? new Tie(isAtomic ? 'atomic' : 'bulk') : undefined;
     this.left = operations.length;
     this.replies = new Array<Reply>(this.left);
+    this.keys = new Array<number>(this.left);
+    let index = 0;
     for (const operation of operations) {
       operation.owner = this;
       operation.tie = tie;
@@ -63,7 +65,8 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
         operation.hash,
         operation.isOutside ? 0 : this.homeOf(operation).namespace.site.names.salt,
       );
-      operation.index = this.keys.push(operation.keyId) - 1;
+      operation.index = index;
+      this.keys[index++] = operation.keyId;
       this.writes ||= operation.kind.effect !== 'read';
       this.stores ||= operation.kind.effect === 'store';
       this.needsRoom ||= operation.kind.effect === 'store' && !operation.kind.isRetiming;

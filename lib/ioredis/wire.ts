@@ -41,6 +41,9 @@ const SHORT = 16;
 /** For a string of up to this many characters, room for the worst case is quicker than measuring. */
 const UNMEASURED = 256;
 
+/** Most commands are written here first. A copy of their true length then fits Node's pool of buffers. */
+const draft = Buffer.allocUnsafeSlow(16_384);
+
 const [STAR, DOLLAR, ZERO, CR, LF] = [42, 36, 48, 13, 10];
 
 /** Writes a line of the protocol that holds a number. Like the next two functions, it gives where it has ended. */
@@ -80,10 +83,10 @@ export function encode(...lists: readonly (readonly Data[])[]): Buffer {
     count += list.length;
     for (const item of list) most += item.length <= UNMEASURED ? 3 * item.length + 10 : Buffer.byteLength(item) + 16;
   }
-  const bytes = Buffer.allocUnsafe(most);
+  const bytes = most <= draft.length ? draft : Buffer.allocUnsafe(most);
   let at = writeCount(bytes, 0, STAR, count);
   for (const list of lists) for (const item of list) at = writeItem(bytes, at, item);
-  return bytes.subarray(0, at);
+  return bytes === draft ? Buffer.from(bytes.subarray(0, at)) : bytes.subarray(0, at);
 }
 
 /** Each time that the command is written, `instead` may give the words of another to be written in its place. */

@@ -73,7 +73,7 @@ export function slotMoving(cause?: unknown): PackError {
 }
 
 export function isError(reply: Reply | undefined): reply is Error {
-  return typeof reply === 'object' && reply !== null && 'message' in reply;
+  return typeof reply === 'object' && reply !== null && (reply as Partial<Error>).message !== undefined;
 }
 
 function messageOf(error: unknown): string {
