@@ -278,7 +278,7 @@ const FOR_PAGE = {
 };
 
 /** The tables of the README. */
-const HEADLINES = { database: databaseHeadline, web: (rows) => FOR_PAGE.web(rows.slice(0, 3)) };
+const HEADLINES = { database: databaseHeadline, web: FOR_PAGE.web };
 
 // A section that has no renderer of its own is a list of figures.
 const render = (section, results) => (RENDERERS[section] ?? targets)(results);
