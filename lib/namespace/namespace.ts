@@ -50,6 +50,8 @@ export class Namespace {
   private accepted = new WeakMap<OpenOptions, boolean>();
   /** Rises whenever the layout is decided again, so that the reply to an earlier read of the manifest is ignored. */
   private version = 0;
+  /** The version of the reading that the layout comes from. */
+  private adopted = 0;
   private checking: Promise<void> | undefined;
   private calls = 0;
   private isTouching = false;
@@ -145,7 +147,6 @@ export class Namespace {
       if (stored) return edit(complete(stored, await this.remembered(stored), this.options));
       throw new PackError('LAYOUT_CONFLICT', `The manifest ${this.site.names.manifest} has been deleted`);
     });
-    // If a later reading has begun, `adopt` leaves the older layout in place.
     await this.adopt(settled);
     return settled.manifest;
   }
@@ -230,10 +231,12 @@ export class Namespace {
     return layout;
   }
 
+  /** Resolves once this reading, or a later one, is in force. */
   private async adopt({ manifest, text, time }: Reading & { manifest: Manifest }): Promise<Layout> {
     const [version, here] = [++this.version, performance.now()];
     if (manifest.compress) await this.models.sync(manifest.models);
-    if (version !== this.version && this.layout) return this.layout;
+    if (version < this.adopted && this.layout) return this.layout;
+    this.adopted = version;
     this.text = text ?? this.text;
     const layout = this.install(manifest);
     layout.readAt = { server: time, here };
@@ -286,18 +289,20 @@ export class Namespace {
   }
 
   private async follow(): Promise<void> {
-    const { site, layout, version } = this;
-    if (!layout) return;
+    const { site, version } = this;
+    if (!this.layout) return;
     const restores = this.state === 'writable';
     const asked = performance.now();
     try {
       const found = await site.manifest(this.text);
+      // An earlier reading may have been adopted meanwhile, so the layout is taken only now.
+      const { layout } = this;
       if (version !== this.version) return;
       if (found.text !== undefined && found.text === this.text) {
-        (this.layout ?? layout).readAt = { server: found.time, here: asked };
+        layout.readAt = { server: found.time, here: asked };
         if (!layout.manifest.compress) return;
         await this.models.sync(layout.manifest.models);
-        if (!layout.model && version === this.version) this.install(layout.manifest);
+        if (!layout.model && layout === this.layout) this.install(layout.manifest);
         return;
       }
       // With no data left, the namespace may have been dropped. Then only a new call restores the manifest.
