@@ -1,13 +1,12 @@
 // Stand-ins for hosted servers: a small proxy whose rules a test sets, and twemproxy itself.
 import { spawn } from 'node:child_process';
-import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import calculateSlot from 'cluster-key-slot';
 import { Redis } from 'ioredis';
-import { HOST, startServer, until } from './servers';
+import { HOST, nextPort, startServer, until } from './servers';
 
 /** What a client needs behind a proxy that knows neither HELLO, CLIENT nor INFO. */
 const MODEST = { protocol: 2, enableReadyCheck: false, disableClientInfo: true } as const;
@@ -152,7 +151,7 @@ class Twemproxy extends Endpoint {
     const env = { PATH: `${process.env.PATH}:/usr/sbin` };
     do {
       writeFileSync(log, '');
-      const statistics = ['-a', HOST, '-s', String(randomInt(11_000, 21_000))];
+      const statistics = ['-a', HOST, '-s', String(nextPort())];
       this.child = spawn('nutcracker', ['-c', conf, '-o', log, ...statistics], { stdio: 'ignore', env });
       await once(this.child, 'spawn');
       await until(() => this.child.exitCode !== null || accepts(path));

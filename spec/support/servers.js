@@ -12,6 +12,21 @@ const { defaultServer } = require('./binaries');
 const HOST = '127.0.0.1';
 const SLOTS = 16384;
 
+// The ports lie below the ephemeral range, also with the 10,000 that a Cluster's bus port adds.
+const FIRST_PORT = 11_000;
+const WORKERS = 8;
+const PORTS_PER_WORKER = 1250;
+let portsTried = randomInt(PORTS_PER_WORKER);
+
+/**
+ * Each Jest worker takes ports from its own range, in turn. Otherwise a new server could take the port of one that a
+ * test has just killed, and answer that test's clients.
+ */
+function nextPort() {
+  const worker = Number(process.env.JEST_WORKER_ID ?? 0) % WORKERS;
+  return FIRST_PORT + worker * PORTS_PER_WORKER + (portsTried++ % PORTS_PER_WORKER);
+}
+
 const remove = (dir) => rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
 
 /** The folder of each server process that is running. */
@@ -100,8 +115,7 @@ class Server {
 async function startServer(config = {}, { binary = defaultServer(), args = [] } = {}) {
   const server = new Server(binary, args);
   do {
-    // Below the ephemeral range, also with the 10,000 that a Cluster's bus port adds.
-    server.port = randomInt(11_000, 21_000);
+    server.port = nextPort();
     const own = typeof config === 'function' ? config(server.port) : config;
     const defaults = args.includes('--sentinel') ? {} : { save: '""', 'repl-diskless-sync-delay': 0 };
     const settings = { port: server.port, bind: HOST, logfile: 'log', ...defaults, ...own };
@@ -150,4 +164,4 @@ async function infoNumber(client, section, field) {
   return Number(new RegExp(`^${field}:([\\d.]+)`, 'm').exec(await client.info(section))[1]);
 }
 
-module.exports = { HOST, infoNumber, startCluster, startServer, until };
+module.exports = { HOST, infoNumber, nextPort, startCluster, startServer, until };
