@@ -558,7 +558,9 @@ describe('many namespaces of one client', () => {
       // Only a sample names the longest value that a model codes.
       if (command.payload?.args.at(-2) === '8192') {
         most = Math.max(most, new Set(sampling.set(command, command.payload.keys[0].split(':')[0]).values()).size);
-        command.promise.then(() => sampling.delete(command));
+        // A sample that is still under way when the test ends is rejected.
+        const forget = () => sampling.delete(command);
+        command.promise.then(forget, forget);
       }
       return send(command, ...rest);
     };
