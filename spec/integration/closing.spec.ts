@@ -31,7 +31,8 @@ const WORKLOADS = {
   ],
 };
 
-describe.each(TOPOLOGIES)('%s', (topology) => {
+// A Cluster of ioredis 5 may never settle a command that is called after `disconnect`, even without the plugin.
+describe.each(process.env.IOREDIS === '5' ? ['standalone'] : TOPOLOGIES)('%s', (topology) => {
   const servers = useDeployment(topology);
 
   test.each(Object.entries(WORKLOADS))('%s: the client may disconnect at any command', async (_, workload) => {
