@@ -65,7 +65,7 @@ const VIEW_METHODS = {
         bucketOf: (key) =>
           layout
             .bucketOf(hashKey(toKey(key)), layout.plainName(toKey(key)))
-            .slice(layout.site.connection.prefix.length),
+            .slice(layout.location.connection.prefix.length),
       }
     );
   },

@@ -53,7 +53,7 @@ export const unpack = (session: Session, anchors: readonly Anchor[], caller: Cal
 /** Counts in a command, or the EXEC of a transaction, that may unpack these keys. Gives a promise if it has to wait. */
 export function admit(anchors: readonly Anchor[], { promise }: Command): Promise<unknown> | undefined {
   const namespace = anchors.find(({ home }) => home.layout.packs('hash'))?.home.namespace;
-  return namespace?.resting.throttle.admit(anchors.length, promise, namespace.site.connection.isCluster);
+  return namespace?.resting.throttle.admit(anchors.length, promise, namespace.location.connection.isCluster);
 }
 
 /** A native command that Redis may run inside the entries script, after the script has unpacked its routed keys. */

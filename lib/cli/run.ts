@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Command, CommanderError } from 'commander';
 import { hasCode } from '../errors';
 import '../install';
-import { isFull } from '../send/failures';
+import { isFull } from '../server/failures';
 import { CARRIAGE_RETURN, refuseInvisible } from './invisible';
 import { complain, withoutPassword } from './output';
 import { addCommands } from './program';

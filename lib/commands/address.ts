@@ -6,7 +6,7 @@ import { scratchName } from '../format/names';
 import { typed } from '../format/types';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
-import { entryTooLong } from '../send/failures';
+import { entryTooLong } from '../server/failures';
 import type { Condition, Operation } from '../send/operation';
 import { listOf } from '../young';
 

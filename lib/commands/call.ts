@@ -8,7 +8,7 @@ import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { noteUse } from '../namespace/usage';
 import { MOST_BUCKETS } from '../send/batch';
-import { deadlineTooLate, isError, translate } from '../send/failures';
+import { deadlineTooLate, isError, translate } from '../server/failures';
 import { type Holder, keyIdOf, type Ticket } from '../send/gate';
 import { Condition, Operation, type Owner, Tie } from '../send/operation';
 import { listOf } from '../young';
@@ -63,7 +63,7 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
       operation.hash = hashKey(operation.key);
       operation.keyId = keyIdOf(
         operation.hash,
-        operation.isOutside ? 0 : this.homeOf(operation).namespace.site.names.salt,
+        operation.isOutside ? 0 : this.homeOf(operation).namespace.location.names.salt,
       );
       operation.index = index;
       this.keys[index++] = operation.keyId;
@@ -118,7 +118,7 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
   describe(operation: Operation): [string, Data | undefined] {
     if (operation.kind.isKeyless) return [this.request.name, operation.shownKey];
     if (operation.kind.mayUnpack) return [this.request.name, undefined];
-    const { stem } = this.homeOf(operation).namespace.site.names;
+    const { stem } = this.homeOf(operation).namespace.location.names;
     return [this.request.name || operation.name, operation.plainName ?? stem + operation.key.toString()];
   }
 

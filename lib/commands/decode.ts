@@ -20,7 +20,10 @@ export async function decodeLate(namespace: Namespace, stored: Buffer): Promise<
 }
 
 /** Whether the master of the value's model may evict any key, and has evicted some. False where INFO is refused. */
-export async function mayBeEvicted({ site: { connection, db, names } }: Namespace, stored: Buffer): Promise<boolean> {
+export async function mayBeEvicted(
+  { location: { connection, db, names } }: Namespace,
+  stored: Buffer,
+): Promise<boolean> {
   const ask = async (section: string) =>
     (
       (await connection.ask(db, names.model(modelIdOf(untyped(stored))), 'info', section)) as Buffer | undefined

@@ -2,14 +2,14 @@
 import { dropAllModels } from '../compress/drop';
 import { describe, ignore, PackError, someOf } from '../errors';
 import { fenceOf, formatOf, isBookkeeping } from '../format/manifest';
-import { SAMPLED_FIELDS } from '../namespace/findings';
+import { SAMPLED_FIELDS } from '../storage/buckets';
 import type { Layout } from '../namespace/layout';
 import { checkPackOptions } from '../namespace/options';
-import { orphans } from '../namespace/orphans';
+import { orphans } from '../storage/orphans';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { ALL_FIELDS, Strays } from '../namespace/strays';
-import { walk } from '../namespace/walk';
+import { walk } from '../storage/walk';
 
 /** The form in which a method was called: as its Buffer twin or not, and through which store. */
 export interface Manner {
@@ -25,7 +25,7 @@ function reportStrays(layout: Layout, { names }: Strays, done: string): void {
   if (names.length === 0) return;
   throw new PackError(
     'NAMESPACE_TAKEN',
-    `Names of the namespace ${describe(layout.site.name)} hold other data, which was left alone: ${someOf(names)}. ` +
+    `Names of the namespace ${describe(layout.location.name)} hold other data, which was left alone: ${someOf(names)}. ` +
       `${done}. Move that data to other keys`,
   );
 }
@@ -54,20 +54,20 @@ export const sweep = total('sweep', (sum) => `${sum} expired entries were freed`
 
 /** The manifest goes after the rest, so that a drop which is cut short can be run again. */
 async function dropBookkeeping(layout: Layout, strays: Strays): Promise<void> {
-  const { site, manifest } = layout;
-  const { names } = site;
+  const { location, manifest } = layout;
+  const { names } = location;
   const listed = manifest.models.map(({ id }) => id);
-  const models = manifest.compress ? await dropAllModels(site, listed) : [];
+  const models = manifest.compress ? await dropAllModels(location, listed) : [];
   // Other clients may have written with a model until it went, and would store it again for those entries.
   if (models.length > 0) await walk(layout, 'clear', undefined, strays.all);
   const keys = [names.sweepLease];
   if (formatOf(manifest) > 1) keys.push(names.routeLog);
   // The application may have a key of the fence's name.
   const fence = fenceOf(manifest);
-  const { found } = (fence && (await site.exchange(names.fence).catch(ignore))) ?? {};
+  const { found } = (fence && (await location.exchange(names.fence).catch(ignore))) ?? {};
   if (found && isBookkeeping(Buffer.from(names.fence), found as Buffer)) keys.push(names.fence);
-  for (const key of new Set([...keys, names.manifest])) await site.run('drop', { keys: [key], args: [] });
-  if (manifest.compress) await site.run('drop', { keys: [names.dropNotice], args: [] });
+  for (const key of new Set([...keys, names.manifest])) await location.run('drop', { keys: [key], args: [] });
+  if (manifest.compress) await location.run('drop', { keys: [names.dropNotice], args: [] });
 }
 
 /** Deletes the entries. This client's later calls on the namespace wait, so that none of their writes is deleted. */
@@ -83,7 +83,7 @@ const erase =
       const strays = await new Strays(layout).find(ALL_FIELDS);
       await walk(layout, 'clear', undefined, strays.all);
       for (const [index, fields] of strays.entriesAmong) {
-        await layout.site.run('drop', { keys: [layout.site.names.bucket(index)], args: fields });
+        await layout.location.run('drop', { keys: [layout.location.names.bucket(index)], args: fields });
       }
       if (dropsManifest) {
         await orphans(layout, 'delete');

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { replyError } from '../errors';
-import { decodeField } from '../compress/codec';
+import { decodeField } from '../format/field';
 import { type Data, toBuffer, toKey, toValue } from '../format/data';
 import { compileGlob } from '../format/glob';
 import { isPlaceholder, type KeyType, typeOf } from '../format/types';
@@ -8,7 +8,7 @@ import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
-import { type Place, stride, WALK_BUDGET } from '../namespace/walk';
+import { type Place, stride, WALK_BUDGET } from '../storage/walk';
 import type { Reply } from '../ioredis/connection';
 import { Operation } from '../send/operation';
 import { integer, spread, syntaxError, text, word, wrongArity } from './arguments';
@@ -68,7 +68,7 @@ async function page(
   let place = start;
   let bytes = 0;
   let isWorthReading = wanted;
-  let hasLookedAhead = !layout.site.isSpread;
+  let hasLookedAhead = !layout.location.isSpread;
   // Expired entries and empty leaves cost work and yield nothing, so the steps are bounded too.
   for (let steps = 0; place.bucket < end && items.length < count * width && bytes < count * 1024;) {
     if (isWorthReading?.(place.bucket) === false) {
@@ -79,12 +79,12 @@ async function page(
     const { next, found } = await stride(layout, 'scan', place, end, budget, what);
     items = items.concat(found);
     for (const item of found) if (Buffer.isBuffer(item)) bytes += item.length;
-    const spentBudget = next.position !== 0 || next.bucket < Math.min(end, place.bucket + layout.site.span);
+    const spentBudget = next.position !== 0 || next.bucket < Math.min(end, place.bucket + layout.location.span);
     place = next;
     // When each bucket needs its own script and one was empty, a single round of EXISTS skips the other empty ones.
     if (found.length === 0 && place.position === 0 && !hasLookedAhead) {
       const ahead = Array.from({ length: end - place.bucket }, (_, i) => place.bucket + i);
-      const existing = new Set(await layout.site.existing(wanted ? ahead.filter(wanted) : ahead));
+      const existing = new Set(await layout.location.existing(wanted ? ahead.filter(wanted) : ahead));
       [isWorthReading, hasLookedAhead] = [(bucket) => existing.has(bucket), true];
     }
     if (spentBudget && ++steps * WALK_BUDGET >= count) break;
@@ -93,11 +93,11 @@ async function page(
 }
 
 /** Those of these keys that exist, in either form. It goes past the gate, where a routed SCAN holds up later commands. */
-async function existing(session: Session, { site }: Layout, keys: Buffer[], type?: KeyType): Promise<Buffer[]> {
+async function existing(session: Session, { location }: Layout, keys: Buffer[], type?: KeyType): Promise<Buffer[]> {
   if (keys.length === 0) return keys;
   const operations = keys.map((key) => new Operation('type', toKey(key)));
   const request = new Request((replies) => replies.map(String), operations);
-  const home = new Home(session.namespace(site.name, site.db), undefined);
+  const home = new Home(session.namespace(location.name, location.db), undefined);
   await home.open(false).opening;
   const types = await new Promise<string[]>((resolve, reject) => {
     const call = new Call(session, [home], request, 'binary', { resolve, reject });

@@ -1,8 +1,9 @@
 import { PackError } from '../errors';
-import { compact, expand } from '../format/compact';
+import { compact } from '../format/compact';
 import { type Data, ESCAPE, escape, isTagged, MAX_VALUE_BYTES } from '../format/data';
 import { deflate, DEFLATED, inflate } from './deflate';
 import { COMPRESSED, type Dictionary, dictionaryIdOf, MIN_COMPRESSED_BYTES } from '../format/dictionary';
+import { unknownTag } from '../format/field';
 import { typeOf, untyped } from '../format/types';
 import { MIN_MODELLED_BYTES, type Model, modelIdOf, MODELLED } from './model/model';
 
@@ -18,23 +19,6 @@ export const MOST_MODELLED_BYTES = 8192;
 function isNumber(value: Data): boolean {
   const first = typeof value === 'string' ? value.charCodeAt(0) : (value[0] ?? 0);
   return first <= 0x39 && NUMBER.test(value.toString('latin1'));
-}
-
-function unknownTag(what: string, bytes: Buffer): PackError {
-  return new PackError(
-    'DAMAGED_VALUE',
-    `A stored ${what} starts with the byte 0x${bytes.toString('hex', 0, 1)}, and is nothing that this version writes. ` +
-      'It is damaged, or another program wrote it',
-  );
-}
-
-/** The key that a stored field stands for. */
-export function decodeField(field: Buffer): Buffer {
-  if (!isTagged(field)) return field;
-  if (field[0] === ESCAPE) return field.subarray(1);
-  const key = expand(field);
-  if (key === undefined) throw unknownTag('key', field);
-  return Buffer.from(key);
 }
 
 /** Turns keys into fields and values into stored bytes, and back. Deadlines are the scripts' business. */

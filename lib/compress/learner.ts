@@ -5,7 +5,7 @@ import { MOST_MODELLED_BYTES } from './codec';
 import { type Data, toBuffer } from '../format/data';
 import { LISTED_MODELS, type Manifest, type ModelNote } from '../format/manifest';
 import type { Layout } from '../namespace/layout';
-import type { Models } from './models';
+import type { ModelStore } from './model-store';
 import { type Sample, sample } from './sample';
 import { inSlices } from './slices';
 import { isOutgrown, MOST_SHARE, Thrift } from './thrift';
@@ -34,8 +34,8 @@ const LONGEST_KEEPING_MS = 600_000;
 
 interface Taught {
   readonly layout: Layout | undefined;
-  readonly models: Models;
-  readonly site: { readonly connection: object };
+  readonly models: ModelStore;
+  readonly location: { readonly connection: object };
   refreshed(): Promise<Layout | undefined>;
   amend(edit: (manifest: Manifest) => Manifest): Promise<Manifest>;
 }
@@ -103,7 +103,7 @@ export class Learner {
     if (!fresh || !isFirst(fresh.manifest)) return fresh !== undefined;
     const stored = await models.store(model);
     if (stored === 'taken') return false;
-    if (layout.site.isSpread) await sleep(timing.replication, undefined, { ref: false });
+    if (layout.location.isSpread) await sleep(timing.replication, undefined, { ref: false });
     let isListed = false;
     try {
       const note = { id: model.id, entries, ratio };
@@ -122,13 +122,13 @@ export class Learner {
       models.held.set(model.id, model);
       await this.namespace.refreshed();
     } else if (!isListed && stored === 'created') {
-      await layout.site.run('drop', { keys: [layout.site.names.model(model.id)], args: [] });
+      await layout.location.run('drop', { keys: [layout.location.names.model(model.id)], args: [] });
     }
     return true;
   }
 
   private get backlog(): Backlog {
-    return Backlog.of(this.namespace.site.connection);
+    return Backlog.of(this.namespace.location.connection);
   }
 
   private engage(work: () => Promise<void>): void {
@@ -143,7 +143,7 @@ export class Learner {
   private async inTurn(learn: (layout: Layout) => Promise<Trained | undefined>): Promise<void> {
     const endTurn = await this.backlog.turn();
     const { layout } = this.namespace;
-    if (this.running || !layout?.manifest.compress || !layout.site.connection.isReady) {
+    if (this.running || !layout?.manifest.compress || !layout.location.connection.isReady) {
       endTurn();
       return;
     }

@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { type Codec, MOST_MODELLED_BYTES } from './codec';
 import { isPlaceholder } from '../format/types';
 import type { Reply } from '../ioredis/connection';
-import { fanOut, ranges } from '../send/fan-out';
+import { fanOut, ranges } from '../fan-out';
 import type { Layout } from '../namespace/layout';
 import { inSlices } from './slices';
 
@@ -17,7 +17,7 @@ export interface Sample {
 
 /** About `wanted` values from all over a namespace, in their stored form, each of at most `mostBytes`. */
 export async function sampleStored(
-  { site, settings, manifest }: Layout,
+  { location, settings, manifest }: Layout,
   wanted: number,
   mostBytes: number,
 ): Promise<Sample> {
@@ -30,11 +30,11 @@ export async function sampleStored(
   // A namespace with few buckets is sampled several times, until half of its entries have been picked.
   for (let asked = 0; asked < wanted && 2 * values.length <= entries; asked += visited * each) {
     entries = 0;
-    const groups = ranges(visited, Math.min(site.span, Math.floor(VALUES_PER_SCRIPT / each)));
-    await fanOut(groups, Math.min(site.concurrency, 4), async ([from, to]) => {
-      const keys = Array.from({ length: to - from }, (_, i) => site.names.bucket(bucketAt(from + i)));
+    const groups = ranges(visited, Math.min(location.span, Math.floor(VALUES_PER_SCRIPT / each)));
+    await fanOut(groups, Math.min(location.concurrency, 4), async ([from, to]) => {
+      const keys = Array.from({ length: to - from }, (_, i) => location.names.bucket(bucketAt(from + i)));
       const args = [settings, String(each), String(mostBytes), String(randomInt(2 ** 30))];
-      const [held, ...picked] = (await site.run('sample', { keys, args, readOnly: true })) as [Reply, ...Buffer[]];
+      const [held, ...picked] = (await location.run('sample', { keys, args, readOnly: true })) as [Reply, ...Buffer[]];
       entries += (Number(held) * manifest.buckets) / visited;
       values.push(...picked);
     });

@@ -1,6 +1,6 @@
-import { namesInUse } from '../namespace/findings';
+import { namesInUse } from '../storage/buckets';
 import type { Layout } from '../namespace/layout';
-import { walk } from '../namespace/walk';
+import { walk } from '../storage/walk';
 import { modelIdOf } from './model/model';
 
 /** Goes through the namespace, and calls `found` with the id of the model of each live entry that has one. */
@@ -12,7 +12,7 @@ export async function eachModelUse(
   const collect = (starts: unknown[]) => starts.forEach((start) => found(modelIdOf(start as Buffer)));
   // On a Cluster each bucket takes a script, and a route has 16,384 of them.
   const wanted = new Set<number>();
-  for await (const indexes of namesInUse(layout.site, layout.manifest.buckets)) {
+  for await (const indexes of namesInUse(layout.location, layout.manifest.buckets)) {
     for (const index of indexes) if (!skipped?.has(index)) wanted.add(index);
   }
   await walk(layout, 'scan', collect, { has: (index) => !wanted.has(index) }, 'models');

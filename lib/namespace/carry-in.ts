@@ -4,9 +4,9 @@ import { type Data, sha1 } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import { type KeyType, typed } from '../format/types';
 import type { Reply } from '../ioredis/connection';
-import { fanOut, ranges } from '../send/fan-out';
+import { fanOut, ranges } from '../fan-out';
 import type { Namespace } from './namespace';
-import type { Site } from './site';
+import type { Location } from '../storage/location';
 
 /** An ordinary key on its way into a namespace. `key` is its `name` without the prefix. */
 export interface Source {
@@ -25,20 +25,27 @@ const MOST_TRIES = 5;
 
 /** Runs a script on each group of keys that one script can take, and gives all the replies in order. */
 export async function inScripts<T>(
-  site: Site,
+  location: Location,
   keys: readonly T[],
   run: (group: T[]) => Promise<Reply[]>,
 ): Promise<Reply[]> {
-  const groups = [...ranges(keys.length, site.isSpread ? 1 : KEYS_PER_SCRIPT)];
+  const groups = [...ranges(keys.length, location.isSpread ? 1 : KEYS_PER_SCRIPT)];
   const replies: Reply[][] = [];
-  await fanOut(groups.entries(), Math.min(groups.length, Math.max(site.concurrency, 4)), async ([i, [from, to]]) => {
-    replies[i] = await run(keys.slice(from, to));
-  });
+  await fanOut(
+    groups.entries(),
+    Math.min(groups.length, Math.max(location.concurrency, 4)),
+    async ([i, [from, to]]) => {
+      replies[i] = await run(keys.slice(from, to));
+    },
+  );
   return replies.flat();
 }
 
-export const overtaken = ({ site }: Namespace) =>
-  new PackError('IMPORT_RUNNING', `Another move of ${describe(site.name)} has started. Run this one again afterwards`);
+export const overtaken = ({ location }: Namespace) =>
+  new PackError(
+    'IMPORT_RUNNING',
+    `Another move of ${describe(location.name)} has started. Run this one again afterwards`,
+  );
 
 interface Manner {
   /** The bytes to store, in place of a new coding. */
@@ -71,7 +78,7 @@ export async function carryIn(
         namespace.learner.saw(layout, hashKey(key), value, bytes);
     }
     try {
-      return (await layout.site.run('carry_in', { keys, args })) as Reply[];
+      return (await layout.location.run('carry_in', { keys, args })) as Reply[];
     } catch (error) {
       if (tries === MOST_TRIES || !hasCode(error, 'LAYOUT_CONFLICT')) throw error;
       await namespace.open(true);

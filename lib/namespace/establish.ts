@@ -5,11 +5,12 @@ import { describe, hasCode, PackError } from '../errors';
 import { fenceOf, type Manifest, parseManifest, serializeManifest } from '../format/manifest';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { SLOTS } from '../format/slots';
-import { info, type ServerFacts } from '../server/facts';
-import { holdsData, look, serversOf } from './findings';
+import type { ServerFacts } from '../server/facts';
+import { info } from '../server/info';
+import { holdsData, look } from '../storage/buckets';
 import { sizeBuckets } from './options';
 import { dictionariesOf, joinDictionaries, type OpenOptions } from './reconcile';
-import type { Reading, Site } from './site';
+import type { Reading, Location } from '../storage/location';
 import { NamesInUse, survey } from './survey';
 
 const OWN_NAMES_FENCE = fenceOf({ separates: true, ownNames: true }) as Buffer;
@@ -19,33 +20,33 @@ function unlessTaken(error: unknown): undefined {
 }
 
 /** Buckets grow, so a few suit any number of keys. Several servers need more, to share the keys evenly. */
-const compressedBuckets = (site: Site) => (site.isSpread ? 64 : 4);
+const compressedBuckets = (location: Location) => (location.isSpread ? 64 : 4);
 
 /** The bucket counts that existing data may have. The first is the one for a new namespace. */
 async function candidateCounts(
-  site: Site,
+  location: Location,
   server: ServerFacts,
   options: OpenOptions,
   compress: boolean,
 ): Promise<[number, ...number[]]> {
-  if (site.names.bySlot) return [SLOTS];
+  if (location.names.bySlot) return [SLOTS];
   if (options.buckets !== undefined) return [options.buckets];
   // The second count is for data that was written before `compress` was switched on.
   if (options.expectedKeys === undefined)
-    return compress ? [compressedBuckets(site), sizeBuckets({})] : [sizeBuckets({})];
-  await server.askLimits(site.db);
+    return compress ? [compressedBuckets(location), sizeBuckets({})] : [sizeBuckets({})];
+  await server.askLimits(location.db);
   const entries = options.maxListpackEntries ?? Math.min(server.limits?.entries ?? Infinity, DEFAULT_LISTPACK_ENTRIES);
   // redis-packhash sizes for 512 entries whatever the server allows, so its data may have the second count.
   return [sizeBuckets({ ...options, maxListpackEntries: entries }), sizeBuckets(options)];
 }
 
 /** Whether a namespace that has no manifest has had buckets with names of their own. */
-async function hadOwnNames(home: Site): Promise<boolean> {
-  const site = home.addressed('own');
+async function hadOwnNames(home: Location): Promise<boolean> {
+  const location = home.addressed('own');
   const [fence, buckets] = await Promise.all([
     home.exchange(home.names.fence).catch(unlessTaken),
     look(
-      site,
+      location,
       Array.from({ length: 4 }, (_, index) => index),
       0,
     ),
@@ -54,23 +55,23 @@ async function hadOwnNames(home: Site): Promise<boolean> {
 }
 
 /** The manifest for a namespace that has none. It follows any data that is there, and throws if the names are taken. */
-export async function proposeNew(home: Site, server: ServerFacts, options: OpenOptions): Promise<Manifest> {
+export async function proposeNew(home: Location, server: ServerFacts, options: OpenOptions): Promise<Manifest> {
   const { route, grow = true } = options;
   const wantsCompress = options.compress ?? options.prefersCompress ?? false;
   const wantsOwnNames = (wantsCompress || route !== undefined) && !route?.bySlot;
   const [hadOwn, policies] = await Promise.all([
     !route?.bySlot && hadOwnNames(home),
-    wantsCompress || !grow ? [] : info(serversOf(home), 'memory', 'maxmemory_policy'),
+    wantsCompress || !grow ? [] : info(home.servers, 'memory', 'maxmemory_policy'),
   ]);
-  const site = home.addressed(schemeOf({ ownNames: hadOwn, route }));
-  const candidates = await candidateCounts(site, server, options, wantsCompress);
-  const others = options.buckets === undefined ? [compressedBuckets(site)] : [];
-  const found = await survey(site, candidates, options, others, true).catch((error: unknown) => {
+  const location = home.addressed(schemeOf({ ownNames: hadOwn, route }));
+  const candidates = await candidateCounts(location, server, options, wantsCompress);
+  const others = options.buckets === undefined ? [compressedBuckets(location)] : [];
+  const found = await survey(location, candidates, options, others, true).catch((error: unknown) => {
     if (error instanceof NamesInUse && wantsOwnNames && !hadOwn) return undefined;
     throw error;
   });
   if (hadOwn && !grow)
-    throw new PackError('LAYOUT_CONFLICT', `The namespace ${describe(site.name)} was made with grow: true`);
+    throw new PackError('LAYOUT_CONFLICT', `The namespace ${describe(location.name)} was made with grow: true`);
 
   const { hasData = false, compressed = false } = found ?? {};
   const buckets = found && (hasData || hadOwn) ? found.buckets : candidates[0];
@@ -97,7 +98,7 @@ export async function proposeNew(home: Site, server: ServerFacts, options: OpenO
 }
 
 /** The manifest that a client knew, to be stored again. Throws if the names hold something else by now. */
-export async function proposeAgain(home: Site, known: Manifest, start = known.route): Promise<Manifest> {
+export async function proposeAgain(home: Location, known: Manifest, start = known.route): Promise<Manifest> {
   const { buckets, grow, compactKeys, route } = known;
   const { hasData } = await survey(home.addressed(schemeOf(known)), [buckets], { grow, compactKeys });
   if (!route || !start) return known;
@@ -107,13 +108,13 @@ export async function proposeAgain(home: Site, known: Manifest, start = known.ro
 }
 
 /** A route is added only to an empty namespace, whose keys cannot be mistaken for the routed ones. */
-export async function addRoute(site: Site, stored: Manifest, options: OpenOptions): Promise<Manifest> {
+export async function addRoute(location: Location, stored: Manifest, options: OpenOptions): Promise<Manifest> {
   const { route } = options;
   if (!route || stored.route) return stored;
-  if (await holdsData(site.addressed(schemeOf(stored)), stored.buckets)) {
+  if (await holdsData(location.addressed(schemeOf(stored)), stored.buckets)) {
     throw new PackError(
       'LAYOUT_CONFLICT',
-      `The namespace ${describe(site.name)} already has entries, so it cannot get a route. Give the route a new namespace`,
+      `The namespace ${describe(location.name)} already has entries, so it cannot get a route. Give the route a new namespace`,
     );
   }
   const compress = options.compress ?? true;
@@ -132,27 +133,28 @@ export async function addRoute(site: Site, stored: Manifest, options: OpenOption
  * also stored, and if another client gets in first, this starts over from that client's manifest.
  */
 export async function establish(
-  site: Site,
+  location: Location,
   found: Reading,
   create: boolean,
   decide: (stored: Manifest | undefined) => Promise<Manifest> | Manifest,
 ): Promise<Reading & { manifest: Manifest }> {
   for (let reading = found; ;) {
-    const stored = reading.text === undefined ? undefined : parseManifest(site.names.manifest, reading.text);
+    const stored = reading.text === undefined ? undefined : parseManifest(location.names.manifest, reading.text);
     let manifest: Manifest;
     try {
       manifest = await decide(stored);
     } catch (error) {
       // What the survey found may be the first writes of a process that created the namespace meanwhile.
-      if (stored || !(error instanceof PackError) || (reading = await site.manifest()).text === undefined) throw error;
+      if (stored || !(error instanceof PackError) || (reading = await location.manifest()).text === undefined)
+        throw error;
       continue;
     }
     const wanted = serializeManifest(manifest);
     if (!create || (stored && wanted === serializeManifest(stored))) return { ...reading, manifest };
     // If the application has a key of that name, an older release refuses the namespace too.
     const [fence, old] = [fenceOf(manifest), stored && fenceOf(stored)];
-    if (fence && !old?.equals(fence)) await site.exchange(site.names.fence, old, fence).catch(unlessTaken);
-    reading = await site.manifest(reading.text, wanted);
+    if (fence && !old?.equals(fence)) await location.exchange(location.names.fence, old, fence).catch(unlessTaken);
+    reading = await location.manifest(reading.text, wanted);
     if (reading.text === wanted) return { ...reading, manifest };
   }
 }

@@ -11,9 +11,9 @@ import { slotOf } from '../format/slots';
 import type { Limits } from '../server/limits';
 import type { Target } from '../send/operation';
 import type { ServerFacts } from '../server/facts';
-import type { Models } from '../compress/models';
+import type { ModelStore } from '../compress/model-store';
 import type { PackOptions } from './options';
-import type { Site } from './site';
+import type { Location } from '../storage/location';
 import { timing } from '../timing';
 
 /** How a namespace is stored. Every client of the namespace follows this layout. */
@@ -61,7 +61,7 @@ function limitsInForce(server: Limits | undefined, grow: boolean, options: PackO
 
 /** All that a call needs to know of an open namespace. When any of it changes, the namespace makes a new one. */
 export class Layout implements Target {
-  readonly site: Site;
+  readonly location: Location;
   readonly db: number;
   readonly salt: number;
   readonly reshardTimeout: number;
@@ -90,17 +90,17 @@ export class Layout implements Target {
   private readonly start: string;
 
   constructor(
-    home: Site,
+    home: Location,
     readonly manifest: Manifest,
     server: ServerFacts,
     options: PackOptions,
-    private readonly models: Models,
+    private readonly models: ModelStore,
   ) {
     const { grow, compress, compactKeys, dictionaries, route } = manifest;
-    const site = (this.site = home.addressed(schemeOf(manifest)));
-    this.db = site.db;
-    this.salt = site.names.salt;
-    this.reshardTimeout = site.reshardTimeout;
+    const location = (this.location = home.addressed(schemeOf(manifest)));
+    this.db = location.db;
+    this.salt = location.names.salt;
+    this.reshardTimeout = location.reshardTimeout;
     this.codec = new Codec(compactKeys, dictionaries, models.held, compress);
     this.model = models.held.get(manifest.models.at(-1)?.id ?? '');
     this.serverLimits = server.limits;
@@ -108,7 +108,7 @@ export class Layout implements Target {
     this.mayTouchAnyKey = grow;
     this.isRouted = route !== undefined;
     this.expectsLeaves = compress;
-    this.group = site.isSpread ? undefined : server.holdsEverything ? '' : site.names.tag;
+    this.group = location.isSpread ? undefined : server.holdsEverything ? '' : location.names.tag;
 
     this.exceptions = route?.except.map((pattern) => compileGlob(Buffer.from(pattern))) ?? [];
 
@@ -118,10 +118,10 @@ export class Layout implements Target {
       : manifest.ownNames || dictionaries.length + manifest.models.length > 0
         ? 'refuse'
         : 'restore';
-    this.isChecked = !site.isSpread && text.length <= MOST_CHECKED_BYTES;
+    this.isChecked = !location.isSpread && text.length <= MOST_CHECKED_BYTES;
     this.start = text.slice(0, text.lastIndexOf('"dictionaries":['));
 
-    const common = { isCluster: site.connection.isCluster, grow, separates: manifest.separates, entries, bytes };
+    const common = { isCluster: location.connection.isCluster, grow, separates: manifest.separates, entries, bytes };
     this.settings = encodeSettings({ ...common, route: route?.state, ifMissing });
     this.outside = {
       db: this.db,
@@ -179,22 +179,22 @@ export class Layout implements Target {
   }
 
   bucketOf(hash: number, plainName: Data | undefined): string {
-    const { names } = this.site;
+    const { names } = this.location;
     return names.bucket(names.bySlot && plainName !== undefined ? slotOf(plainName) : hash % this.manifest.buckets);
   }
 
   /** Buckets of different routes on a Cluster can share a script if they are in one slot. */
   groupOf(bucket: string): string {
-    return this.group ?? (this.site.names.bySlot ? bucket.slice(bucket.lastIndexOf('{')) : bucket);
+    return this.group ?? (this.location.names.bySlot ? bucket.slice(bucket.lastIndexOf('{')) : bucket);
   }
 
   introduce(args: Data[], declared: Data[], storesIn: Data | undefined): void {
-    const { site, model } = this;
+    const { location, model } = this;
     const { route, grow } = this.manifest;
-    if (this.isChecked) args.push(this.settings, site.names.manifest, this.start);
+    if (this.isChecked) args.push(this.settings, location.names.manifest, this.start);
     else args.push(this.settings, '', route ? String(this.readAt.server + timing.routeTrusted) : '');
     // With grow: false, a script touches no key that it has not declared.
-    if (!grow && this.isChecked && !site.connection.isCluster) declared.push(site.names.manifest);
+    if (!grow && this.isChecked && !location.connection.isCluster) declared.push(location.names.manifest);
     const proof = storesIn && model && this.models.proofOf(model, storesIn);
     if (proof) args.push('model', proof);
   }

@@ -1,16 +1,16 @@
 import { hasCode, ignore, PackError } from '../errors';
 import { type Manifest, parseManifest } from '../format/manifest';
-import { isReadOnly } from '../send/failures';
-import { DEFAULT_RESHARD_TIMEOUT } from '../send/retry';
+import { isReadOnly } from '../server/failures';
+import { DEFAULT_RESHARD_TIMEOUT } from '../server/retry';
 import type { ServerFacts } from '../server/facts';
 import { addRoute, establish, proposeAgain, proposeNew } from './establish';
-import { holdsData } from './findings';
+import { holdsData } from '../storage/buckets';
 import { Layout } from './layout';
 import { Learner } from '../compress/learner';
-import { Models } from '../compress/models';
+import { ModelStore } from '../compress/model-store';
 import { complete, reconcile, type OpenOptions } from './reconcile';
 import { Resting } from './resting';
-import type { Reading, Site } from './site';
+import type { Reading, Location } from '../storage/location';
 import { Turns } from './turns';
 import type { Upkeep } from './upkeep';
 import { timing } from '../timing';
@@ -35,7 +35,7 @@ export class Namespace {
   /** Options that count only if this client creates the namespace. */
   defaults: OpenOptions = {};
   readonly turns: Turns;
-  readonly models: Models;
+  readonly models: ModelStore;
   readonly learner: Learner;
   readonly resting = new Resting(this);
 
@@ -57,12 +57,12 @@ export class Namespace {
   private isTouching = false;
 
   constructor(
-    readonly site: Site,
+    readonly location: Location,
     private readonly server: ServerFacts,
     private readonly upkeep: Upkeep,
     onBlank: () => void = ignore,
   ) {
-    this.models = new Models(site, () => this.layout);
+    this.models = new ModelStore(location, () => this.layout);
     this.learner = new Learner(this);
     this.turns = new Turns(() => {
       if (this.state === 'closed' && Object.keys({ ...this.options, ...this.defaults }).length === 0) onBlank();
@@ -143,9 +143,9 @@ export class Namespace {
 
   /** Changes the stored manifest, and resolves to the result. If another client changes it first, `edit` is called again. */
   async amend(edit: (manifest: Manifest) => Manifest): Promise<Manifest> {
-    const settled = await establish(this.site, await this.site.manifest(this.text), true, async (stored) => {
+    const settled = await establish(this.location, await this.location.manifest(this.text), true, async (stored) => {
       if (stored) return edit(complete(stored, await this.remembered(stored), this.options));
-      throw new PackError('LAYOUT_CONFLICT', `The manifest ${this.site.names.manifest} has been deleted`);
+      throw new PackError('LAYOUT_CONFLICT', `The manifest ${this.location.names.manifest} has been deleted`);
     });
     await this.adopt(settled);
     return settled.manifest;
@@ -174,7 +174,7 @@ export class Namespace {
   }
 
   private async findLimits(options?: OpenOptions): Promise<void> {
-    await this.server.findLimits(this.site.db, this.site.names, givesLimits({ ...this.options, ...options }));
+    await this.server.findLimits(this.location.db, this.location.names, givesLimits({ ...this.options, ...options }));
   }
 
   private resume(layout: Layout): void {
@@ -186,11 +186,11 @@ export class Namespace {
   private async recheck(): Promise<void> {
     // Lets the call that ended the idle time be sent first.
     await Promise.resolve();
-    if (this.site.connection.isReady) await this.check();
+    if (this.location.connection.isReady) await this.check();
   }
 
   private touch({ isChecked, manifest: { models } }: Layout): void {
-    if (this.isTouching || (isChecked && models.length === 0) || !this.site.connection.isReady) return;
+    if (this.isTouching || (isChecked && models.length === 0) || !this.location.connection.isReady) return;
     // Every other touch goes to the newest model, and the rest to all of them in turn.
     const round = this.calls / CALLS_PER_TOUCH;
     const model = models.at(round % 2 === 0 ? -1 : ((round - 1) / 2) % models.length);
@@ -200,7 +200,7 @@ export class Namespace {
         Promise.allSettled([
           isChecked
             ? undefined
-            : this.site.touch(this.site.names.manifest).then((found) => (found ? undefined : this.check())),
+            : this.location.touch(this.location.names.manifest).then((found) => (found ? undefined : this.check())),
           model && this.models.held.has(model.id)
             ? this.models.touch(model.id).then((found) => (found ? undefined : this.check()))
             : undefined,
@@ -220,8 +220,8 @@ export class Namespace {
 
   private install(manifest: Manifest): Layout {
     const previous = this.layout;
-    this.site.reshardTimeout = this.options.reshardTimeout ?? DEFAULT_RESHARD_TIMEOUT;
-    const layout = (this.layout = new Layout(this.site, manifest, this.server, this.options, this.models));
+    this.location.reshardTimeout = this.options.reshardTimeout ?? DEFAULT_RESHARD_TIMEOUT;
+    const layout = (this.layout = new Layout(this.location, manifest, this.server, this.options, this.models));
     if (previous?.addressesLike(layout)) {
       layout.readAt = previous.readAt;
     } else if (previous) {
@@ -245,21 +245,21 @@ export class Namespace {
 
   /** Decides the layout. Options are checked the first time they are given; later the stored manifest decides. */
   private async settle(asked: OpenOptions | undefined, create: boolean): Promise<Layout> {
-    const { site } = this;
+    const { location } = this;
     this.version++;
-    site.isSpread = await this.server.isSpread(site.db, site.names);
+    location.isSpread = await this.server.isSpread(location.db, location.names);
     const options = { ...this.options, ...asked };
     const given = asked && !this.accepted.get(asked) ? asked : {};
-    if (options.route && site.isSpread && !site.connection.isCluster) {
+    if (options.route && location.isSpread && !location.connection.isCluster) {
       throw new PackError(
         'UNSUPPORTED_SERVER',
         'A route needs one server or a Cluster client. This endpoint has shards behind it',
       );
     }
-    const settled = await establish(site, await site.manifest(), create, async (stored) => {
+    const settled = await establish(location, await location.manifest(), create, async (stored) => {
       if (!stored) return this.propose(options, given, create);
-      const known = await addRoute(site, complete(stored, await this.remembered(stored), this.options), given);
-      return reconcile(site.name, known, given);
+      const known = await addRoute(location, complete(stored, await this.remembered(stored), this.options), given);
+      return reconcile(location.name, known, given);
     });
 
     this.options = options;
@@ -284,17 +284,17 @@ export class Namespace {
     const isNews = Object.keys(given).length > 0 && !this.accepted.has(given);
     // Other clients may still use the layout that this client knew, so it is restored unless there are new options.
     if (known && !isNews && !create) return known;
-    if (known && !isNews && this.text !== undefined) return proposeAgain(this.site, known, options.route);
-    return proposeNew(this.site, this.server, { ...this.defaults, ...options });
+    if (known && !isNews && this.text !== undefined) return proposeAgain(this.location, known, options.route);
+    return proposeNew(this.location, this.server, { ...this.defaults, ...options });
   }
 
   private async follow(): Promise<void> {
-    const { site, version } = this;
+    const { location, version } = this;
     if (!this.layout) return;
     const restores = this.state === 'writable';
     const asked = performance.now();
     try {
-      const found = await site.manifest(this.text);
+      const found = await location.manifest(this.text);
       // An earlier reading may have been adopted meanwhile, so the layout is taken only now.
       const { layout } = this;
       if (version !== this.version) return;
@@ -306,7 +306,8 @@ export class Namespace {
         return;
       }
       // With no data left, the namespace may have been dropped. Then only a new call restores the manifest.
-      const isKept = found.text !== undefined || (restores && (await holdsData(layout.site, layout.manifest.buckets)));
+      const isKept =
+        found.text !== undefined || (restores && (await holdsData(layout.location, layout.manifest.buckets)));
       if (version !== this.version) return;
       if (!isKept) {
         this.state = 'unstored';
@@ -319,9 +320,9 @@ export class Namespace {
           ? complete(stored, manifest, this.options)
           : { ...manifest, route: manifest.route && { ...manifest.route, state: 'mixed' } };
       };
-      const settled = await establish(site, found, restores, decide).catch(async (error: unknown) => {
+      const settled = await establish(location, found, restores, decide).catch(async (error: unknown) => {
         if (found.text === undefined || error instanceof PackError) throw error;
-        return { ...found, manifest: await decide(parseManifest(site.names.manifest, found.text)) };
+        return { ...found, manifest: await decide(parseManifest(location.names.manifest, found.text)) };
       });
       if (version === this.version) await this.adopt(settled);
     } catch (error) {

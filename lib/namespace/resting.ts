@@ -68,17 +68,19 @@ export class Resting {
     const { namespace } = this;
     const { layout } = namespace;
     if (keys.length === 0 || !layout?.packs('hash')) return;
-    const { site } = layout;
+    const { location } = layout;
     // A key that is gone, or cannot be packed, is sent as a hash with no fields. That ends its placeholder.
     const sources = new Map<Buffer, Source>();
     for (const key of keys) {
       const name = toBuffer(layout.plainName(key) as Data);
       if (!layout.isExcepted(name)) sources.set(name, { name, key, type: 'hash', value: NO_FIELDS, deadline: 0 });
     }
-    await new Keyspace(site.connection, site.db).read([...sources.keys()], { types: ['hash'] }, (found) => {
+    await new Keyspace(location.connection, location.db).read([...sources.keys()], { types: ['hash'] }, (found) => {
       for (const { name, value } of found) if (value) sources.set(name, { ...(sources.get(name) as Source), value });
     });
-    await inScripts(site, [...sources.values()], (group) => carryIn(namespace, 'take over', group, { teaches: true }));
+    await inScripts(location, [...sources.values()], (group) =>
+      carryIn(namespace, 'take over', group, { teaches: true }),
+    );
   }
 }
 

@@ -7,7 +7,7 @@ import type { Layout } from './layout';
 import { Namespace } from './namespace';
 import type { OpenOptions } from './reconcile';
 import { packRested } from './resting';
-import { Site } from './site';
+import { Location } from '../storage/location';
 import { sweepExpired } from './sweeper';
 import { type Job, keepWarm, Upkeep } from './upkeep';
 
@@ -50,7 +50,7 @@ export class Session {
 
   /** A namespace whose options leave no trace in this client. */
   separate(name: unknown, db = this.connection.db, onBlank?: () => void): Namespace {
-    return new Namespace(new Site(this.connection, db, name as string), this.server, this.upkeep, onBlank);
+    return new Namespace(new Location(this.connection, db, name as string), this.server, this.upkeep, onBlank);
   }
 
   /** Opens a namespace for a call that covers all of it, once this client's earlier calls have been answered. */

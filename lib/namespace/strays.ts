@@ -1,6 +1,6 @@
 /** Finds the application's own data at a namespace's names, as after a stray `SET users:17`. */
-import { ranges } from '../send/fan-out';
-import { examine, look, namesInUse } from './findings';
+import { ranges } from '../fan-out';
+import { examine, look, namesInUse } from '../storage/buckets';
 import type { Layout } from './layout';
 
 /** Enough to read every field of a listpack. */
@@ -21,19 +21,19 @@ export class Strays {
   constructor(private readonly layout: Layout) {}
 
   get names(): string[] {
-    return [...this.all].sort((a, b) => a - b).map((index) => this.layout.site.names.bucket(index));
+    return [...this.all].sort((a, b) => a - b).map((index) => this.layout.location.names.bucket(index));
   }
 
   /** Reads this many fields of each bucket that has not grown. */
   async find(fields: number): Promise<this> {
-    const { site, manifest } = this.layout;
+    const { location, manifest } = this.layout;
     const belongs = ({ multiple }: { multiple: number }) => multiple % manifest.buckets === 0;
-    for await (const indexes of namesInUse(site, manifest.buckets)) {
-      for (const [from, to] of ranges(indexes.length, site.concurrency * Math.ceil(FIELDS_AT_ONCE / fields))) {
-        for (const finding of await look(site, indexes.slice(from, to), fields, 0)) {
+    for await (const indexes of namesInUse(location, manifest.buckets)) {
+      for (const [from, to] of ranges(indexes.length, location.concurrency * Math.ceil(FIELDS_AT_ONCE / fields))) {
+        for (const finding of await look(location, indexes.slice(from, to), fields, 0)) {
           if (belongs(finding)) continue;
           const { index, kind } = finding;
-          const entries = finding.fields.filter((field) => belongs(examine(site, index, kind, [field])));
+          const entries = finding.fields.filter((field) => belongs(examine(location, index, kind, [field])));
           this.all.add(index);
           // A field of the application's own hash may fit by chance, but not most of them.
           if (2 * entries.length >= finding.fields.length && entries.length > 0) {

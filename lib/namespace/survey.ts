@@ -1,10 +1,10 @@
 /** Works out the layout of a namespace that has no manifest, from the data at its names. */
 import { describe, PackError } from '../errors';
 import { MAX_BUCKETS } from '../format/sizing';
-import { type Finding, gcd, look, namesInUse, scanNames, showsCompactKeys } from './findings';
+import { type Finding, gcd, look, namesInUse, scanNames, showsCompactKeys } from '../storage/buckets';
 import type { PackOptions } from './options';
-import type { Site } from './site';
-import { type Place, stride, WALK_BUDGET } from './walk';
+import type { Location } from '../storage/location';
+import { type Place, stride, WALK_BUDGET } from '../storage/walk';
 
 /** Data written with 2,048 buckets looks right in the first 1,024, so the survey looks further. */
 const pastTheLast = (buckets: number) => Math.min(Math.max(buckets, 64), 2048);
@@ -72,72 +72,72 @@ const classFor = ({ grown, multiple, fields }: Tally) =>
 const likelyCount = ({ multiple }: Tally, { index }: Finding) =>
   multiple > index && multiple <= MAX_BUCKETS ? multiple : undefined;
 
-function otherLayout(site: Site, buckets: number, misfit: Finding, tally: Tally): PackError {
+function otherLayout(location: Location, buckets: number, misfit: Finding, tally: Tally): PackError {
   const count = likelyCount(tally, misfit) ?? '<the count it was written with>';
   return new (classFor(tally))(
     'LAYOUT_CONFLICT',
-    `The key ${site.names.bucket(misfit.index)} is a bucket of another layout than the ${buckets} buckets asked for. ` +
-      `Open the data with packDefine(${describe(site.name)}, { buckets: ${count} }), or choose another namespace`,
+    `The key ${location.names.bucket(misfit.index)} is a bucket of another layout than the ${buckets} buckets asked for. ` +
+      `Open the data with packDefine(${describe(location.name)}, { buckets: ${count} }), or choose another namespace`,
   );
 }
 
-function refusal(site: Site, buckets: number, misfit: Finding, tally: Tally): PackError {
+function refusal(location: Location, buckets: number, misfit: Finding, tally: Tally): PackError {
   const isOurs = couldBeBucket(misfit) && (likelyCount(tally, misfit) !== undefined || misfit.kind !== 'hash');
-  return isOurs ? otherLayout(site, buckets, misfit, tally) : taken(site, buckets, misfit, tally);
+  return isOurs ? otherLayout(location, buckets, misfit, tally) : taken(location, buckets, misfit, tally);
 }
 
-function taken(site: Site, buckets: number, misfit: Finding, tally: Tally): PackError {
-  const key = site.names.bucket(misfit.index);
+function taken(location: Location, buckets: number, misfit: Finding, tally: Tally): PackError {
+  const key = location.names.bucket(misfit.index);
   const what =
     misfit.kind === 'hash' ? `a hash that is no bucket of a layout with ${buckets} buckets` : `a ${misfit.kind}`;
   return new (classFor(tally))(
     'NAMESPACE_TAKEN',
-    `The namespace ${describe(site.name)} needs the key ${key}, which holds ${what}. ` +
-      `Choose another namespace, such as ${describe(`${site.name}:packed`)}` +
+    `The namespace ${describe(location.name)} needs the key ${key}, which holds ${what}. ` +
+      `Choose another namespace, such as ${describe(`${location.name}:packed`)}` +
       (misfit.kind === 'hash' ? ', or give packDefine the buckets option that this data was written with' : ''),
   );
 }
 
-function beside(site: Site, { index }: Finding): PackError {
+function beside(location: Location, { index }: Finding): PackError {
   return new NamesInUse(
     'NAMESPACE_TAKEN',
-    `The key ${site.names.bucket(index)} is named like a bucket of the namespace ${describe(site.name)}, so a command ` +
-      `that is meant for another such key could delete a bucket. Choose another namespace, such as ${describe(`${site.name}:packed`)}`,
+    `The key ${location.names.bucket(index)} is named like a bucket of the namespace ${describe(location.name)}, so a command ` +
+      `that is meant for another such key could delete a bucket. Choose another namespace, such as ${describe(`${location.name}:packed`)}`,
   );
 }
 
 /** Adopting it could destroy an application's record, and passing over it could hide entries, so the user has to say. */
-function eitherKind(site: Site, buckets: number, { index }: Finding): PackError {
+function eitherKind(location: Location, buckets: number, { index }: Finding): PackError {
   return new PackError(
     'NAMESPACE_TAKEN',
-    `The hash ${site.names.bucket(index)} may be the application's, or a bucket whose manifest is lost. ` +
-      `Choose another namespace, such as ${describe(`${site.name}:packed`)}, or adopt it by adding buckets: ${buckets} to the options`,
+    `The hash ${location.names.bucket(index)} may be the application's, or a bucket whose manifest is lost. ` +
+      `Choose another namespace, such as ${describe(`${location.name}:packed`)}, or adopt it by adding buckets: ${buckets} to the options`,
   );
 }
 
 /** A much larger layout with few keys may use only names beyond the surveyed range. `far` are those that SCAN found. */
-async function refuseLargerLayout(site: Site, buckets: number, far: number[]): Promise<Tally> {
+async function refuseLargerLayout(location: Location, buckets: number, far: number[]): Promise<Tally> {
   const tally = new Tally([buckets]);
-  for (const finding of await look(site, far.slice(0, MOST_FAR_NAMES))) tally.add(finding);
+  for (const finding of await look(location, far.slice(0, MOST_FAR_NAMES))) tally.add(finding);
   const misfit = tally.misfits.get(buckets);
   if (!misfit || (tally.stranger && !tally.grown)) return tally;
   for (let parts = 1; tally.multiple / parts > tally.last; parts++) {
     if (tally.multiple % parts === 0 && tally.multiple / parts <= MAX_BUCKETS)
-      throw otherLayout(site, buckets, misfit, tally);
+      throw otherLayout(location, buckets, misfit, tally);
   }
   return tally;
 }
 
 /** Only keys that have a compact form show whether it is in use, and a sample may have none. */
-async function readCompactKeys(site: Site, buckets: number): Promise<boolean | undefined> {
-  const terrain = { site, settings: site.readingSettings, manifest: { buckets } };
+async function readCompactKeys(location: Location, buckets: number): Promise<boolean | undefined> {
+  const layout = { location, settings: location.readingSettings, manifest: { buckets } };
   let place: Place = { bucket: 0, position: 0 };
   for (let read = 0; place.bucket < buckets && read < MOST_KEYS_READ;) {
-    const { next, found } = await stride(terrain, 'scan', place, buckets, WALK_BUDGET, 'keys');
+    const { next, found } = await stride(layout, 'scan', place, buckets, WALK_BUDGET, 'keys');
     const shown = (found as Buffer[]).map(showsCompactKeys).find((shows) => shows !== undefined);
     if (shown !== undefined) return shown;
     place = next;
-    read += found.length + (site.isSpread ? 32 : site.span / 16);
+    read += found.length + (location.isSpread ? 32 : location.span / 16);
   }
   return undefined;
 }
@@ -160,7 +160,7 @@ interface Surveyed {
  * `isNew`: also refuses names that lie among the application's keys, if they hold no entries yet.
  */
 export async function survey(
-  site: Site,
+  location: Location,
   candidates: readonly [number, ...number[]],
   options: PackOptions,
   ofFormat2: readonly number[] = [],
@@ -168,41 +168,41 @@ export async function survey(
 ): Promise<Surveyed> {
   const tally = new Tally([...candidates, ...ofFormat2]);
   const most = Math.max(...candidates);
-  const end = site.names.bySlot ? most : most + pastTheLast(most);
-  const scanned = await scanNames(site);
-  for await (const indexes of namesInUse(site, end, scanned)) {
-    for (const finding of await look(site, indexes)) tally.add(finding);
+  const end = location.names.bySlot ? most : most + pastTheLast(most);
+  const scanned = await scanNames(location);
+  for await (const indexes of namesInUse(location, end, scanned)) {
+    for (const finding of await look(location, indexes)) tally.add(finding);
   }
 
   const counts =
-    tally.compressed || (site.names.scheme === 'own' && options.compress === undefined)
+    tally.compressed || (location.names.scheme === 'own' && options.compress === undefined)
       ? [...ofFormat2, ...candidates]
       : candidates;
   const buckets = counts.find((count) => !tally.misfits.has(count)) ?? candidates[0];
   const misfit = tally.misfits.get(buckets);
-  if (misfit) throw refusal(site, buckets, misfit, tally);
+  if (misfit) throw refusal(location, buckets, misfit, tally);
   const far = await refuseLargerLayout(
-    site,
+    location,
     buckets,
     scanned.indexes.filter((index) => index >= end),
   );
 
   const hasData = tally.last >= 0;
   const neighbour = tally.stranger ?? far.stranger;
-  const isGuess = isNew && site.names.scheme !== 'own' && (options.buckets ?? options.expectedKeys) === undefined;
+  const isGuess = isNew && location.names.scheme !== 'own' && (options.buckets ?? options.expectedKeys) === undefined;
   // With few buckets, an application's hash may fit by chance. If other names hold foreign data, assume that it does.
   if (tally.firstHash && buckets ** tally.fields < CONVINCING_ODDS) {
-    if (tally.stranger) throw taken(site, buckets, tally.firstHash, tally);
+    if (tally.stranger) throw taken(location, buckets, tally.firstHash, tally);
     // Records have several fields, and two with the same fields cannot both fit.
-    if (isGuess && tally.names === 1 && tally.fields > 1) throw eitherKind(site, buckets, tally.firstHash);
+    if (isGuess && tally.names === 1 && tally.fields > 1) throw eitherKind(location, buckets, tally.firstHash);
   }
-  if (neighbour && !hasData && isNew) throw beside(site, neighbour);
-  const shown = tally.compactKeys ?? (hasData ? await readCompactKeys(site, tally.last + 1) : undefined);
+  if (neighbour && !hasData && isNew) throw beside(location, neighbour);
+  const shown = tally.compactKeys ?? (hasData ? await readCompactKeys(location, tally.last + 1) : undefined);
   const compactKeys = shown ?? options.compactKeys;
   const conflict = (stored: string, asked: string) =>
     new PackError(
       'LAYOUT_CONFLICT',
-      `The data in ${describe(site.name)} was written with ${stored}, and the options say ${asked}. ` +
+      `The data in ${describe(location.name)} was written with ${stored}, and the options say ${asked}. ` +
         'Leave the option out, or copy the data to a new namespace',
     );
   if (compactKeys !== (options.compactKeys ?? compactKeys)) {

@@ -1,13 +1,13 @@
 /** Frees expired entries and empty headers in the background, and keeps the other headers warm. */
 import { randomInt, randomUUID } from 'node:crypto';
-import { isReadOnly } from '../send/failures';
-import { info } from '../server/facts';
+import { isReadOnly } from '../server/failures';
+import { info } from '../server/info';
 import { timing } from '../timing';
 import type { Layout } from './layout';
 import type { Namespace } from './namespace';
-import type { Site } from './site';
+import type { Location } from '../storage/location';
 import type { Job } from './upkeep';
-import { type Place, stride } from './walk';
+import { type Place, stride } from '../storage/walk';
 
 /** What one step may spend, in entries. Looking at a bucket's name counts as one. */
 const BUDGET = 512;
@@ -50,20 +50,24 @@ class Tour {
     return this.credit > 0;
   }
 
-  async step({ site, settings, manifest }: Layout): Promise<void> {
+  async step({ location, settings, manifest }: Layout): Promise<void> {
     const { buckets } = manifest;
-    const width = Math.min(site.concurrency, buckets, this.pays ? Infinity : SCRIPTS_PER_LOOK);
+    const width = Math.min(location.concurrency, buckets, this.pays ? Infinity : SCRIPTS_PER_LOOK);
     while (this.ranges.length < width) {
       const bucket = this.next % buckets;
-      this.next = Math.min(bucket + Math.min(site.span, BUDGET), buckets);
+      this.next = Math.min(bucket + Math.min(location.span, BUDGET), buckets);
       this.ranges.push({ place: { bucket, position: 0 }, end: this.next });
     }
     // A slot that is moving is passed over, like any other range that fails.
-    const terrain = { site: Object.assign(Object.create(site) as Site, { reshardTimeout: 0 }), settings, manifest };
+    const layout = {
+      location: Object.assign(Object.create(location) as Location, { reshardTimeout: 0 }),
+      settings,
+      manifest,
+    };
     let [earned, read, spent] = [0, 0, 0];
     const advanced = await Promise.all(
       this.ranges.map(async ({ place, end }) => {
-        const { next, found } = await stride(terrain, 'sweep', place, end, BUDGET / width, this.depth).catch(() => ({
+        const { next, found } = await stride(layout, 'sweep', place, end, BUDGET / width, this.depth).catch(() => ({
           next: { bucket: end, position: 0 },
           found: [],
         }));
@@ -99,7 +103,7 @@ class Sweeper {
     const isDue = now >= this.dueAt;
     if (isDue) {
       const lease = Math.ceil(LEASE_WAITS * Math.max(round, timing.sweepInterval));
-      const answer = await this.askForLease(layout.site, lease).catch((error: unknown) =>
+      const answer = await this.askForLease(layout.location, lease).catch((error: unknown) =>
         isReadOnly(error) || /NOPERM|permission|can't run/.test(String(error)) ? 'refused' : 'taken',
       );
       this.holdsLease = answer === 'held';
@@ -112,11 +116,11 @@ class Sweeper {
     return this.tours.some(({ pays }) => pays);
   }
 
-  private async askForLease(site: Site, lease: number): Promise<'held' | 'taken' | 'refused'> {
-    const { connection, db, names } = site;
+  private async askForLease(location: Location, lease: number): Promise<'held' | 'taken' | 'refused'> {
+    const { connection, db, names } = location;
     // A namespace that another client has just dropped must not get a key again.
-    if (!(await site.touch(names.manifest))) return 'taken';
-    const reply = Number(await site.run('lock', { keys: [names.sweepLease], args: [this.token, String(lease)] }));
+    if (!(await location.touch(names.manifest))) return 'taken';
+    const reply = Number(await location.run('lock', { keys: [names.sweepLease], args: [this.token, String(lease)] }));
     if (reply === 0) return 'taken';
     // A replica may be set to accept writes. Without its headers, it would not find what its master writes later.
     const mayBeReplica = !this.holdsLease && !connection.isCluster;

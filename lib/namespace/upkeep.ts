@@ -25,10 +25,13 @@ export interface Job {
 export const keepWarm: Job = {
   perBeat: 200,
   async step(namespace) {
-    const { layout, site } = namespace;
+    const { layout, location } = namespace;
     if (!layout) return false;
     const wasJustRead = performance.now() - layout.readAt.here < timing.recheckInterval / 2;
-    await Promise.all([wasJustRead || namespace.check(), fenceOf(layout.manifest) && site.touch(site.names.fence)]);
+    await Promise.all([
+      wasJustRead || namespace.check(),
+      fenceOf(layout.manifest) && location.touch(location.names.fence),
+    ]);
     return false;
   },
 };
@@ -54,7 +57,7 @@ class Rota {
     // The loop also visits what is added to the set meanwhile.
     for (const namespace of this.waiting) {
       const began = performance.now();
-      const mayRun = namespace.isStored && namespace.site.connection.isReady;
+      const mayRun = namespace.isStored && namespace.location.connection.isReady;
       const hasMore = mayRun && (await this.job.step(namespace, this.round).catch(ignore));
       if (hasMore) await sleep(Math.min(3 * (performance.now() - began), LONGEST_REST), undefined, { ref: false });
       this.waiting.delete(namespace);
@@ -101,7 +104,7 @@ export class Upkeep {
     if (open.length > 0) this.schedule();
     const any = used[0] ?? open[0];
     if (!any || !this.connection.isReady) return;
-    this.server.recheckLimits(any.site.db).catch(ignore);
+    this.server.recheckLimits(any.location.db).catch(ignore);
     for (const namespace of used) namespace.check().catch(ignore);
     for (const rota of this.rotas) rota.advance(open);
   }

@@ -13,12 +13,12 @@ export const isUnused = ({ route, separates }: Manifest) => separates && route?.
  * process that quits after its first call still does it. If the manifest has changed, the next layout tries again.
  */
 export function noteUse(namespace: Namespace, layout: Layout): void {
-  const { manifest, site } = layout;
+  const { manifest, location } = layout;
   if (!isUnused(manifest) || tried.has(layout)) return;
   tried.add(layout);
   const noted = { ...manifest, route: manifest.route && { ...manifest.route, used: true } };
   Promise.resolve()
-    .then(() => site.manifest(serializeManifest(manifest), serializeManifest(noted)))
+    .then(() => location.manifest(serializeManifest(manifest), serializeManifest(noted)))
     .then(() => namespace.check())
     .catch(ignore);
 }

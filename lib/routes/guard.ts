@@ -44,7 +44,7 @@ class StateCheck {
 
   private next(): Promise<unknown> | undefined {
     const { namespace, blockers } = this;
-    const { connection } = namespace.site;
+    const { connection } = namespace.location;
     if (connection.traffic.isQueueing) return undefined;
     this.blockers = [];
     if (blockers.length > 0) return Promise.allSettled(blockers.map(({ promise }) => promise));
@@ -164,20 +164,20 @@ export class Guard {
     return allOf(watched.map(([namespace, { route }]) => new StateCheck(namespace, route, [])));
   }
 
-  private async record({ site }: Namespace, name: string, key: string): Promise<void> {
+  private async record({ location }: Namespace, name: string, key: string): Promise<void> {
     if (performance.now() - this.recordedSince > RECORD_AGAIN_MS) {
       this.recordedSince = performance.now();
       this.recorded.clear();
     }
-    const log = site.names.routeLog;
+    const log = location.names.routeLog;
     const kind = `${name} ${key.slice(0, 200).replace(/[\w.-]*\d[\w.-]*/g, '*')}`;
-    const id = `${site.db} ${log} ${name}`;
+    const id = `${location.db} ${log} ${name}`;
     const kinds = this.recorded.get(id) ?? new Set();
-    if (kinds.has(kind) || kinds.size >= KINDS_PER_COMMAND || !site.connection.isReady) return;
+    if (kinds.has(kind) || kinds.size >= KINDS_PER_COMMAND || !location.connection.isReady) return;
     this.recorded.set(id, kinds.add(kind));
     await Promise.all([
-      site.connection.send(site.db, log, 'hset', log, kind, key),
-      site.connection.send(site.db, log, 'expire', log, RECORD_SECONDS),
+      location.connection.send(location.db, log, 'hset', log, kind, key),
+      location.connection.send(location.db, log, 'expire', log, RECORD_SECONDS),
     ]);
   }
 }

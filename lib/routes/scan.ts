@@ -162,7 +162,7 @@ class RoutedScan {
   private async plainKeys(layouts: Layout[], cursor: bigint, options: Data[]): Promise<[string, Buffer[]]> {
     const server = this.router.session.connection.serverAt(this.node, this.db);
     const [next, keys] = (await server('scan', String(cursor), ...options)) as [Buffer, Buffer[]];
-    const isOwn = (key: string) => layouts.some(({ site, manifest }) => site.names.owns(key, manifest.buckets));
+    const isOwn = (key: string) => layouts.some(({ location, manifest }) => location.names.owns(key, manifest.buckets));
     return [next.toString(), keys.filter((key) => !isOwn(key.toString()))];
   }
 
@@ -179,7 +179,7 @@ class RoutedScan {
     type: KeyType | undefined,
   ): Promise<[string, Buffer[]]> {
     const { client } = this.router.session.connection;
-    const { names } = layout.site;
+    const { names } = layout.location;
     const { host, port } = this.node.options;
     // If the client learned of an earlier resharding half-way, both nodes could leave the moved slots out.
     if (cursor === 0n && this.node !== client) await new Promise((done) => client.refreshSlotsCache(done));

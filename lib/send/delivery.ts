@@ -2,9 +2,9 @@
 import type { Connection, Reply } from '../ioredis/connection';
 import { listOf } from '../young';
 import type { Batch } from './batch';
-import { codeOf, isError, isFull, isReadOnly } from './failures';
+import { codeOf, isError, isFull, isReadOnly } from '../server/failures';
 import type { Operation } from './operation';
-import { type Attempts, retry } from './retry';
+import { type Attempts, retry } from '../server/retry';
 
 /** How often one operation is prepared anew. Each time, another client has changed something meanwhile. */
 const MOST_REVISIONS = 32;

@@ -5,9 +5,9 @@ import type { Client, Command, Outcome, Reply } from '../ioredis/internals';
 import { sendTogether, standInFor } from '../ioredis/pipelines';
 import { Batch, cut } from './batch';
 import { answerAll } from './delivery';
-import { isMoving } from './failures';
+import { isMoving } from '../server/failures';
 import { type Operation, Tie } from './operation';
-import { DEFAULT_RESHARD_TIMEOUT, retry } from './retry';
+import { DEFAULT_RESHARD_TIMEOUT, retry } from '../server/retry';
 
 /** A native command, or the operations of one call. */
 export type Queued = Command | readonly Operation[];

@@ -4,7 +4,7 @@ import type { Connection } from '../ioredis/connection';
 import { listOf } from '../young';
 import { Batch, cut } from './batch';
 import { Delivery } from './delivery';
-import { CLUSTER_CONCURRENCY } from './fan-out';
+import { CLUSTER_CONCURRENCY } from '../fan-out';
 import { Gate, type Holder, type Ticket } from './gate';
 import type { Operation } from './operation';
 import { Pacer } from './pacer';

@@ -1,10 +1,11 @@
 import { ignoreRefusal, PackError } from '../errors';
 import { type Names, scratchName } from '../format/names';
-import type { Connection, Reply, Server } from '../ioredis/connection';
+import type { Connection, Reply } from '../ioredis/connection';
 import { ServerCommands } from './commands';
+import { info } from './info';
 import { askLimits, ASSUMED, type Limits, noListpacks, probeLimits } from './limits';
 import { Once } from '../once';
-import { runScript } from '../send/retry';
+import { runScript } from './retry';
 import { SCRIPTS } from '../ioredis/scripts.generated';
 
 /** If there are shards behind the endpoint, this many names are all but sure to reach two of them. */
@@ -144,13 +145,4 @@ export class ServerFacts {
       if ((await idOf([names.manifest])) === ids[0] && tries >= TRIES_TO_DIFFER) return true;
     }
   }
-}
-
-/** What the INFO of each server gives for a field. Empty where INFO is refused. */
-export async function info(servers: readonly Server[], section: string, field: string): Promise<string[]> {
-  const replies = await Promise.allSettled(servers.map((server) => server('info', section)));
-  const lines = replies.flatMap((reply) =>
-    reply.status === 'fulfilled' && reply.value ? (reply.value as Buffer).toString().split('\r\n') : [],
-  );
-  return lines.filter((line) => line.startsWith(`${field}:`)).map((line) => line.slice(field.length + 1));
 }

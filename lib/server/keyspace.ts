@@ -2,10 +2,10 @@ import { MAX_VALUE_BYTES } from '../format/data';
 import { escapeGlob } from '../format/glob';
 import type { KeyType } from '../format/types';
 import { BATCH_OPERATIONS } from '../send/batch';
-import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../send/fan-out';
+import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../fan-out';
 import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
-import { runScript } from '../send/retry';
-import { info } from './facts';
+import { runScript } from './retry';
+import { info } from './info';
 
 const SCAN_COUNT = '1000';
 

@@ -3,7 +3,8 @@ import { describe, PackError } from '../errors';
 import { MAX_VALUE_BYTES } from '../format/data';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import type { Connection, Reply, Server } from '../ioredis/connection';
-import { runScript } from '../send/retry';
+import { configOf } from './info';
+import { runScript } from './retry';
 
 /** What a hash may hold and stay a listpack, and how that is known. */
 export interface Limits {
@@ -25,10 +26,9 @@ function smallest(all: Limits[]): Limits {
 }
 
 async function askOne(server: Server): Promise<Limits | undefined> {
-  // Every version still answers to the older name. RESP3 may give the settings as an object.
-  const reply = ((await server('config', 'GET', 'hash-max-ziplist-*')) ?? []) as Buffer[] | Record<string, Buffer>;
-  const flat = (Array.isArray(reply) ? reply : Object.entries(reply).flat()).map(String);
-  const setting = (name: string) => Number(flat.find((_, i) => flat[i - 1] === `hash-max-ziplist-${name}`));
+  // Every version still answers to the older name.
+  const config = await configOf(server, 'hash-max-ziplist-*');
+  const setting = (name: string) => Number(config.get(`hash-max-ziplist-${name}`));
   const [entries, bytes] = [setting('entries'), Math.min(setting('value'), 2 * MAX_VALUE_BYTES)];
   return Number.isNaN(entries + bytes) ? undefined : { entries, bytes, source: 'config' };
 }

@@ -43,6 +43,6 @@ export async function requireModels(namespace: Namespace, layout: Layout): Promi
   if (lost.length === 0) return;
   throw new PackError(
     'UNKNOWN_MODEL',
-    `In ${describe(layout.site.name)}, ${describeLoss(lost)}. Nothing was changed. ${LOSS_REMEDY}`,
+    `In ${describe(layout.location.name)}, ${describeLoss(lost)}. Nothing was changed. ${LOSS_REMEDY}`,
   );
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fanOut, ranges } from '../send/fan-out';
+import { fanOut, ranges } from '../fan-out';
 
 /** Called as a long-running tool advances, with the number of keys or entries that it has got through. */
 export type Progress = (done: number) => void;

@@ -1,7 +1,8 @@
 // Bytes per entry, and the targets for memory.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { trainDictionary } = require('../../dist');
-const { Codec, decodeField } = require('../../dist/compress/codec');
+const { Codec } = require('../../dist/compress/codec');
+const { decodeField } = require('../../dist/format/field');
 const { Dictionary } = require('../../dist/format/dictionary');
 const records = require('../support/records');
 const datasets = require('./datasets');

@@ -1,6 +1,6 @@
 // A client checks its manifest in the background. These tests start that check while the client takes up its own change
 // to the manifest, and delay one step of it, so that each order comes about with no race.
-import { Models } from '../../lib/compress/models';
+import { ModelStore } from '../../lib/compress/model-store';
 import { Namespace } from '../../lib/namespace/namespace';
 import { range, useThrowaways } from '../support/harness';
 import { sessions } from '../support/records';
@@ -27,9 +27,9 @@ async function filled() {
 /** Runs `work` when the client has listed its first model on the server, and does not use that manifest yet. */
 function whileListing(work) {
   const amend = jest.spyOn(Namespace.prototype, 'amend');
-  const { sync } = Models.prototype;
+  const { sync } = ModelStore.prototype;
   let hasRun = false;
-  jest.spyOn(Models.prototype, 'sync').mockImplementation(async function (notes) {
+  jest.spyOn(ModelStore.prototype, 'sync').mockImplementation(async function (notes) {
     if (notes.length > 0 && !hasRun) {
       hasRun = true;
       await work(amend.mock.contexts[0], () => amend.mock.results[0].value);
@@ -62,11 +62,11 @@ test('a check that is answered after a change does not bring back the layout tha
   let checked;
   whileListing(async (namespace, changed) => {
     await namespace.checking;
-    const { site } = namespace;
-    site.manifest = async (...args) => {
-      delete site.manifest;
+    const { location } = namespace;
+    location.manifest = async (...args) => {
+      delete location.manifest;
       await changed();
-      return site.manifest(...args);
+      return location.manifest(...args);
     };
     checked = namespace.check().then(() => namespace.layout);
   });

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { trainDictionary } from '../../lib';
-import { Codec, decodeField } from '../../lib/compress/codec';
+import { Codec } from '../../lib/compress/codec';
+import { decodeField } from '../../lib/format/field';
 import { toBuffer, toKey } from '../../lib/format/data';
 import { Dictionary } from '../../lib/format/dictionary';
 import { compileGlob } from '../../lib/format/glob';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { Gate, Holder } from '../../lib/send/gate';
-import { retry } from '../../lib/send/retry';
+import { retry } from '../../lib/server/retry';
 
 /** A gate whose tickets note what becomes of them. A script stays open until `write` is called. */
 function setUp(settings = {}) {

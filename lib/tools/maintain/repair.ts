@@ -1,8 +1,8 @@
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
-import { orphans } from '../../namespace/orphans';
-import { walk } from '../../namespace/walk';
+import { orphans } from '../../storage/orphans';
+import { walk } from '../../storage/walk';
 import type { Session } from '../../namespace/session';
-import { holdsData } from '../../namespace/findings';
+import { holdsData } from '../../storage/buckets';
 import { type LostModel, lostModels } from '../lost-models';
 
 /** What `packRepair` did, and what it had to leave. */
@@ -28,7 +28,7 @@ export async function repair(session: Session, name: unknown): Promise<RepairRes
   const result: RepairResult = { repaired: 0, needGrow: 0, orphans: removed ?? 0 };
   if (strays.all.size > 0) result.strays = strays.names;
   // Opening it for writing would create a namespace that is not there.
-  if (!(await holdsData(found.site, found.manifest.buckets))) return result;
+  if (!(await holdsData(found.location, found.manifest.buckets))) return result;
   // The limits may have been lowered a moment ago, or `grow` switched on.
   await Promise.all([session.server.recheckLimits(found.db), namespace.refreshed()]);
   const layout = await session.open(namespace, true);

@@ -1,10 +1,10 @@
-import { holdsData } from '../../namespace/findings';
+import { holdsData } from '../../storage/buckets';
 import type { Layout, PackLayout } from '../../namespace/layout';
-import { orphans } from '../../namespace/orphans';
+import { orphans } from '../../storage/orphans';
 import type { Session } from '../../namespace/session';
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
-import { walk } from '../../namespace/walk';
-import { info } from '../../server/facts';
+import { walk } from '../../storage/walk';
+import { info } from '../../server/info';
 import { openAfresh } from '../access';
 import { lostModels } from '../lost-models';
 import { type Compression, compressionOf } from './compress';
@@ -89,8 +89,8 @@ export async function measure(layout: Layout, strays?: ReadonlySet<number>, onMi
 }
 
 /** A warning if there is neither a manifest nor data. */
-export async function absence({ site, manifest }: Layout): Promise<PackWarning | undefined> {
-  if ((await site.manifest()).text !== undefined || (await holdsData(site, manifest.buckets))) return undefined;
+export async function absence({ location, manifest }: Layout): Promise<PackWarning | undefined> {
+  if ((await location.manifest()).text !== undefined || (await holdsData(location, manifest.buckets))) return undefined;
   return {
     code: 'NO_NAMESPACE',
     message: 'There is no namespace of this name',
@@ -111,7 +111,7 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   if (absent && !measured.orphans) return { ...measured, warnings: [absent] };
 
   if (layout.manifest.compress) measured.compression = await compressionOf(layout);
-  const limits = await session.server.limitsWithoutWriting(layout.db, layout.site.names);
+  const limits = await session.server.limitsWithoutWriting(layout.db, layout.location.names);
   const policies = await info(session.connection.askMasters(layout.db), 'memory', 'maxmemory_policy');
   const assumesLimits = limits?.source === 'assumed' && !namespace.givesLimits;
   const coded = measured.compression ?? (measured.dictionaries.length > 0 ? await compressionOf(layout) : undefined);

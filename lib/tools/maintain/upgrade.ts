@@ -4,8 +4,8 @@ import { formatOf } from '../../format/manifest';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import { Strays } from '../../namespace/strays';
-import { SAMPLED_FIELDS } from '../../namespace/findings';
-import { walk } from '../../namespace/walk';
+import { SAMPLED_FIELDS } from '../../storage/buckets';
+import { walk } from '../../storage/walk';
 import { timing } from '../../timing';
 import { openAfresh } from '../access';
 import { absence } from './stats';
@@ -21,7 +21,7 @@ export interface UpgradeResult {
 /** Brings a namespace to format 3 while it is in use. Older releases refuse it from then on. */
 export async function upgradeNamespace(session: Session, namespace: Namespace): Promise<UpgradeResult> {
   const found = await openAfresh(session, namespace);
-  const { name } = found.site;
+  const { name } = found.location;
   if (await absence(found)) throw new PackError('INVALID_NAMESPACE', `There is no namespace ${describe(name)}`);
   if (!found.manifest.grow) {
     throw new PackError('NEEDS_GROW', `${describe(name)} has grow: false, so it holds no TTLs and stays at format 1`);

@@ -84,7 +84,7 @@ export class Carrier {
       let left = 0;
       await this.outflow.each(this.pager, async (entries) => {
         await mayGoOn();
-        const replies = await inScripts(this.layout.site, entries, (group) => this.unpack(group));
+        const replies = await inScripts(this.layout.location, entries, (group) => this.unpack(group));
         const gone = entries.filter((_, i) => Number(replies[i]) === 1);
         this.carriedOut += gone.filter(({ stored }) => !isPlaceholder(stored)).length;
         left += entries.length - gone.length;
@@ -95,7 +95,7 @@ export class Carrier {
     }
     throw new PackError(
       'TOO_MANY_CONFLICTS',
-      `Some keys of ${describe(this.layout.site.name)} changed each time that they were read, and are still packed. Run the move again`,
+      `Some keys of ${describe(this.layout.location.name)} changed each time that they were read, and are still packed. Run the move again`,
     );
   }
 
@@ -119,6 +119,6 @@ export class Carrier {
       keys.push(layout.bucketOf(hashKey(key), name));
       args.push(layout.codec.encodeKey(key), entry.stored, name, entry.value);
     }
-    return (await layout.site.run('carry_out', { keys, args })) as Reply[];
+    return (await layout.location.run('carry_out', { keys, args })) as Reply[];
   }
 }

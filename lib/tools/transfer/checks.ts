@@ -174,9 +174,9 @@ function tracking(scene: Scene): Finding[] {
   }));
 }
 
-async function searchIndexes({ layout: { site, manifest } }: Scene): Promise<Finding[]> {
+async function searchIndexes({ layout: { location, manifest } }: Scene): Promise<Finding[]> {
   const { prefix = '', types } = manifest.route ?? {};
-  const indexed = types ? await indexedPrefixes(site.connection, site.db) : [];
+  const indexed = types ? await indexedPrefixes(location.connection, location.db) : [];
   return indexed
     .filter((other) => other.startsWith(prefix) || prefix.startsWith(other))
     .filter((other) => !manifest.route?.except.includes(`${escapeGlob(other)}*`))
@@ -198,7 +198,7 @@ export async function look(session: Session, before: Layout, keys: Keys, millise
   await watch.run(milliseconds);
   const later = await listClients(servers);
   const clients = later && new Map([...(earlier ?? []), ...later]);
-  const layout = await openAfresh(session, session.namespace(before.site.name, before.db));
+  const layout = await openAfresh(session, session.namespace(before.location.name, before.db));
   const findings: Finding[] = [];
   for (const check of CHECKS) findings.push(...(await check({ layout, keys, watch, servers, clients })));
   return findings;

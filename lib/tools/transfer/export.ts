@@ -64,24 +64,24 @@ const OUTCOMES = ['different', 'written', 'present'] as const;
 async function endangered(session: Session, from: Namespace, prefix: string): Promise<Layout[]> {
   const layouts = [await session.open(from, false)];
   const name = prefix.slice(0, -1);
-  if (/^[^{}]+:$|\{[^}]+\}.*:$/s.test(prefix) && name !== from.site.name) {
-    const other = session.namespace(name, from.site.db);
-    if ((await other.site.manifest()).text) layouts.push(await session.open(other, false));
+  if (/^[^{}]+:$|\{[^}]+\}.*:$/s.test(prefix) && name !== from.location.name) {
+    const other = session.namespace(name, from.location.db);
+    if ((await other.location.manifest()).text) layouts.push(await session.open(other, false));
   }
-  return layouts.filter(({ site }) => site.names.overlaps(session.connection.prefix + prefix));
+  return layouts.filter(({ location }) => location.names.overlaps(session.connection.prefix + prefix));
 }
 
 async function refuseCollisions(session: Session, from: Namespace, prefix: string): Promise<void> {
-  for (const { site, manifest } of await endangered(session, from, prefix)) {
+  for (const { location, manifest } of await endangered(session, from, prefix)) {
     // Only the keys matter here, so a value that cannot be read counts as empty.
     const listing = { decode: () => Promise.resolve(Buffer.alloc(0)), withPlaceholders: true };
     for await (const page of entryPages(session, from, listing)) {
       const keys = page.map(({ key }) => session.connection.prefix + prefix + key.toString());
-      const taken = keys.find((key) => site.names.owns(key, manifest.buckets));
+      const taken = keys.find((key) => location.names.owns(key, manifest.buckets));
       if (taken === undefined) continue;
       throw new PackError(
         'NAMESPACE_TAKEN',
-        `The export would write the key ${taken}, which is one of the names of the namespace ${describe(site.name)}. ` +
+        `The export would write the key ${taken}, which is one of the names of the namespace ${describe(location.name)}. ` +
           'Choose another prefix; or copy that namespace to another name, drop it, and export the copy',
       );
     }
@@ -97,7 +97,7 @@ async function refuseOwnRoute(session: Session, from: Namespace, prefix: string)
   if (isCluster && !route.bySlot && hashTag(keyPrefix) === undefined) return;
   throw new PackError(
     'UNSUPPORTED_CALL',
-    `The keys ${describe(`${route.prefix}*`)} are routed to ${describe(from.site.name)}, so an export would store each of them twice. ` +
+    `The keys ${describe(`${route.prefix}*`)} are routed to ${describe(from.location.name)}, so an export would store each of them twice. ` +
       'Use packhash move --back to make them ordinary keys',
   );
 }

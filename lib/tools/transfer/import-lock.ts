@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, ignore, PackError } from '../../errors';
-import type { Site } from '../../namespace/site';
+import type { Location } from '../../storage/location';
 import { timing } from '../../timing';
 
 const [HELD_BY_ANOTHER, HELD] = [0, 2];
@@ -14,7 +14,7 @@ export class ImportLock {
   private readonly token = randomUUID();
   private lapsed = false;
 
-  constructor(private readonly site: Site) {}
+  constructor(private readonly location: Location) {}
 
   /** Takes the lock, and holds it until `work` has ended. */
   async during(work: () => Promise<void>): Promise<void> {
@@ -40,14 +40,17 @@ export class ImportLock {
 
   private async hold(milliseconds: number): Promise<number> {
     return Number(
-      await this.site.run('lock', { keys: [this.site.names.importLock], args: [this.token, String(milliseconds)] }),
+      await this.location.run('lock', {
+        keys: [this.location.names.importLock],
+        args: [this.token, String(milliseconds)],
+      }),
     );
   }
 
   private busy(): PackError {
     return new PackError(
       'IMPORT_RUNNING',
-      `Another import into ${describe(this.site.name)} ${this.lapsed ? 'may have started' : 'is running'}. Run this one again afterwards`,
+      `Another import into ${describe(this.location.name)} ${this.lapsed ? 'may have started' : 'is running'}. Run this one again afterwards`,
     );
   }
 }

@@ -83,19 +83,19 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   const matches = compileGlob(Buffer.from(escapeGlob(keyPrefix) + (own.match ?? '*')));
 
   const { namespace, layout } = await openFor(session, name, options, dryRun);
-  const { site, manifest } = layout;
-  const keyspace = new Keyspace(connection, db, site.isSpread);
-  const overlaps = site.names.overlaps(keyPrefix + prefix);
+  const { location, manifest } = layout;
+  const keyspace = new Keyspace(connection, db, location.isSpread);
+  const overlaps = location.names.overlaps(keyPrefix + prefix);
   // The application may have taken some of the namespace's names since it was created.
-  if (overlaps) await survey(site, [manifest.buckets], {});
+  if (overlaps) await survey(location, [manifest.buckets], {});
   if (!dryRun) await learnFromPlain(namespace, keyspace, pattern, matches);
 
-  const isSharded = connection.isCluster || site.isSpread;
+  const isSharded = connection.isCluster || location.isSpread;
   const transfer = dryRun ? pretend : isSharded ? oneByOne : atomically;
-  const to = { session, namespace, keyspace, deleteSources, lock: new ImportLock(site) };
+  const to = { session, namespace, keyspace, deleteSources, lock: new ImportLock(location) };
   const inflow = new Inflow(keyspace, keyPrefix + prefix, { withDeadlines: isSharded });
   const take = (page: Buffer[]) => {
-    const names = overlaps ? page.filter((one) => !site.names.owns(one.toString(), manifest.buckets)) : page;
+    const names = overlaps ? page.filter((one) => !location.names.owns(one.toString(), manifest.buckets)) : page;
     inflow.counts.own += page.length - names.length;
     return inflow.take(names, (sources) => transfer(to, sources));
   };

@@ -9,7 +9,7 @@ import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/options';
 import { withExceptions } from '../../namespace/reconcile';
 import type { Session } from '../../namespace/session';
-import { walk } from '../../namespace/walk';
+import { walk } from '../../storage/walk';
 import { exceptionsOf, PATTERNS } from '../../routes/route';
 import { openAfresh } from '../access';
 import { Pager, type Progress } from '../pager';
@@ -70,11 +70,11 @@ export interface MoveResult {
   memoryAfter: number | null;
 }
 
-function routeOf({ site, manifest }: Pick<Layout, 'site' | 'manifest'>): StoredRoute {
+function routeOf({ location, manifest }: Pick<Layout, 'location' | 'manifest'>): StoredRoute {
   if (manifest.route) return manifest.route;
   throw new PackError(
     'UNSUPPORTED_CALL',
-    `The namespace ${describe(site.name)} has no route. Deploy redis.packRoute(${describe(site.name)}, '<prefix>*') first`,
+    `The namespace ${describe(location.name)} has no route. Deploy redis.packRoute(${describe(location.name)}, '<prefix>*') first`,
   );
 }
 
@@ -93,7 +93,7 @@ class Claim {
       const next = { state, packs: state === 'plain' ? undefined : packs, moves: route.moves + 1 };
       return { ...stored, route: { ...withExceptions(route, except), ...next } };
     });
-    this.route = routeOf({ site: this.namespace.site, manifest });
+    this.route = routeOf({ location: this.namespace.location, manifest });
   }
 
   readonly confirm = async (): Promise<void> => {
@@ -110,7 +110,7 @@ class Claim {
 }
 
 async function blockersOf(layout: Layout): Promise<MoveResult['blockers']> {
-  const { connection, db, names } = layout.site;
+  const { connection, db, names } = layout.location;
   const reply = (await connection.send(db, names.routeLog, 'hgetall', names.routeLog)) as unknown as Record<
     string,
     Buffer
@@ -133,12 +133,12 @@ function blocking(blockers: MoveResult['blockers']): Finding[] {
 }
 
 /** Release 1.1 can open only the older formats, and fails every routed call if the stored exceptions are not its own. */
-function oldClients({ site, manifest }: Layout): Finding[] {
+function oldClients({ location, manifest }: Layout): Finding[] {
   if (manifest.separates || manifest.route?.state === 'plain') return [];
   return [
     {
       code: 'OLD_FORMAT',
-      message: `A process of release 1.1 may use ${describe(site.name)}, and would fail every routed call after a new exception`,
+      message: `A process of release 1.1 may use ${describe(location.name)}, and would fail every routed call after a new exception`,
       remedy: 'Once every process runs this release, run packhash upgrade, and then add the exception',
     },
   ];

@@ -108,14 +108,14 @@ export class Outflow {
     const names = someOf(keys) + (count > keys.length ? ` and ${count - keys.length} more` : '');
     return new PackError(
       cause.code,
-      `Cannot read ${names} in ${describe(this.namespace.site.name)}. The other entries are not held up. ` +
+      `Cannot read ${names} in ${describe(this.namespace.location.name)}. The other entries are not held up. ` +
         `${cause.message}. Repair or delete ${count === 1 ? 'that key' : 'those keys'}, and run it again`,
       { cause },
     );
   }
 
   private memory(): Promise<Memory> {
-    return Memory.read(this.session.connection, this.namespace.site.db);
+    return Memory.read(this.session.connection, this.namespace.location.db);
   }
 
   private async requireRoom(start: Memory, entries: Entry[]): Promise<void> {

@@ -44,7 +44,7 @@ const outcomeOf = (reply: Reply | undefined): Outcome =>
 
 /** For a route. A script checks the source, stores it over any packed value and deletes it in one step. */
 export async function takeOver(namespace: Namespace, sources: readonly Source[]): Promise<Outcome[]> {
-  const replies = await inScripts(namespace.site, sources, (group) => carryIn(namespace, 'take over', group));
+  const replies = await inScripts(namespace.location, sources, (group) => carryIn(namespace, 'take over', group));
   return replies.map(outcomeOf);
 }
 
@@ -52,7 +52,7 @@ export async function takeOver(namespace: Namespace, sources: readonly Source[])
 export async function atomically(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
   const { namespace, deleteSources } = to;
   const mode = deleteSources ? 'move' : 'copy';
-  const replies = await inScripts(namespace.site, sources, (group) => carryIn(namespace, mode, group));
+  const replies = await inScripts(namespace.location, sources, (group) => carryIn(namespace, mode, group));
   const outcomes: Outcome[] = [];
   for (const [i, source] of sources.entries()) {
     let reply = replies[i];

@@ -100,9 +100,10 @@ export class Watch {
 
   /** Each of our scripts, in any release, declares a bucket or the manifest. */
   private scriptOf({ source, db, words }: Observed): Script {
-    const { site, manifest } = this.layout;
+    const { location, manifest } = this.layout;
     const keys = words.slice(3, 3 + Number(words[2]));
-    const isOurs = db === site.db && keys.some((key) => site.names.owns(bytesOf(key).toString(), manifest.buckets));
+    const isOurs =
+      db === location.db && keys.some((key) => location.names.owns(bytesOf(key).toString(), manifest.buckets));
     if (isOurs) this.routed.add(this.clientOf(source));
     this.sawUse ||= isOurs && words.some((word) => this.isRouted(bytesOf(word)));
     return { address: source, keys, isOurs };

@@ -1,17 +1,16 @@
 /** Finds the leaves that no header leads to, as after an eviction or a stray `DEL users:17`. */
 import { escapeGlob } from '../format/glob';
 import type { Server } from '../ioredis/connection';
-import { CLUSTER_CONCURRENCY, fanOut } from '../send/fan-out';
-import { serversOf } from './findings';
-import type { Layout } from './layout';
+import { CLUSTER_CONCURRENCY, fanOut } from '../fan-out';
+import type { Layout } from '../namespace/layout';
 
 /** Resolves to their number, or to null if a server refuses SCAN. */
 export async function orphans(
-  { site, settings }: Layout,
+  { location, settings }: Layout,
   action: 'count' | 'delete',
-  servers: Server[] = serversOf(site),
+  servers: Server[] = location.servers,
 ): Promise<number | null> {
-  const filter = ['MATCH', `${escapeGlob(site.names.bucketStem)}*}*`, 'COUNT', '1000', 'TYPE', 'hash'];
+  const filter = ['MATCH', `${escapeGlob(location.names.bucketStem)}*}*`, 'COUNT', '1000', 'TYPE', 'hash'];
   // SCAN may give a name twice.
   const found = new Set<string>();
   for (const server of servers) {
@@ -21,11 +20,11 @@ export async function orphans(
       if (!page) return null;
       cursor = page[0].toString();
       await fanOut(page[1].map(String).values(), CLUSTER_CONCURRENCY, async (key) => {
-        const place = site.names.parse(key);
+        const place = location.names.parse(key);
         if (place?.leaf === undefined) return;
-        const keys = [site.names.bucket(place.bucket), key];
+        const keys = [location.names.bucket(place.bucket), key];
         const payload = { keys, args: [settings, String(place.leaf), action], readOnly: action === 'count' };
-        if (Number(await site.run('orphan', payload)) === 1) found.add(key);
+        if (Number(await location.run('orphan', payload)) === 1) found.add(key);
       });
     } while (cursor !== '0');
   }

@@ -1,13 +1,13 @@
 /** Reads what is stored at a namespace's names. Writes nothing. */
-import { decodeField } from '../compress/codec';
+import { decodeField } from '../format/field';
 import { compact, expand } from '../format/compact';
 import { toKey } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import { escapeGlob } from '../format/glob';
 import { MAX_BUCKETS } from '../format/sizing';
-import type { Reply, Server } from '../ioredis/connection';
-import { fanOut, ranges } from '../send/fan-out';
-import type { Site } from './site';
+import type { Reply } from '../ioredis/connection';
+import { fanOut, ranges } from '../fan-out';
+import type { Location } from './location';
 
 /** The search for a namespace's names stops after this many SCAN calls per server, each with this COUNT. */
 const [SCANS, SCAN_COUNT] = [2, '5000'];
@@ -41,12 +41,12 @@ export function showsCompactKeys(field: Buffer): boolean | undefined {
   return typeof key === 'string' && compact(key) ? false : undefined;
 }
 
-export function examine(site: Site, index: number, kind: string, fields: Buffer[]): Finding {
+export function examine(location: Location, index: number, kind: string, fields: Buffer[]): Finding {
   let multiple = kind === 'hash' || kind.startsWith('grown') ? 0 : NaN;
   let compactKeys: boolean | undefined;
   try {
     for (const field of fields) {
-      const hash = site.names.bySlot ? index : hashKey(toKey(decodeField(field)));
+      const hash = location.names.bySlot ? index : hashKey(toKey(decodeField(field)));
       multiple = hash < index || Number.isNaN(multiple) ? NaN : gcd(multiple, hash - index);
       compactKeys ??= showsCompactKeys(field);
     }
@@ -61,36 +61,30 @@ export function examine(site: Site, index: number, kind: string, fields: Buffer[
  * Describes the buckets among `indexes` that exist. It reads `plain` fields of a hash and `grown` of a grown bucket.
  */
 export async function look(
-  site: Site,
+  location: Location,
   indexes: readonly number[],
   plain = SAMPLED_FIELDS,
   grown = plain,
 ): Promise<Finding[]> {
   const findings: Finding[] = [];
-  const args = [site.readingSettings, String(plain), String(grown)];
-  await fanOut(ranges(indexes.length, Math.min(site.span, 256)), site.concurrency, async ([from, to]) => {
-    const keys = indexes.slice(from, to).map((index) => site.names.bucket(index));
-    const rows = (await site.run('survey', { keys, args, readOnly: true })) as [Reply, Buffer, Buffer[]][];
+  const args = [location.readingSettings, String(plain), String(grown)];
+  await fanOut(ranges(indexes.length, Math.min(location.span, 256)), location.concurrency, async ([from, to]) => {
+    const keys = indexes.slice(from, to).map((index) => location.names.bucket(index));
+    const rows = (await location.run('survey', { keys, args, readOnly: true })) as [Reply, Buffer, Buffer[]][];
     for (const [offset, kind, fields] of rows) {
-      findings.push(examine(site, indexes[from + Number(offset)] as number, kind.toString(), fields));
+      findings.push(examine(location, indexes[from + Number(offset)] as number, kind.toString(), fields));
     }
   });
   return findings;
 }
 
-/** The masters that can hold the namespace's keys. Each gives null for a command that it refuses. */
-export function serversOf({ connection, db, names, isSpread }: Site): Server[] {
-  if (isSpread) return connection.askMasters(db);
-  return [async (command, ...args) => (await connection.ask(db, names.manifest, command, ...args)) ?? null];
-}
-
 /** The bucket numbers that a short SCAN finds in use, and whether it has seen every key. */
-export async function scanNames(site: Site): Promise<{ indexes: number[]; isComplete: boolean }> {
-  const { connection, names } = site;
+export async function scanNames(location: Location): Promise<{ indexes: number[]; isComplete: boolean }> {
+  const { connection, names } = location;
   const found = new Set<number>();
   const filter = ['MATCH', `${escapeGlob(names.bucketStem)}[0-9]*`, 'COUNT', SCAN_COUNT];
   const ends = await Promise.all(
-    serversOf(site).map(async (server) => {
+    location.servers.map(async (server) => {
       let cursor = '0';
       for (let scans = 0; scans < SCANS; scans++) {
         const reply = (await server('scan', cursor, ...filter)) as [Buffer, Buffer[]] | null;
@@ -105,7 +99,7 @@ export async function scanNames(site: Site): Promise<{ indexes: number[]; isComp
     }),
   );
   // A proxy may send SCAN to one of its shards only.
-  const reachesAll = connection.isCluster || !site.isSpread;
+  const reachesAll = connection.isCluster || !location.isSpread;
   return {
     indexes: [...found].sort((a, b) => a - b),
     isComplete: reachesAll && ends.length > 0 && ends.every(Boolean),
@@ -114,11 +108,11 @@ export async function scanNames(site: Site): Promise<{ indexes: number[]; isComp
 
 /** Yields lists of bucket numbers below `end`. They include every bucket that exists, and perhaps others. */
 export async function* namesInUse(
-  site: Site,
+  location: Location,
   end: number,
   scanned?: Awaited<ReturnType<typeof scanNames>>,
 ): AsyncGenerator<number[]> {
-  const known = scanned ?? (site.isSpread ? await scanNames(site) : undefined);
+  const known = scanned ?? (location.isSpread ? await scanNames(location) : undefined);
   if (known?.isComplete) {
     yield known.indexes.filter((index) => index < end);
     return;
@@ -126,15 +120,15 @@ export async function* namesInUse(
   for (const [from, to] of ranges(end, NAMES_AT_ONCE)) {
     const indexes = Array.from({ length: to - from }, (_, i) => from + i);
     // One script can look at many names on one server. Elsewhere, EXISTS spares a script for each unused name.
-    yield site.isSpread ? await site.existing(indexes) : indexes;
+    yield location.isSpread ? await location.existing(indexes) : indexes;
   }
 }
 
 /** Whether any of the namespace's buckets exists. */
-export async function holdsData(site: Site, buckets: number): Promise<boolean> {
-  for await (const indexes of namesInUse(site, buckets)) {
-    for (const [from, to] of ranges(indexes.length, site.span)) {
-      if ((await look(site, indexes.slice(from, to), 0)).length > 0) return true;
+export async function holdsData(location: Location, buckets: number): Promise<boolean> {
+  for await (const indexes of namesInUse(location, buckets)) {
+    for (const [from, to] of ranges(indexes.length, location.span)) {
+      if ((await look(location, indexes.slice(from, to), 0)).length > 0) return true;
     }
   }
   return false;

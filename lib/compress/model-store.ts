@@ -2,7 +2,7 @@ import { ignore, PackError } from '../errors';
 import { type Data, toBuffer } from '../format/data';
 import { type ModelNote, parseManifest } from '../format/manifest';
 import type { Layout } from '../namespace/layout';
-import type { Site } from '../namespace/site';
+import type { Location } from '../storage/location';
 import { timing } from '../timing';
 import { Model } from './model/model';
 import { type Shelf, Shelves, type Stock } from './shelves';
@@ -24,7 +24,7 @@ const see = async (shelf: Shelf, ids: Iterable<string>): Promise<Sight> => [
 ];
 
 /** The models of one namespace that this client holds. While the namespace is in use, they are kept on every master. */
-export class Models {
+export class ModelStore {
   readonly held = new Map<string, Model>();
   /** The length of each model that the servers had at the last `sync`, whether the manifest lists it or not. */
   stored = new Map<string, number>();
@@ -36,10 +36,10 @@ export class Models {
   private readonly fetching = new Map<string, Promise<void>>();
 
   constructor(
-    private readonly site: Site,
+    private readonly location: Location,
     private readonly layout: () => Layout | undefined,
   ) {
-    this.shelves = new Shelves(site);
+    this.shelves = new Shelves(location);
   }
 
   /** The key that a script has to find before it stores a value of this model in this bucket, if it can look. */
@@ -65,14 +65,14 @@ export class Models {
     const next = all[this.touches++ % all.length];
     const stocks = await Promise.all([
       next?.look(this.stored.keys()),
-      this.site.isSpread ? this.shelves.home(id).look([id]) : undefined,
+      this.location.isSpread ? this.shelves.home(id).look([id]) : undefined,
     ]);
     return stocks.every((stock) => stock?.has(id) ?? true);
   }
 
   /** Stores a new model under its own key. Resolves to `taken` if another model has its id. */
   async store({ id, bytes }: Model): Promise<'created' | 'present' | 'taken'> {
-    const { found = '' } = await this.site.exchange(this.site.names.model(id), undefined, bytes);
+    const { found = '' } = await this.location.exchange(this.location.names.model(id), undefined, bytes);
     return found === bytes ? 'created' : bytes.equals(toBuffer(found)) ? 'present' : 'taken';
   }
 
@@ -84,8 +84,8 @@ export class Models {
   }
 
   private async mend(listed: readonly string[]): Promise<void> {
-    const { site, held } = this;
-    const isDropping = await site.touch(site.names.dropNotice);
+    const { location, held } = this;
+    const isDropping = await location.touch(location.names.dropNotice);
     // The first look may have seen the middle of a drop that has ended since.
     const gaps = await this.findGaps(listed);
     const lost = gaps.map(({ id }) => id).filter((id) => !this.stored.has(id));
@@ -102,7 +102,7 @@ export class Models {
 
   /** Looks at every shelf. Gives the models that some lack, and that this client or another shelf has. */
   private async findGaps(listed: readonly string[]): Promise<Gap[]> {
-    const { site, shelves, held } = this;
+    const { location, shelves, held } = this;
     const asked = performance.now();
     const ids = new Set([...held.keys(), ...listed]);
     if (ids.size === 0) {
@@ -113,18 +113,18 @@ export class Models {
       shelves.current().then((all) => Promise.all(all.map((shelf) => see(shelf, ids)))),
       Promise.allSettled(listed.map((id) => this.load(id, [shelves.home(id)]))),
     ]);
-    this.isReachable = !site.isSpread || site.connection.isCluster || copies.every(([, stock]) => stock);
+    this.isReachable = !location.isSpread || location.connection.isCluster || copies.every(([, stock]) => stock);
     for (const [, stock] of copies) for (const id of stock?.keys() ?? []) ids.add(id);
 
     const stored = new Map<string, number>();
     const gaps: Gap[] = [];
     await Promise.all(
       [...ids].map(async (id) => {
-        const sights = site.isSpread ? [await see(shelves.home(id), [id]), ...copies] : copies;
+        const sights = location.isSpread ? [await see(shelves.home(id), [id]), ...copies] : copies;
         const bytes = sights.map(([, stock]) => stock?.get(id)?.bytes).find(Boolean);
         if (bytes) stored.set(id, bytes);
         // On one server the manifest is index enough, for the models that it lists.
-        const isIndexed = site.isSpread || !listed.includes(id);
+        const isIndexed = location.isSpread || !listed.includes(id);
         const having = sights.flatMap(([shelf, stock]) => (stock?.has(id) ? [shelf] : []));
         const lacking = sights.flatMap(([shelf, stock]) => {
           const copy = stock?.get(id);
@@ -138,10 +138,10 @@ export class Models {
   }
 
   private async search(id: string): Promise<void> {
-    const { site, shelves } = this;
+    const { location, shelves } = this;
     const atHome = this.load(id, [shelves.home(id)]);
     await atHome.catch(ignore);
-    if (site.isSpread && !this.held.has(id)) {
+    if (location.isSpread && !this.held.has(id)) {
       const copies = [...(await shelves.current()), ...shelves.former()];
       await this.load(id, copies).catch((error: unknown) => {
         if (this.isReachable) throw error;
@@ -179,8 +179,8 @@ export class Models {
   private async dropped(lost: readonly string[]): Promise<string[]> {
     const layout = this.layout();
     if (lost.length === 0 || !layout) return [];
-    const { text } = await this.site.manifest();
-    const listed = text === undefined ? [] : parseManifest(this.site.names.manifest, text).models;
+    const { text } = await this.location.manifest();
+    const listed = text === undefined ? [] : parseManifest(this.location.names.manifest, text).models;
     const unlisted = lost.filter((id) => !listed.some((note) => note.id === id));
     return unlisted.length === 0 ? [] : unused(layout, unlisted);
   }

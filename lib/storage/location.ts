@@ -1,9 +1,9 @@
 import { type Data, sha1 } from '../format/data';
 import { Names, type Scheme } from '../format/names';
 import { encodeSettings } from '../format/settings';
-import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
-import { CLUSTER_CONCURRENCY } from '../send/fan-out';
-import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../send/retry';
+import type { Connection, Payload, Reply, ScriptName, Server } from '../ioredis/connection';
+import { CLUSTER_CONCURRENCY } from '../fan-out';
+import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../server/retry';
 
 const BUCKETS_PER_SCRIPT = 1024;
 
@@ -14,7 +14,7 @@ export interface Reading {
 }
 
 /** Where a namespace lives: its client, database and names. */
-export class Site {
+export class Location {
   reshardTimeout = DEFAULT_RESHARD_TIMEOUT;
   /** Whether its keys may be on different servers. Known once the namespace has been opened. */
   isSpread = true;
@@ -44,12 +44,19 @@ export class Site {
     return encodeSettings({ isCluster: this.connection.isCluster });
   }
 
-  /** This site, with this way of naming buckets. */
-  addressed(scheme: Scheme): Site {
+  /** The masters that can hold the namespace's keys. Each gives null for a command that it refuses. */
+  get servers(): Server[] {
+    const { connection, db, names } = this;
+    if (this.isSpread) return connection.askMasters(db);
+    return [async (command, ...args) => (await connection.ask(db, names.manifest, command, ...args)) ?? null];
+  }
+
+  /** This location, with this way of naming buckets. */
+  addressed(scheme: Scheme): Location {
     const { connection, db, name, names, isSpread, reshardTimeout } = this;
     return scheme === names.scheme
       ? this
-      : Object.assign(new Site(connection, db, name, scheme), { isSpread, reshardTimeout });
+      : Object.assign(new Location(connection, db, name, scheme), { isSpread, reshardTimeout });
   }
 
   run(script: ScriptName, payload: Payload): Promise<Reply> {
