@@ -1,9 +1,9 @@
 import { Call, type Caller, checkSizes, type Form } from '../commands/call';
-import { Home } from '../commands/home';
+import { NamespaceHandle } from '../commands/namespace-handle';
 import type { Request } from '../commands/request';
 import type { CommandRow } from '../commands/table';
 import { type Callback, invoke } from '../ioredis/callbacks';
-import { Placeholder } from '../ioredis/pipelines';
+import { PipelineSlot } from '../ioredis/pipelines';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { listOf } from '../young';
@@ -34,13 +34,13 @@ export class PackCall implements CallPlan {
   makeCall(caller: Caller): Call {
     const { session, request } = this;
     if (!request) throw this.failure;
-    const home = new Home(session.namespace(this.namespace), this.options);
-    return new Call(session, listOf(home), request, this.form, caller);
+    const handle = new NamespaceHandle(session.namespace(this.namespace), this.options);
+    return new Call(session, listOf(handle), request, this.form, caller);
   }
 }
 
 /** A pack command in a pipeline. */
-export class PackStep extends Placeholder implements Caller {
+export class PackStep extends PipelineSlot implements Caller {
   constructor(
     pipeline: object,
     private plan: CallPlan | undefined,

@@ -1,5 +1,5 @@
 import type { Call, Caller } from '../commands/call';
-import { inlineTransactionError } from '../ioredis/traffic';
+import { inlineTransactionError } from '../ioredis/client-state';
 import type { Session } from '../namespace/session';
 import { type Trace, trace } from './diagnostics';
 
@@ -46,7 +46,7 @@ export function begin(session: Session, plan: CallPlan, caller: Caller): Call | 
   let pending: Caller = caller;
   try {
     pending = new Pending(session, plan.namespace, plan.commandName, caller);
-    if (session.connection.traffic.inTransaction) throw inlineTransactionError();
+    if (session.connection.state.inTransaction) throw inlineTransactionError();
     return plan.makeCall(pending);
   } catch (error) {
     pending.reject(error);
@@ -64,7 +64,7 @@ export function run(
   return new Promise((resolve, reject) => {
     const pending = new Pending(session, namespace, name, { resolve, reject });
     const start = async () => {
-      if (session.connection.traffic.inTransaction) throw inlineTransactionError();
+      if (session.connection.state.inTransaction) throw inlineTransactionError();
       return work();
     };
     start().then(

@@ -11,7 +11,7 @@ import { type Anchor, callOf, unpack } from './scripted';
 const [PIN_MS, BLOCKING_PIN_MS] = [30_000, 30 * 86_400_000];
 
 /** A layout that is not trusted may not show yet that the route has got `types`. */
-const mayRepack = ({ home: { layout } }: Anchor) => layout.manifest.route?.types !== undefined || !layout.isTrusted;
+const mayRepack = ({ handle: { layout } }: Anchor) => layout.manifest.route?.types !== undefined || !layout.isTrusted;
 
 /** Refuses the command if ioredis writes it too late, as after a lost connection. */
 function refuseAfter(command: Command, deadline: number): void {

@@ -1,5 +1,5 @@
 import { Call, type Caller } from '../commands/call';
-import { Home } from '../commands/home';
+import { NamespaceHandle } from '../commands/namespace-handle';
 import { isScriptable, running } from '../commands/native';
 import { type Conversion, Request } from '../commands/request';
 import { ignore } from '../errors';
@@ -7,6 +7,7 @@ import { canonical, type Data } from '../format/data';
 import { slotOf } from '../format/slots';
 import { keysOf, otherDatabaseOf, traitsOf } from '../ioredis/command-table';
 import type { Command, Reply } from '../ioredis/internals';
+import { repackQueueOf } from '../namespace/repack-queue';
 import type { Session } from '../namespace/session';
 import { Operation } from '../send/operation';
 import type { CommandInfo } from '../server/commands';
@@ -14,7 +15,7 @@ import type { Route, Routing } from './routing';
 
 /** A key in a namespace. An operation that has no key of its own goes in the script that has this one. */
 export interface Anchor {
-  readonly home: Home;
+  readonly handle: NamespaceHandle;
   readonly key: Data;
   readonly isOutside?: boolean;
 }
@@ -27,15 +28,15 @@ export function callOf<T>(
   caller: Caller<T>,
   { name = '', isAtomic = true } = {},
 ): Call<T> {
-  const homes = [...new Set(operations.map(([, { home }]) => home))];
-  for (const [operation, { home, isOutside = false }] of operations) {
-    Object.assign(operation, { home: homes.indexOf(home), isOutside });
+  const handles = [...new Set(operations.map(([, { handle }]) => handle))];
+  for (const [operation, { handle, isOutside = false }] of operations) {
+    Object.assign(operation, { handleIndex: handles.indexOf(handle), isOutside });
   }
   const request = new Request(
     reply,
     operations.map(([operation]) => operation),
   );
-  const call = new Call(session, homes, Object.assign(request, { name, isAtomic }), 'all binary', caller);
+  const call = new Call(session, handles, Object.assign(request, { name, isAtomic }), 'all binary', caller);
   void call.prepare();
   return call;
 }
@@ -52,8 +53,11 @@ export const unpack = (session: Session, anchors: readonly Anchor[], caller: Cal
 
 /** Counts in a command, or the EXEC of a transaction, that may unpack these keys. Gives a promise if it has to wait. */
 export function admit(anchors: readonly Anchor[], { promise }: Command): Promise<unknown> | undefined {
-  const namespace = anchors.find(({ home }) => home.layout.packs('hash'))?.home.namespace;
-  return namespace?.resting.throttle.admit(anchors.length, promise, namespace.location.connection.isCluster);
+  const namespace = anchors.find(({ handle }) => handle.layout.packs('hash'))?.handle.namespace;
+  return (
+    namespace &&
+    repackQueueOf(namespace).throttle.admit(anchors.length, promise, namespace.location.connection.isCluster)
+  );
 }
 
 /** A native command that Redis may run inside the entries script, after the script has unpacked its routed keys. */
@@ -68,7 +72,7 @@ export class Scripted {
   /** The routed key that MOVE or COPY writes in another database. */
   readonly abroad: Anchor[] = [];
 
-  private readonly homes = new Map<Route, Home>();
+  private readonly handles = new Map<Route, NamespaceHandle>();
   private pending: Promise<unknown> | undefined;
   private isPrepared = false;
 
@@ -79,33 +83,35 @@ export class Scripted {
   ) {
     for (const key of keysOf(command)) {
       const route = routing?.routeOf(key);
-      if (route && !this.homes.has(route)) this.homes.set(route, this.open(route, session.connection.db));
+      if (route && !this.handles.has(route)) this.handles.set(route, this.open(route, session.connection.db));
     }
     const [db, name = ''] = otherDatabaseOf(command) ?? [];
     const route = db === undefined ? undefined : routing?.routeOf(name);
-    if (route) this.abroad.push({ home: this.open(route, db as number), key: route.keyOf(canonical(name)) });
+    if (route) this.abroad.push({ handle: this.open(route, db as number), key: route.keyOf(canonical(name)) });
   }
 
   /** Whether any of its arguments that may be keys is routed. */
   get mayBeRouted(): boolean {
-    return this.homes.size > 0;
+    return this.handles.size > 0;
   }
 
   /** Whether none of its keys can be packed, because no move has begun. */
   get isAllPlain(): boolean {
-    const isPlain = ({ home: { layout } }: Anchor) => layout.manifest.route?.state === 'plain' && layout.isTrusted;
+    const isPlain = ({ handle: { layout } }: Anchor) => layout.manifest.route?.state === 'plain' && layout.isTrusted;
     return this.anchors.every(isPlain) && this.abroad.every(isPlain);
   }
 
   prepare(): Promise<unknown> | undefined {
     if (this.pending || this.isPrepared) return this.pending;
-    const homes = [...this.homes.values(), ...this.abroad.map(({ home }) => home)];
+    const handles = [...this.handles.values(), ...this.abroad.map(({ handle }) => handle)];
     const { commands } = this.session.server;
-    const awaited = [commands.learn(this.command), ...homes.map(({ opening }) => opening)].flatMap((one) => one ?? []);
+    const awaited = [commands.learn(this.command), ...handles.map(({ opening }) => opening)].flatMap(
+      (one) => one ?? [],
+    );
     if (awaited.length > 0) return this.wait(Promise.all(awaited));
 
     this.isPrepared = true;
-    this.failure = homes.find((home) => home.failure)?.failure;
+    this.failure = handles.find((handle) => handle.failure)?.failure;
     this.info = commands.infoOf(this.command);
     const keys = this.info && !this.failure ? commands.keysOf(this.command, this.info) : [];
     if (!Array.isArray(keys)) return this.wait(keys.then((found) => this.locate(found)));
@@ -136,16 +142,16 @@ export class Scripted {
     });
   }
 
-  private open({ namespace, options }: Route, db: number): Home {
-    return new Home(this.session.namespace(namespace, db), options).open(false);
+  private open({ namespace, options }: Route, db: number): NamespaceHandle {
+    return new NamespaceHandle(this.session.namespace(namespace, db), options).open(false);
   }
 
   private locate(keys: Data[]): void {
     this.keys = keys;
     this.anchors = keys.map(canonical).flatMap((name) => {
       const route = this.routing?.routeOf(name);
-      const home = route && this.homes.get(route);
-      return home ? [{ home, key: route.keyOf(name) }] : [];
+      const handle = route && this.handles.get(route);
+      return handle ? [{ handle, key: route.keyOf(name) }] : [];
     });
   }
 

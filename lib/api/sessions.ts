@@ -2,20 +2,21 @@ import { PackError } from '../errors';
 import { Connection } from '../ioredis/connection';
 import { type Client, isMock } from '../ioredis/internals';
 import { Session } from '../namespace/session';
-import { Intake } from './intake';
+import { Dispatcher } from './dispatcher';
 
-const intakes = new WeakMap<object, Intake>();
+const dispatchers = new WeakMap<object, Dispatcher>();
 
-/** A client costs nothing until its first pack call. From then on, all its commands go through its intake. */
-export function intakeOf(client: object): Intake {
-  let intake = intakes.get(client);
-  if (!intake) intakes.set(client, (intake = new Intake(new Session(new Connection(checkClient(client))))));
-  return intake;
+/** A client costs nothing until its first pack call. From then on, all its commands go through its dispatcher. */
+export function dispatcherOf(client: object): Dispatcher {
+  let dispatcher = dispatchers.get(client);
+  if (!dispatcher)
+    dispatchers.set(client, (dispatcher = new Dispatcher(new Session(new Connection(checkClient(client))))));
+  return dispatcher;
 }
 
-export const sessionOf = (client: object): Session => intakeOf(client).session;
+export const sessionOf = (client: object): Session => dispatcherOf(client).session;
 
-export const existingSession = (client: object): Session | undefined => intakes.get(client)?.session;
+export const existingSession = (client: object): Session | undefined => dispatchers.get(client)?.session;
 
 function checkClient(client: object): Client {
   if (!isMock(client)) return client as Client;

@@ -33,7 +33,7 @@ export class Part {
     const { step, scripted, call } = this;
     if (scripted || !call || step instanceof PackStep) return scripted?.anchors ?? NONE;
     const [operation] = call.operations ?? [];
-    return operation?.condition ? [{ home: call.homeOf(operation), key: operation.key }] : NONE;
+    return operation?.condition ? [{ handle: call.handleOf(operation), key: operation.key }] : NONE;
   }
 
   resolve(result: unknown): void {

@@ -4,7 +4,7 @@ import { permitting } from '../commands/native';
 import { ignore } from '../errors';
 import type { Session } from '../namespace/session';
 import { MOST_BUCKETS } from '../send/batch';
-import { Operation, Tie } from '../send/operation';
+import { Operation, Sequence } from '../send/operation';
 import { listOf } from '../young';
 import { PackStep } from './pack-call';
 import { type Anchor, callOf, unpack } from './scripted';
@@ -41,16 +41,17 @@ export function planTransaction(
   if (routed.length > 0) for (const { call } of parts) if (call) keepPlain(call, routed);
 
   const [first] = own;
-  const owner = parts.find(({ call }) => call?.operations?.length)?.call;
-  const anchor = first && owner ? { home: owner.homeOf(first), key: first.key, isOutside: first.isOutside } : routed[0];
+  const parent = parts.find(({ call }) => call?.operations?.length)?.call;
+  const anchor =
+    first && parent ? { handle: parent.handleOf(first), key: first.key, isOutside: first.isOutside } : routed[0];
   const bucket = first?.bucket ?? parts.find(({ scripted }) => scripted?.anchors.length)?.scripted?.keys[0]?.toString();
-  const mayRunNatives = anchor?.home.layout.mayTouchAnyKey === true && session.server.checksRights;
+  const mayRunNatives = anchor?.handle.layout.mayTouchAnyKey === true && session.server.checksRights;
   const canRun = ({ scripted }: Part) =>
     mayRunNatives && scripted?.info?.arity !== undefined && scripted.canRun(bucket);
   const isOneScript =
     mayBeOneScript &&
     own.length + routed.length <= MOST_BUCKETS &&
-    own.every(({ group, target }) => group === first?.group && target.db === first.target.db) &&
+    own.every(({ group, layout }) => group === first?.group && layout.db === first.layout.db) &&
     parts.every((part) => !part.isNative || canRun(part));
 
   for (const part of parts) {
@@ -61,9 +62,9 @@ export function planTransaction(
   if (!isOneScript) return { preliminary: [], packed: [...routed, ...abroad] };
 
   const preliminary = anchor ? preliminaries(session, parts, anchor, waiter) : [];
-  const [operations, tie] = [listOf<Operation>(), new Tie('atomic')];
+  const [operations, sequence] = [listOf<Operation>(), new Sequence('atomic')];
   const add = (call: Call | undefined) => {
-    for (const operation of call?.operations ?? []) operations.push(Object.assign(operation, { tie }));
+    for (const operation of call?.operations ?? []) operations.push(Object.assign(operation, { sequence }));
   };
   for (const call of preliminary) add(call);
   for (const { call } of parts) add(call);
@@ -93,8 +94,8 @@ function preliminaries(session: Session, parts: readonly Part[], anchor: Anchor,
 function keepPlain(call: Call, needed: readonly Anchor[]): void {
   const keys = new Set(needed.map(({ key }) => key.toString()));
   for (const operation of call.operations ?? []) {
-    const { namespace } = call.homeOf(operation);
-    if (!keys.has(operation.key.toString()) || !needed.some(({ home }) => home.namespace === namespace)) continue;
+    const { namespace } = call.handleOf(operation);
+    if (!keys.has(operation.key.toString()) || !needed.some(({ handle }) => handle.namespace === namespace)) continue;
     operation.staysPlain = true;
     call.address(operation);
   }

@@ -2,11 +2,11 @@ import type { Caller } from '../commands/call';
 import { hasCode, isRefusal, PackError, replyError } from '../errors';
 import { traitsOf } from '../ioredis/command-table';
 import type { Client, Command, Outcome, Reply } from '../ioredis/internals';
-import { trafficOf } from '../ioredis/traffic';
+import { stateOf } from '../ioredis/client-state';
 import { Holder, type Ticket } from '../send/gate';
 import { type Queued, sendMulti } from '../send/multi';
 import { listOf } from '../young';
-import type { Intake } from './intake';
+import type { Dispatcher } from './dispatcher';
 import { Native } from './native';
 import { PackStep } from './pack-call';
 import { begin } from './pending';
@@ -46,20 +46,20 @@ export class Transaction implements Ticket, Waiter {
 
   /** `steps` begin with the MULTI, and end with its EXEC or DISCARD. */
   constructor(
-    private readonly intake: Intake,
+    private readonly dispatcher: Dispatcher,
     private readonly node: Client,
     steps: readonly Step[],
   ) {
-    const { session, routing } = intake;
+    const { session, routing } = dispatcher;
     const natives = listOf<Command>();
-    const traffic = trafficOf(node);
+    const state = stateOf(node);
     this.multi = steps[0] as Command;
     this.end = steps.at(-1) as Command;
-    this.watches = traffic.watches;
-    traffic.called(this.end);
+    this.watches = state.watches;
+    state.called(this.end);
     for (let at = 1; at < steps.length - 1; at++) {
       const step = steps[at] as Step;
-      const plan = intake.planOf(step);
+      const plan = dispatcher.planOf(step);
       const part = new Part(step, !plan, this);
       this.parts.push(part);
       if (plan) {
@@ -70,7 +70,7 @@ export class Transaction implements Ticket, Waiter {
         const command = step as Command;
         natives.push(command);
         if (!this.check(command)) part.scripted = new Scripted(session, routing, command);
-        if (traitsOf(command).name === 'select') traffic.called(command);
+        if (traitsOf(command).name === 'select') state.called(command);
       }
     }
     this.check(this.end);
@@ -100,7 +100,7 @@ export class Transaction implements Ticket, Waiter {
       this.failure ??= scripted.failure;
     }
     if (pending || this.failure || this.plan) return pending;
-    this.plan = planTransaction(this.intake.session, this.parts, mayBeOneScript, this);
+    this.plan = planTransaction(this.dispatcher.session, this.parts, mayBeOneScript, this);
     const anchors = this.parts.flatMap((part) => part.anchors());
     return admit(anchors, this.end);
   }
@@ -108,13 +108,15 @@ export class Transaction implements Ticket, Waiter {
   fits(script: Holder, isAllThere: boolean): boolean {
     const { operations, packed = [] } = this.plan ?? {};
     return (
-      operations !== undefined && packed.length === 0 && this.intake.session.outbox.fits(operations, script, isAllThere)
+      operations !== undefined &&
+      packed.length === 0 &&
+      this.dispatcher.session.outbox.fits(operations, script, isAllThere)
     );
   }
 
   pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined {
     const { operations, packed = [] } = this.plan ?? {};
-    const { session } = this.intake;
+    const { session } = this.dispatcher;
     if (this.failure) {
       this.fail(this.failure);
     } else if (packed.length > 0) {
@@ -174,7 +176,7 @@ export class Transaction implements Ticket, Waiter {
 
   /** Gives whether routes have a check for the command. */
   private check(command: Command): boolean {
-    const check = this.intake.routing?.checkOf(command);
+    const check = this.dispatcher.routing?.checkOf(command);
     if (check) this.checks.push(check);
     return check !== undefined;
   }
@@ -189,7 +191,7 @@ export class Transaction implements Ticket, Waiter {
   }
 
   private sendReal(since: number | undefined): void {
-    const { connection, gate, outbox } = this.intake.session;
+    const { connection, gate, outbox } = this.dispatcher.session;
     const sent = this.parts.filter(({ isNative, call }) => (call ? call.operations?.length : isNative));
     const queued = sent.map(({ step, call }): Queued => call?.operations ?? (step as Command));
     // Only on a Cluster is it ever sent again.

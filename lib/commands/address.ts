@@ -49,7 +49,7 @@ export function address(operation: Operation, namespace: Namespace, layout: Layo
   if (condition) pushCondition(args, layout, condition);
   for (const arg of operation.options) args.push(arg);
 
-  operation.target = isPlain ? layout.outside : layout;
+  operation.layout = isPlain ? layout.outside : layout;
   operation.plainName = plainName;
   const wantsHint =
     (layout.expectsLeaves || operation.kind.isTimed) && !operation.kind.isKeyless && layout.mayHoldEntries;

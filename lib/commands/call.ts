@@ -5,16 +5,17 @@ import { typeOf } from '../format/types';
 import type { Reply } from '../ioredis/connection';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
+import { repackQueueOf } from '../namespace/repack-queue';
 import type { Session } from '../namespace/session';
 import { noteUse } from '../namespace/usage';
 import { MOST_BUCKETS } from '../send/batch';
 import { deadlineTooLate, isError, translate } from '../server/failures';
 import { type Holder, keyIdOf, type Ticket } from '../send/gate';
-import { Condition, Operation, type Owner, Tie } from '../send/operation';
+import { Condition, Operation, type ParentCall, Sequence } from '../send/operation';
 import { listOf } from '../young';
 import { address, checkLengths } from './address';
 import { decodeLate, mayBeEvicted } from './decode';
-import { Home } from './home';
+import { NamespaceHandle } from './namespace-handle';
 import { one, type Reader, type Request } from './request';
 
 const wrongType = () => replyError('Operation against a key holding the wrong kind of value', 'WRONGTYPE');
@@ -29,7 +30,7 @@ export interface Caller<T = unknown> {
 }
 
 /** A request under way. Making it starts to open its namespaces, and it is sent by entering it at the gate. */
-export class Call<T = unknown> implements Ticket, Owner, Reader {
+export class Call<T = unknown> implements Ticket, ParentCall, Reader {
   readonly keys: number[];
   readonly writes: boolean = false;
   /** The operations that are to be sent: none before `prepare` has finished, and none if the call has failed. */
@@ -43,27 +44,27 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
   private left: number;
   private failure: Error | undefined;
 
-  /** A routed command can have keys in several namespaces. Any other call has one home. */
+  /** A routed command can have keys in several namespaces. Any other call has one namespace. */
   constructor(
     private readonly session: Session,
-    private readonly homes: readonly Home[],
+    private readonly handles: readonly NamespaceHandle[],
     readonly request: Request<T>,
     private readonly form: Form,
     private readonly caller: Caller<T>,
   ) {
     const { operations, isAtomic } = request;
-    const tie = operations.length > 1 ? new Tie(isAtomic ? 'atomic' : 'bulk') : undefined;
+    const sequence = operations.length > 1 ? new Sequence(isAtomic ? 'atomic' : 'bulk') : undefined;
     this.left = operations.length;
     this.replies = new Array<Reply>(this.left);
     this.keys = new Array<number>(this.left);
     let index = 0;
     for (const operation of operations) {
-      operation.owner = this;
-      operation.tie = tie;
+      operation.parent = this;
+      operation.sequence = sequence;
       operation.hash = hashKey(operation.key);
       operation.keyId = keyIdOf(
         operation.hash,
-        operation.isOutside ? 0 : this.homeOf(operation).namespace.location.names.salt,
+        operation.isOutside ? 0 : this.handleOf(operation).namespace.location.names.salt,
       );
       operation.index = index;
       this.keys[index++] = operation.keyId;
@@ -71,12 +72,12 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
       this.stores ||= operation.kind.effect === 'store';
       this.needsRoom ||= operation.kind.effect === 'store' && !operation.kind.isRetiming;
     }
-    for (const home of homes) home.open(this.stores);
+    for (const handle of handles) handle.open(this.stores);
   }
 
   prepare(): Promise<unknown> | undefined {
     if (this.operations) return undefined;
-    for (const { opening, failure } of this.homes) {
+    for (const { opening, failure } of this.handles) {
       if (opening) return opening;
       this.openFailure ??= failure;
     }
@@ -110,41 +111,41 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
   }
 
   address(operation: Operation): void {
-    const home = this.homeOf(operation);
-    if (home.layout.isStale) home.layout = home.namespace.layout ?? home.layout;
-    address(operation, home.namespace, home.layout);
+    const handle = this.handleOf(operation);
+    if (handle.layout.isStale) handle.layout = handle.namespace.layout ?? handle.layout;
+    address(operation, handle.namespace, handle.layout);
   }
 
   describe(operation: Operation): [string, Data | undefined] {
     if (operation.kind.isKeyless) return [this.request.name, operation.shownKey];
     if (operation.kind.mayUnpack) return [this.request.name, undefined];
-    const { stem } = this.homeOf(operation).namespace.location.names;
+    const { stem } = this.handleOf(operation).namespace.location.names;
     return [this.request.name || operation.name, operation.plainName ?? stem + operation.key.toString()];
   }
 
   async reopen(operation: Operation): Promise<void> {
-    const home = this.homeOf(operation);
-    const { namespace, options } = home;
-    if (!namespace.layout || operation.target === namespace.layout) await namespace.open(this.stores);
-    home.layout = namespace.ready(this.stores, options) ?? (await namespace.open(this.stores, options));
+    const handle = this.handleOf(operation);
+    const { namespace, options } = handle;
+    if (!namespace.layout || operation.layout === namespace.layout) await namespace.open(this.stores);
+    handle.layout = namespace.ready(this.stores, options) ?? (await namespace.open(this.stores, options));
   }
 
   async decode(operation: Operation, stored: Buffer): Promise<void> {
     const { condition, key } = operation;
-    const value = await this.decodeLate(this.homeOf(operation).namespace, key, stored);
+    const value = await this.decodeLate(this.handleOf(operation).namespace, key, stored);
     if (condition) condition[value?.equals(toBuffer(condition.value)) ? 'equal' : 'different'] = stored;
     else operation.options = [sha1(stored), value ?? '', ...operation.options.slice(2)];
   }
 
   accept(operation: Operation, reply: Reply): void {
     const { index, kind, key } = operation;
-    if (kind.mayUnpack) this.homeOf(operation).namespace.resting.note(key);
+    if (kind.mayUnpack) repackQueueOf(this.handleOf(operation).namespace).note(key);
     if (!kind.givesValue || !Buffer.isBuffer(reply)) return this.store(index, reply);
     if (typeOf(reply) !== operation.type && !this.request.isForTool) {
       return this.store(index, kind.skipsOtherTypes ? null : wrongType());
     }
     if (!isTagged(reply) || this.request.isRaw) return this.store(index, reply);
-    const { namespace, layout } = this.homeOf(operation);
+    const { namespace, layout } = this.handleOf(operation);
     let value: Buffer;
     try {
       value = (namespace.layout ?? layout).codec.decodeValue(reply);
@@ -180,8 +181,8 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
     return this.form === 'all binary' ? Buffer.from(text) : text;
   }
 
-  homeOf(operation: Operation): Home {
-    return this.homes[operation.home] as Home;
+  handleOf(operation: Operation): NamespaceHandle {
+    return this.handles[operation.handleIndex] as NamespaceHandle;
   }
 
   private decodeLate(namespace: Namespace, key: Data, stored: Buffer): Promise<Buffer | null> {
@@ -190,11 +191,11 @@ export class Call<T = unknown> implements Ticket, Owner, Reader {
 
   private plan(): readonly Operation[] {
     if (this.openFailure) throw this.openFailure;
-    for (const { namespace, layout, options } of this.homes) if (options?.route) noteUse(namespace, layout);
+    for (const { namespace, layout, options } of this.handles) if (options?.route) noteUse(namespace, layout);
     const { operations, isAtomic } = this.request;
     for (const operation of operations) {
       this.address(operation);
-      if (operation.value !== undefined && operation.tie) checkLengths(this.homeOf(operation).layout, operation);
+      if (operation.value !== undefined && operation.sequence) checkLengths(this.handleOf(operation).layout, operation);
     }
     if (
       isAtomic &&
@@ -245,7 +246,9 @@ export function perform<T>(
   options?: OpenOptions,
 ): Promise<T> {
   return new Promise((resolve, reject) => {
-    session.gate.enter(new Call(session, [new Home(namespace, options)], request, 'binary', { resolve, reject }));
+    session.gate.enter(
+      new Call(session, [new NamespaceHandle(namespace, options)], request, 'binary', { resolve, reject }),
+    );
   });
 }
 

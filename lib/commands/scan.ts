@@ -14,7 +14,7 @@ import { Operation } from '../send/operation';
 import { integer, spread, syntaxError, text, word, wrongArity } from './arguments';
 import { Call, decodeOrEvict } from './call';
 import { decodeLate } from './decode';
-import { Home } from './home';
+import { NamespaceHandle } from './namespace-handle';
 import type { Manner } from './namespaces';
 import { Request } from './request';
 
@@ -97,10 +97,10 @@ async function existing(session: Session, { location }: Layout, keys: Buffer[], 
   if (keys.length === 0) return keys;
   const operations = keys.map((key) => new Operation('type', toKey(key)));
   const request = new Request((replies) => replies.map(String), operations);
-  const home = new Home(session.namespace(location.name, location.db), undefined);
-  await home.open(false).opening;
+  const handle = new NamespaceHandle(session.namespace(location.name, location.db), undefined);
+  await handle.open(false).opening;
   const types = await new Promise<string[]>((resolve, reject) => {
-    const call = new Call(session, [home], request, 'binary', { resolve, reject });
+    const call = new Call(session, [handle], request, 'binary', { resolve, reject });
     void call.prepare();
     call.pass(undefined, undefined);
   });

@@ -6,7 +6,7 @@ import { HangUps } from './hang-ups';
 import type { Client, Command, CommandClass, CommandQueue, RawClient, RawCommand, Reply } from './internals';
 import { stopAutoPipelining } from './pipelines';
 import { SCRIPTS } from './scripts.generated';
-import { inlineTransactionError, type Traffic, trafficOf } from './traffic';
+import { inlineTransactionError, type ClientState, stateOf } from './client-state';
 import { type Payload, type Script, type ScriptCommandClass, scriptCommandFor, whenWritten } from './wire';
 
 export type { Payload, Reply };
@@ -33,7 +33,7 @@ export class Connection {
   /** Whether the application sees the doubles and maps of RESP3, and not the shapes of RESP2. */
   readonly mapsResp3: boolean;
   readonly commandTimeout: number | undefined;
-  readonly traffic: Traffic;
+  readonly state: ClientState;
   /** Whether the server has EVALSHA_RO. */
   hasReadOnlyScripts = false;
   /** How far the server's clock is ahead of this one, in milliseconds. Set only if scripts cannot read it. */
@@ -56,7 +56,7 @@ export class Connection {
     this.stringNumbers = ofServer?.stringNumbers === true;
     this.mapsResp3 = ofServer?.replyMapping === 'resp3' && ofServer.protocol !== 2;
     this.commandTimeout = ofServer?.commandTimeout;
-    this.traffic = trafficOf(raw);
+    this.state = stateOf(raw);
     this.hangUps = new HangUps(raw, () => this.serverAt(raw, this.db)('ping'));
 
     raw.defineCommand(ENTRIES, { lua: SCRIPTS.entries });
@@ -71,12 +71,12 @@ export class Connection {
   }
 
   get isReady(): boolean {
-    return this.raw.status === 'ready' && !this.traffic.isQueueing;
+    return this.raw.status === 'ready' && !this.state.isQueueing;
   }
 
   /** The database that a command reaches if the application calls it now. */
   get db(): number {
-    return this.traffic.db;
+    return this.state.db;
   }
 
   /** The error that ioredis gives a command at once, if it has no connection and may not keep the command. */
@@ -163,7 +163,7 @@ export class Connection {
   /** The application's unanswered commands that would keep the server from running a command on this key. */
   blockersOf(key: Data): Command[] {
     const isThere = (command: Command) => this.masterOf(keysOf(command)[0] ?? key) === this.masterOf(key);
-    return [...this.traffic.blocking].filter(isThere);
+    return [...this.state.blocking].filter(isThere);
   }
 
   /** `lost`: the next command may reach another server. `found`: a server has come, or come back. */
@@ -210,7 +210,7 @@ export class Connection {
   private abort(queue: CommandQueue | null | undefined): void {
     queue?.toArray().forEach(({ command }) => {
       const isOwn = [this.Script, this.Native].some((Class) => command instanceof Class);
-      if (isOwn || command.inTransaction || command.name === 'exec' || this.traffic.blocking.has(command)) {
+      if (isOwn || command.inTransaction || command.name === 'exec' || this.state.blocking.has(command)) {
         command.reject(new Error('Command aborted due to connection close'));
         // If the application connects again, ioredis sends them again.
         whenWritten(command, () => ['ping']);
@@ -227,7 +227,7 @@ export class Connection {
   /** Sends a command in the database that its call was made in, which the application may have left since. */
   private dispatch(node: RawClient, db: number, command: RawCommand): Promise<Reply> {
     this.beforeSending();
-    const { isQueueing, isQuitting, sentDb } = this.traffic;
+    const { isQueueing, isQuitting, sentDb } = this.state;
     if (isQueueing) return Promise.reject(inlineTransactionError());
     if (isQuitting) return Promise.reject(closedError());
     if (db !== sentDb) this.select(db);

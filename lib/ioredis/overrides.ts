@@ -2,7 +2,7 @@
 import { popCallback, withCallback } from './callbacks';
 import type { Method, Methods, RawPipeline } from './internals';
 import { watchPipelines, watchTransactions } from './pipelines';
-import { watchCommands } from './traffic';
+import { watchCommands } from './client-state';
 
 /** What the plugin has under way for a client that is being closed. */
 interface Closing {

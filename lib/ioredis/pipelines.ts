@@ -3,7 +3,7 @@ import { Writable } from 'node:stream';
 import { withCallback } from './callbacks';
 import { traitsOf } from './command-table';
 import type { Client, Command, Method, Outcome, RawClient, RawCommand, RawPipeline, Reply } from './internals';
-import { interceptorOf } from './traffic';
+import { interceptorOf } from './client-state';
 
 /** Says what has become of a pipeline. ioredis calls `exec` again to follow a redirect. */
 const FATE = Symbol('fate');
@@ -11,7 +11,7 @@ const FATE = Symbol('fate');
 type Taken = RawPipeline & { [FATE]?: 'taken' | 'left to ioredis' };
 
 /** A step of a pipeline that is no ioredis command. It stands in the pipeline's list, and is given its outcome. */
-export class Placeholder {
+export class PipelineSlot {
   readonly name = 'pack';
   private readonly position: number;
   private readonly pipeline: RawPipeline;
@@ -35,19 +35,19 @@ export const clientOf = (pipeline: object): object => (pipeline as RawPipeline).
 
 /** A pipeline whose `exec` has been called. It resolves by itself once each of its steps has been settled. */
 export class Pipeline {
-  readonly steps: readonly (Command | Placeholder)[];
+  readonly steps: readonly (Command | PipelineSlot)[];
 
   constructor(
     private readonly raw: Taken,
     private readonly exec: RawPipeline['exec'],
   ) {
-    this.steps = raw._queue.slice() as (Command | Placeholder)[];
+    this.steps = raw._queue.slice() as (Command | PipelineSlot)[];
     raw[FATE] = 'taken';
     raw.replyPending = this.steps.length;
     raw.nodeifiedPromise = true;
     // Otherwise ioredis would send all the steps again if they failed with a redirect.
     raw.isCluster = false;
-    for (const step of this.steps) if (!(step instanceof Placeholder)) (step as RawCommand).hasEntered = true;
+    for (const step of this.steps) if (!(step instanceof PipelineSlot)) (step as RawCommand).hasEntered = true;
   }
 
   /** Lets ioredis send it, as if the plugin were not there. */

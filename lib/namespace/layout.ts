@@ -9,7 +9,7 @@ import { encodeSettings } from '../format/settings';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { slotOf } from '../format/slots';
 import type { Limits } from '../server/limits';
-import type { Target } from '../send/operation';
+import type { ScriptLayout } from '../send/operation';
 import type { ServerFacts } from '../server/facts';
 import type { ModelStore } from '../compress/model-store';
 import type { PackOptions } from './options';
@@ -60,7 +60,7 @@ function limitsInForce(server: Limits | undefined, grow: boolean, options: PackO
 }
 
 /** All that a call needs to know of an open namespace. When any of it changes, the namespace makes a new one. */
-export class Layout implements Target {
+export class Layout implements ScriptLayout {
   readonly location: Location;
   readonly db: number;
   readonly salt: number;
@@ -75,7 +75,7 @@ export class Layout implements Target {
   /** Whether its buckets have usually grown, which makes it worth hashing a field for the script. */
   readonly expectsLeaves: boolean;
   /** The target that makes the script store a new key as an ordinary one, as for a key that no route covers. */
-  readonly outside: Target;
+  readonly outside: ScriptLayout;
   /** The `Operation.group` of all its buckets, if they are sure to be on one server. Else each bucket has its own. */
   private readonly group: string | undefined;
   /** Whether its scripts compare the manifest themselves. */

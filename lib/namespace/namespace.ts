@@ -9,7 +9,6 @@ import { Layout } from './layout';
 import { Learner } from '../compress/learner';
 import { ModelStore } from '../compress/model-store';
 import { complete, reconcile, type OpenOptions } from './reconcile';
-import { Resting } from './resting';
 import type { Reading, Location } from '../storage/location';
 import { Turns } from './turns';
 import type { Upkeep } from './upkeep';
@@ -37,7 +36,6 @@ export class Namespace {
   readonly turns: Turns;
   readonly models: ModelStore;
   readonly learner: Learner;
-  readonly resting = new Resting(this);
 
   private state: State = 'closed';
   /** Set once this client has written or defined. It then restores a manifest that goes missing. */

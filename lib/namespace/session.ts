@@ -6,7 +6,7 @@ import { ServerFacts } from '../server/facts';
 import type { Layout } from './layout';
 import { Namespace } from './namespace';
 import type { OpenOptions } from './reconcile';
-import { packRested } from './resting';
+import { packRested, repackQueueOf } from './repack-queue';
 import { Location } from '../storage/location';
 import { sweepExpired } from './sweeper';
 import { type Job, keepWarm, Upkeep } from './upkeep';
@@ -88,7 +88,7 @@ export class Session {
     const finish = async () => {
       await this.gate.settled();
       // No other client knows of the hashes that this one has written.
-      await Promise.all(withHashes.map(({ resting }) => resting.packAll()));
+      await Promise.all(withHashes.map((namespace) => repackQueueOf(namespace).packAll()));
     };
     if (!this.isQuitting && (!this.gate.isIdle || withHashes.length > 0)) this.track(finish).catch(ignore);
     return new Promise((resolve) => {

@@ -45,7 +45,7 @@ class StateCheck {
   private next(): Promise<unknown> | undefined {
     const { namespace, blockers } = this;
     const { connection } = namespace.location;
-    if (connection.traffic.isQueueing) return undefined;
+    if (connection.state.isQueueing) return undefined;
     this.blockers = [];
     if (blockers.length > 0) return Promise.allSettled(blockers.map(({ promise }) => promise));
     if (this.hasRead || (connection.isReady && namespace.ready(false, this.route.options)?.isTrusted)) return undefined;

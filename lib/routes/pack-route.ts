@@ -1,6 +1,6 @@
 /** Gives a client its routes, and passes them on to its duplicates. */
 import { isDeepStrictEqual } from 'node:util';
-import { intakeOf, sessionOf } from '../api/sessions';
+import { dispatcherOf, sessionOf } from '../api/sessions';
 import type { PackCommands } from '../api/types';
 import { ignore } from '../errors';
 import { type Client, isMock, type Methods } from '../ioredis/internals';
@@ -9,10 +9,10 @@ import { Route } from './route';
 import { Router } from './router';
 
 function routerOf(client: object, routes: Route[] = []): Router {
-  const intake = intakeOf(client);
-  if (intake.routing instanceof Router) return intake.routing;
-  const router = (intake.routing = new Router(intake.session, routes));
-  intake.session.connection.forEachNode((node) => intake.listenTo(node));
+  const dispatcher = dispatcherOf(client);
+  if (dispatcher.routing instanceof Router) return dispatcher.routing;
+  const router = (dispatcher.routing = new Router(dispatcher.session, routes));
+  dispatcher.session.connection.forEachNode((node) => dispatcher.listenTo(node));
   const { duplicate } = client as Methods;
   (client as Methods).duplicate = (...args) => routeAlike(duplicate?.apply(client, args) as Client, routes);
   return router;

@@ -6,7 +6,7 @@ import type { CallPlan } from '../api/pending';
 import { Call, type Caller } from '../commands/call';
 import { HASH_READS } from '../commands/hash-reads';
 import { MOST_ARGUMENTS } from '../commands/native';
-import { Home } from '../commands/home';
+import { NamespaceHandle } from '../commands/namespace-handle';
 import type { Request } from '../commands/request';
 import { isRefusal } from '../errors';
 import { COMMAND_ROWS } from '../commands/table';
@@ -49,10 +49,10 @@ class RoutedCall implements CallPlan {
       if (route) operation.key = route.keyOf(operation.key);
       if (route && !routes.includes(route)) routes.push(route);
       operation.isOutside = !route;
-      operation.home = route ? routes.indexOf(route) : 0;
+      operation.handleIndex = route ? routes.indexOf(route) : 0;
     }
-    const homes = routes.map(({ namespace, options }) => new Home(session.namespace(namespace), options));
-    return new Call(session, homes, request, wantsText(command) ? 'text' : 'all binary', caller);
+    const handles = routes.map(({ namespace, options }) => new NamespaceHandle(session.namespace(namespace), options));
+    return new Call(session, handles, request, wantsText(command) ? 'text' : 'all binary', caller);
   }
 }
 
@@ -105,7 +105,7 @@ export class Router implements Routing {
 
   ticketOf(command: Command, node: Client, send: () => void): Ticket {
     const { session } = this;
-    if (isScan(command) && !session.connection.traffic.inTransaction) return new ScanTicket(this, command, node);
+    if (isScan(command) && !session.connection.state.inTransaction) return new ScanTicket(this, command, node);
     const check = this.checkOf(command);
     const scripted = !check && this.concerns(command) ? new Scripted(session, this, command) : undefined;
     return scripted?.mayBeRouted

@@ -110,7 +110,7 @@ export class Unpacking implements Ticket {
     const { session, scripted } = this;
     const name = traitsOf(scripted.command).name;
     return (this.call ??= scripted.run(
-      new Pending(session, scripted.anchors[0]?.home.namespace.location.name, name, this.caller, true),
+      new Pending(session, scripted.anchors[0]?.handle.namespace.location.name, name, this.caller, true),
     ));
   }
 

@@ -26,17 +26,17 @@ export class Batch extends Holder {
   private bytes = 0;
 
   /** Makes an empty batch that this operation would fit. */
-  constructor({ group, target }: Operation) {
+  constructor({ group, layout }: Operation) {
     super();
     this.group = group;
-    this.db = target.db;
+    this.db = layout.db;
   }
 
   /** Whether these operations fit behind those that it has. */
   fits(operations: readonly Operation[], most = BATCH_OPERATIONS): boolean {
     let { bytes } = this;
     for (const operation of operations) {
-      if (operation.group !== this.group || operation.target.db !== this.db) return false;
+      if (operation.group !== this.group || operation.layout.db !== this.db) return false;
       bytes += operation.bytes;
     }
     return this.operations.length + operations.length <= most && bytes <= BATCH_BYTES;
@@ -58,9 +58,9 @@ export class Batch extends Holder {
  * order it takes separate calls on different keys.
  */
 function groupByNamespace(operations: Operation[]): void {
-  const first = operations[0]?.target.salt;
-  if (operations.every(({ target }) => target.salt === first)) return;
-  if (operations.every(({ tie }) => !tie)) operations.sort((a, b) => a.target.salt - b.target.salt);
+  const first = operations[0]?.layout.salt;
+  if (operations.every(({ layout }) => layout.salt === first)) return;
+  if (operations.every(({ sequence }) => !sequence)) operations.sort((a, b) => a.layout.salt - b.layout.salt);
 }
 
 /** Cuts the operations of one call into bounded batches, one group to each. */

@@ -22,7 +22,7 @@ const isStop = (reply: Reply | undefined): reply is [Error, ...Reply[]] => Array
 export function answerAll(operations: readonly Operation[], replies: Reply): void {
   operations.forEach((operation, i) => {
     const reply = Array.isArray(replies) ? (replies[Math.min(i, replies.length - 1)] ?? null) : replies;
-    operation.owner.accept(operation, isStop(reply) ? reply[0] : reply);
+    operation.parent.accept(operation, isStop(reply) ? reply[0] : reply);
   });
 }
 
@@ -41,7 +41,7 @@ export class Delivery implements Attempts<void> {
     private readonly batch: Batch,
     private readonly done: (failure?: Error) => void,
   ) {
-    this.reshardTimeout = connection.isCluster ? batch.operations[0]?.target.reshardTimeout : undefined;
+    this.reshardTimeout = connection.isCluster ? batch.operations[0]?.layout.reshardTimeout : undefined;
     this.since = batch.since;
   }
 
@@ -74,14 +74,14 @@ export class Delivery implements Attempts<void> {
 
     const stopped = isStop(last) ? operations[replies.length - 1] : undefined;
     // A transaction in which the script has stopped has changed nothing, and goes again from its start.
-    const startsOver = (operation: Operation) => operation.tie === stopped?.tie;
+    const startsOver = (operation: Operation) => operation.sequence === stopped?.sequence;
     const reached =
-      stopped?.tie?.kind === 'atomic' ? operations.findIndex(startsOver) : replies.length - (stopped ? 1 : 0);
+      stopped?.sequence?.kind === 'atomic' ? operations.findIndex(startsOver) : replies.length - (stopped ? 1 : 0);
     const again = this.worthAnotherTry(replies, reached);
     batch.operations = operations.filter((operation, i) => i >= reached || again.has(operation));
     if (batch.operations.length === 0) this.done();
     operations.slice(0, reached).forEach((operation, i) => {
-      if (!again.has(operation)) operation.owner.accept(operation, replies[i] ?? null);
+      if (!again.has(operation)) operation.parent.accept(operation, replies[i] ?? null);
     });
     if (stopped && isStop(last)) {
       const [, own, ...later] = last;
@@ -102,13 +102,13 @@ export class Delivery implements Attempts<void> {
 
     const [stopped, coded] = this.stop;
     const { operations } = this.batch;
-    const concerned = coded.size > 0 ? [...coded.keys()] : operations.filter(({ target }) => target === stopped.target);
+    const concerned = coded.size > 0 ? [...coded.keys()] : operations.filter(({ layout }) => layout === stopped.layout);
     for (const operation of concerned) {
-      const [stored, { owner }] = [coded.get(operation), operation];
+      const [stored, { parent }] = [coded.get(operation), operation];
       try {
         if (operation === stopped && ++stopped.revisions > MOST_REVISIONS) throw refusal;
-        await (stored ? owner.decode(operation, stored) : owner.reopen(operation));
-        owner.address(operation);
+        await (stored ? parent.decode(operation, stored) : parent.reopen(operation));
+        parent.address(operation);
       } catch (error) {
         this.drop(stored ? [operation] : concerned, error as Error);
         if (!stored) break;
@@ -129,7 +129,7 @@ export class Delivery implements Attempts<void> {
       // A native command may have used any key.
       if (operation.kind.isKeyless && !isError(reply)) break;
       const mayPass = isError(reply) && (isReadOnly(reply) || (isFull(reply) && this.timesFull < OOM_RETRIES));
-      if (mayPass && operation.tie?.kind !== 'atomic' && !usedKeys.has(operation.keyId)) {
+      if (mayPass && operation.sequence?.kind !== 'atomic' && !usedKeys.has(operation.keyId)) {
         again.add(operation);
         this.setback = reply;
       } else {
@@ -139,10 +139,10 @@ export class Delivery implements Attempts<void> {
     return again;
   }
 
-  /** Fails these operations, and any that are tied to them. The rest of the batch goes on. */
+  /** Fails these operations, and any that are in a sequence with them. The rest of the batch goes on. */
   private drop(operations: readonly Operation[], error: Error): void {
-    const failed = new Set<unknown>(operations.map((operation) => operation.tie ?? operation));
-    const hasFailed = (operation: Operation) => failed.has(operation.tie ?? operation);
+    const failed = new Set<unknown>(operations.map((operation) => operation.sequence ?? operation));
+    const hasFailed = (operation: Operation) => failed.has(operation.sequence ?? operation);
     const all = this.batch.operations;
     this.batch.operations = all.filter((operation) => !hasFailed(operation));
     answerAll(all.filter(hasFailed), error);

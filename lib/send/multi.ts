@@ -6,7 +6,7 @@ import { sendTogether, standInFor } from '../ioredis/pipelines';
 import { Batch, cut } from './batch';
 import { answerAll } from './delivery';
 import { isMoving } from '../server/failures';
-import { type Operation, Tie } from './operation';
+import { type Operation, Sequence } from './operation';
 import { DEFAULT_RESHARD_TIMEOUT, retry } from '../server/retry';
 
 /** A native command, or the operations of one call. */
@@ -29,7 +29,7 @@ interface MultiOutcome {
   readonly results: unknown[];
 }
 
-const QUEUED = new Tie('queued');
+const QUEUED = new Sequence('queued');
 
 /** Gives what is sent, and for each of `queued` the place of its last command there. */
 function arrange(queued: readonly Queued[]): [(Command | Batch)[], number[]] {
@@ -39,16 +39,16 @@ function arrange(queued: readonly Queued[]): [(Command | Batch)[], number[]] {
     const last = sent.at(-1);
     if (last instanceof Batch && last.fits(item)) {
       for (const operation of item) last.add(operation);
-    } else if (item[0]?.tie?.kind === 'bulk') {
+    } else if (item[0]?.sequence?.kind === 'bulk') {
       sent.push(...cut(item));
     } else {
       const batch = new Batch(item[0] as Operation);
       for (const operation of item) batch.add(operation);
       sent.push(batch);
     }
-    // Each MSET keeps a tie of its own, because the script checks its writes as one.
-    const tie = item.length > 1 ? new Tie('queued') : QUEUED;
-    for (const operation of item) operation.tie = tie;
+    // Each MSET keeps a sequence of its own, because the script checks its writes as one.
+    const sequence = item.length > 1 ? new Sequence('queued') : QUEUED;
+    for (const operation of item) operation.sequence = sequence;
     return sent.length - 1;
   });
   return [sent, places];
@@ -77,7 +77,7 @@ export async function sendMulti(connection: Connection, node: Client, request: M
     return connection.queued('entries', payload, item === first);
   };
   const outcomes = await retry({
-    reshardTimeout: mayRetry ? (first?.operations[0]?.target.reshardTimeout ?? DEFAULT_RESHARD_TIMEOUT) : undefined,
+    reshardTimeout: mayRetry ? (first?.operations[0]?.layout.reshardTimeout ?? DEFAULT_RESHARD_TIMEOUT) : undefined,
     since,
     async send() {
       const found = await sendTogether(node, [multi, ...sent, end].map(commandOf));

@@ -73,12 +73,12 @@ export class Condition {
 }
 
 /** Marks consecutive operations as belonging together. lua/entries.lua says what each kind means. */
-export class Tie {
+export class Sequence {
   constructor(readonly kind: 'bulk' | 'atomic' | 'queued') {}
 }
 
 /** A namespace's layout, as far as a script has to be told about it. */
-export interface Target {
+export interface ScriptLayout {
   readonly db: number;
   /** The same for all layouts of one namespace. */
   readonly salt: number;
@@ -96,7 +96,7 @@ export interface Target {
 }
 
 /** The call that an operation is a part of. */
-export interface Owner {
+export interface ParentCall {
   accept(operation: Operation, reply: Reply): void;
   /** For a tracer: the command that the application called, and the operation's key as the application knows it. */
   describe(operation: Operation): [command: string, key: Data | undefined];
@@ -118,7 +118,7 @@ export class Operation {
   /** The type of key whose bytes it writes or reads. */
   type: KeyType = 'string';
   /** Which of its call's namespaces it is in. */
-  home = 0;
+  handleIndex = 0;
   /** Set for a key that no route covers, in a call with routed keys. `key` is then its whole name. */
   isOutside = false;
   /** Set if a native command needs its routed key next, so that it is not to be packed. */
@@ -129,15 +129,15 @@ export class Operation {
   revisions = 0;
 
   // Its call fills in the following when it is made.
-  owner!: Owner;
+  parent!: ParentCall;
   index = 0;
   hash = 0;
   /** The number by which the gate knows its key. */
   keyId = 0;
-  tie: Tie | undefined;
+  sequence: Sequence | undefined;
 
   // Its call fills in the following once the layout is known.
-  target!: Target;
+  layout!: ScriptLayout;
   bucket = '';
   /** Equal for operations that may share a script, because one server is sure to have their buckets. */
   group = '';

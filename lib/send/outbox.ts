@@ -73,7 +73,7 @@ export class Outbox {
     let batch = (script as Batch | undefined) ?? this.newest.get(first.group);
     if (!script && !(batch?.isOpen && batch.fits(operations))) {
       batch = new Batch(first);
-      if (first.tie?.kind === 'bulk' && !batch.fits(operations))
+      if (first.sequence?.kind === 'bulk' && !batch.fits(operations))
         return this.addLong(cut(operations), ticket.writes, since);
       this.items.push(batch);
       this.newest.set(batch.group, batch);

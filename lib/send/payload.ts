@@ -2,7 +2,7 @@ import type { Data } from '../format/data';
 import { traitsOf } from '../ioredis/command-table';
 import type { Payload } from '../ioredis/connection';
 import { listOf } from '../young';
-import type { Operation, Target, Tie } from './operation';
+import type { Operation, ScriptLayout, Sequence } from './operation';
 
 /** An operation's place holds its bucket's index below this number, and its hint above. A run's size is split alike. */
 const PLACES = 8192;
@@ -22,21 +22,26 @@ export class EntriesPayload implements Payload {
     const declared = listOf<Data>();
     let stores = false;
     for (const operation of operations) {
-      if (operation.target.isStale) operation.owner.address(operation);
+      if (operation.layout.isStale) operation.parent.address(operation);
       stores ||= operation.value !== undefined;
       this.readOnly &&= operation.kind.effect === 'read';
     }
 
-    let target: Target | undefined;
-    let tie: Tie | undefined;
+    let layout: ScriptLayout | undefined;
+    let sequence: Sequence | undefined;
     let [name, width, countAt, count] = ['', 0, 0, 0];
     operations.forEach((operation, at) => {
-      const isNewTarget = operation.target !== target && !(target && operation.kind.isKeyless);
-      if (isNewTarget || operation.name !== name || operation.tie !== tie || operation.args.length !== width) {
-        if (target) args[countAt] = String(count * PLACES + width + 1);
-        if (isNewTarget) this.introduce((target = operation.target), at, declared, stores);
-        if (operation.tie !== tie) args.push('tie', operation.tie?.kind ?? '');
-        ({ name, tie } = operation);
+      const isNewLayout = operation.layout !== layout && !(layout && operation.kind.isKeyless);
+      if (
+        isNewLayout ||
+        operation.name !== name ||
+        operation.sequence !== sequence ||
+        operation.args.length !== width
+      ) {
+        if (layout) args[countAt] = String(count * PLACES + width + 1);
+        if (isNewLayout) this.introduce((layout = operation.layout), at, declared, stores);
+        if (operation.sequence !== sequence) args.push('tie', operation.sequence?.kind ?? '');
+        ({ name, sequence } = operation);
         width = operation.args.length;
         countAt = args.push(name, '') - 1;
         count = 0;
@@ -53,7 +58,7 @@ export class EntriesPayload implements Payload {
   /** A script with one call goes by the name of that call's command. */
   get name(): string {
     const [first, last] = [this.operations[0], this.operations.at(-1)];
-    const name = first && first.owner === last?.owner ? first.owner.describe(first)[0] : '';
+    const name = first && first.parent === last?.parent ? first.parent.describe(first)[0] : '';
     // ioredis looks at the names of commands that block, or change the connection.
     const { isKnown, mayBlock, concernsAll } = traitsOf({ name });
     return isKnown && !mayBlock && !concernsAll ? name : 'evalsha';
@@ -63,23 +68,23 @@ export class EntriesPayload implements Payload {
   describe(): Data[] {
     const isOneCall = this.name !== 'evalsha';
     const described = this.operations.flatMap((operation) => {
-      const [command, key] = operation.owner.describe(operation);
+      const [command, key] = operation.parent.describe(operation);
       if (key === undefined) return isOneCall || command === '' ? [] : [command];
       return [isOneCall ? key : `${command} ${key.toString()}`];
     });
     return isOneCall ? [...new Set(described)] : described;
   }
 
-  private introduce(target: Target, from: number, declared: Data[], stores: boolean): void {
+  private introduce(layout: ScriptLayout, from: number, declared: Data[], stores: boolean): void {
     const { args, operations } = this;
     if (from > 0) args.push('namespace');
-    target.introduce(args, declared, stores ? operations[from]?.bucket : undefined);
-    if (!target.isRouted) return;
+    layout.introduce(args, declared, stores ? operations[from]?.bucket : undefined);
+    if (!layout.isRouted) return;
     const countAt = args.push('') - 1;
     for (let at = from; at < operations.length; at++) {
       const operation = operations[at] as Operation;
       if (operation.kind.isKeyless) continue;
-      if (operation.target !== target) break;
+      if (operation.layout !== layout) break;
       args.push(operation.plainName as Data);
     }
     args[countAt] = String(args.length - countAt - 1);

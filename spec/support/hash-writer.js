@@ -3,6 +3,7 @@ const { writeSync } = require('node:fs');
 const { Cluster, Redis } = require('ioredis');
 require('../../dist');
 const { sessionOf } = require('../../dist/api/sessions');
+const { repackQueueOf } = require('../../dist/namespace/repack-queue');
 const { HOST } = require('./servers');
 
 async function main(port, topology, field) {
@@ -11,7 +12,7 @@ async function main(port, topology, field) {
   for (let i = 0; ; i++) {
     await redis.hincrby(`h:rest${i % 50}`, field, 1);
     writeSync(1, '.');
-    void sessionOf(redis).namespace('n').resting.packAll();
+    void repackQueueOf(sessionOf(redis).namespace('n')).packAll();
   }
 }
 

@@ -1,9 +1,10 @@
 import { sessionOf } from '../../lib/api/sessions';
+import { repackQueueOf } from '../../lib/namespace/repack-queue';
 
 export const HASHES = { types: ['string', 'hash'] };
 
 /** Packs the hashes that a client has written, without waiting for them to rest. */
-export const packNow = (client, namespace = 'n') => sessionOf(client).namespace(namespace).resting.packAll();
+export const packNow = (client, namespace = 'n') => repackQueueOf(sessionOf(client).namespace(namespace)).packAll();
 
 export const user = (i) => ({
   name: `User number ${i}`,

@@ -27,7 +27,7 @@ export function inlineTransactionError(): PackError {
 }
 
 /** The commands of one `Redis` or `Cluster`. Some may wait, so it tells what has been called from what has been sent. */
-export class Traffic {
+export class ClientState {
   interceptor: Interceptor | undefined;
   /** Whether the application has called MULTI and not yet its end. */
   inTransaction = false;
@@ -118,22 +118,22 @@ export class Traffic {
   }
 }
 
-const traffics = new WeakMap<object, Traffic>();
+const states = new WeakMap<object, ClientState>();
 
-export function trafficOf(client: object): Traffic {
-  let traffic = traffics.get(client);
-  if (!traffic) traffics.set(client, (traffic = new Traffic(client as RawClient)));
-  return traffic;
+export function stateOf(client: object): ClientState {
+  let state = states.get(client);
+  if (!state) states.set(client, (state = new ClientState(client as RawClient)));
+  return state;
 }
 
-export const interceptorOf = (client: object) => traffics.get(client)?.interceptor;
+export const interceptorOf = (client: object) => states.get(client)?.interceptor;
 
-/** Wraps `sendCommand`. A client's commands go through its Traffic from its first pack call, MULTI or WATCH on. */
+/** Wraps `sendCommand`. A client's commands go through its ClientState from its first pack call, MULTI or WATCH on. */
 export function watchCommands(native: RawClient['sendCommand']): RawClient['sendCommand'] {
   return function (this: RawClient, command, stream, node) {
     const opens = command.name.length === 5 && /^(?:multi|watch)$/i.test(command.name);
-    const traffic = opens ? trafficOf(this) : traffics.get(this);
-    if (traffic) return traffic.send(native, command, stream, node);
+    const state = opens ? stateOf(this) : states.get(this);
+    if (state) return state.send(native, command, stream, node);
     command.hasEntered = true;
     return native.call(this, command, stream, node);
   };

@@ -3,7 +3,7 @@ import { closedError, ignore } from '../errors';
 import { traitsOf } from '../ioredis/command-table';
 import { callerOf, type Client, type Command } from '../ioredis/internals';
 import type { Pipeline } from '../ioredis/pipelines';
-import { type Interceptor, trafficOf } from '../ioredis/traffic';
+import { type Interceptor, stateOf } from '../ioredis/client-state';
 import type { Session } from '../namespace/session';
 import { listOf } from '../young';
 import { InlineTransaction } from './inline-transaction';
@@ -16,8 +16,8 @@ import type { Step } from './transaction-part';
 
 const isNamed = (step: Step | undefined, name: string) => step !== undefined && traitsOf(step).name === name;
 
-/** The intake of one client. */
-export class Intake {
+/** The dispatcher of one client. */
+export class Dispatcher {
   routing: Routing | undefined;
   private inline: InlineTransaction | undefined;
 
@@ -43,7 +43,7 @@ export class Intake {
       },
       pipeline: (pipeline) => this.enterPipeline(pipeline, node),
     };
-    trafficOf(node).interceptor = interceptor;
+    stateOf(node).interceptor = interceptor;
   }
 
   /** The call that takes a step's place, if it is not a native command. */
@@ -77,7 +77,7 @@ export class Intake {
   private enterPipeline(pipeline: Pipeline, node: Client): void {
     const { session, routing } = this;
     const steps = pipeline.steps as readonly Step[];
-    const traffic = trafficOf(node);
+    const state = stateOf(node);
     if (session.isQuitting) return steps.forEach((step) => step.reject(closedError()));
     const isNative = (step: Step): step is Command =>
       !(step instanceof PackStep || this.inline || routing?.concerns(step));
@@ -85,7 +85,7 @@ export class Intake {
       const send = () => pipeline.sendWhole();
       if (node === session.connection.client) session.gate.enter(new Native(session, routing, steps, send));
       else send();
-      for (const step of steps) traffic.called(step);
+      for (const step of steps) state.called(step);
       return;
     }
     session.outbox.gather(() => {
@@ -94,7 +94,7 @@ export class Intake {
         const end = isNamed(step, 'multi') && !this.inline ? endOfTransaction(steps, at) : undefined;
         if (end === undefined) {
           this.enter(step, node, () => pipeline.sendAlone(step as Command));
-          traffic.called(step as Command);
+          state.called(step as Command);
         } else {
           session.gate.enter(new Transaction(this, node, steps.slice(at, end + 1)));
           at = end;

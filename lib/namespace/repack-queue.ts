@@ -14,7 +14,7 @@ const MOST_WAITING = 2048;
 const NO_FIELDS = Buffer.alloc(0);
 
 /** A key that a crashed process forgets stays an ordinary key, which is always valid. Its next write or a move packs it. */
-export class Resting {
+class RepackQueue {
   /** When each key was last written, the oldest first. A key that is not UTF-8 is listed by its bytes in hexadecimal. */
   private readonly waiting = new Map<string, [key: Data, writtenAt: number]>();
   private readonly underWay = new Set<Promise<void>>();
@@ -84,12 +84,20 @@ export class Resting {
   }
 }
 
+const queues = new WeakMap<Namespace, RepackQueue>();
+
+export function repackQueueOf(namespace: Namespace): RepackQueue {
+  let queue = queues.get(namespace);
+  if (!queue) queues.set(namespace, (queue = new RepackQueue(namespace)));
+  return queue;
+}
+
 export const packRested: Job = {
   perBeat: 200,
-  async step({ resting, layout }) {
+  async step(namespace) {
     // Nothing is packed while a move changes the route. The keys wait, because it may end in the state `packed`.
-    if (layout?.manifest.route?.state === 'mixed') return false;
-    await resting.pack(Infinity, performance.now() - timing.rest);
+    if (namespace.layout?.manifest.route?.state === 'mixed') return false;
+    await queues.get(namespace)?.pack(Infinity, performance.now() - timing.rest);
     return false;
   },
 };

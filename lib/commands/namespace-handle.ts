@@ -3,7 +3,7 @@ import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 
 /** A namespace that a call has keys in, and the options to open it with. */
-export class Home {
+export class NamespaceHandle {
   /** Set once the namespace is open for the call, unless there is a `failure`. */
   layout!: Layout;
   failure: Error | undefined;
