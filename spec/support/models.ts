@@ -1,13 +1,41 @@
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { learn } from '../../lib/compress/model/learn';
 import { Model } from '../../lib/compress/model/model';
 import { until } from './servers';
 
-export function modelOf(samples) {
-  const steps = learn(
-    samples.map((sample) => Buffer.from(sample)),
-    4096,
-  );
-  for (let step = steps.next(); ; step = steps.next()) if (step.done) return new Model(step.value as Buffer);
+const [SOURCE, CACHE] = ['../../lib/compress/model', '../../build/models'].map((path) => join(__dirname, path));
+
+/** A model of these values. It is learned once, and kept under build/ until the values or the code of models change. */
+export function modelOf(values) {
+  const samples = [...values].map((value) => Buffer.from(value));
+  const hash = createHash('sha1');
+  for (const file of readdirSync(SOURCE)) hash.update(readFileSync(join(SOURCE, file)));
+  for (const sample of samples) hash.update(`${sample.length}:`).update(sample);
+  const file = join(CACHE, hash.digest('hex'));
+  if (!existsSync(file)) {
+    const steps = learn(samples, 4096);
+    let step = steps.next();
+    while (!step.done) step = steps.next();
+    // Another worker must not read half a file.
+    mkdirSync(CACHE, { recursive: true });
+    writeFileSync(`${file}.${process.pid}`, step.value as Buffer);
+    renameSync(`${file}.${process.pid}`, file);
+  }
+  return new Model(readFileSync(file));
+}
+
+/**
+ * Switches compression on and gives the namespace a model of these values, with no learning. The client's next write
+ * uses the model, and the client learns no other in the background. Resolves to the model.
+ */
+export async function giveModel(redis, namespace, values, options = {}) {
+  const model = modelOf(values);
+  await redis.packDefine(namespace, { compress: true, ...options });
+  await publish(redis, namespace, model);
+  await redis.packDefine(namespace);
+  return model;
 }
 
 /** Stores a model and lists it as the newest, as a learner in another process does. */
