@@ -2,11 +2,12 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import luaFormat from 'lua-format';
+import { withConstants } from './constants.mjs';
 import { expandInlines } from './inline.mjs';
 
 const OUTPUT = new URL('../lib/ioredis/scripts.generated.ts', import.meta.url);
 
-const read = (path) => readFileSync(new URL(path, import.meta.url), 'utf8');
+const read = (path) => withConstants(readFileSync(new URL(path, import.meta.url), 'utf8'));
 const include = (name) => expandInlines(read(`includes/${name}.lua`), include);
 
 /** A local is quicker to reach than a global. `require` has its own, because each that it shared would cost every run. */

@@ -11,9 +11,9 @@
 --     'bulk'    the keys of one call, which a moving slot turns away together
 --     'atomic'  the same for a transaction, in which the script does not stop once it has changed something
 --     'queued'  the same inside a MULTI, where the script does not stop at all
---   A run of operations: a name, how many arguments each has plus 8192 times their count, and those arguments.
+--   A run of operations: a name, how many arguments each has plus PLACES times their count, and those arguments.
 --     An operation starts with its place and its field, and includes/decide.lua lists the rest. The place is
---     the bucket's index in KEYS, plus 8192 times the hint that includes/leaf_index.lua takes.
+--     the bucket's index in KEYS, plus PLACES times the hint that includes/leaf_index.lua takes.
 --     The operations of includes/native.lua have no key, and the place 0.
 -- Reply    one reply or error per operation. If all fail with the same error, the reply is that error alone, for
 --          ioredis's reconnectOnError to see. The reply of a single operation may also come alone, if it is no list.
@@ -45,7 +45,6 @@ local takesKind = inline('takes_kind')
 
 -- A script stops once it has read BUDGET bytes of LARGE values, which bounds its time and its reply.
 local LARGE, BUDGET = 32768, 1048576
-local FIRST_TAG, HASH, PLACEHOLDER, LATEST_DEADLINE = 248, 253, '\253', 281474976710655
 
 local keys, replies, done, at = KEYS, nil, 0, 1
 local now, writes, bytesRead, isSettled, failures
@@ -100,8 +99,8 @@ while ARGV[at] do
   end
 
   local name, size = ARGV[at], ARGV[at + 1] + 0
-  local width = size % 8192
-  local last = at + 1 + (size - width) / 8192 * width
+  local width = size % PLACES
+  local last = at + 1 + (size - width) / PLACES * width
   local isRead = name == 'get' or name == 'view' or name == 'mget'
   local isCommon, readsValue, isTimed, overwrites, ahead = isUsual and not stop, true, false, false, false
   if not isRead then
@@ -120,7 +119,7 @@ while ARGV[at] do
 
   for first = at + 2, last, width do
     local place, field, reply = ARGV[first] + 0, ARGV[first + 1], nil
-    local index = place % 8192
+    local index = place % PLACES
     local bucket, header, plain = keys[index], headers[index + 1], false
     done = done + 1
     if route and index > 0 then
@@ -128,7 +127,7 @@ while ARGV[at] do
       plain = ARGV[plainAt]
     end
     if bytesRead and bytesRead >= BUDGET and tie ~= 'queued' and (tie ~= 'atomic' or done == tiedFrom) then
-      replies[done] = not stop and { { err = 'PACK_DEFERRED large' } } or nil
+      replies[done] = not stop and { { err = PACK_DEFERRED .. ' large' } } or nil
       return replies
     end
 
@@ -155,7 +154,7 @@ while ARGV[at] do
       if mayBePlain and name ~= 'unpack' and redis.pcall('EXISTS', plain) ~= 0 then
         local value = name == 'get' and redis.pcall('GET', plain)
         -- A value that starts like a coded one needs escaping, and a large one counts against the budget.
-        if type(value) == 'string' and #value <= LARGE and (string.byte(value) or 0) < FIRST_TAG then
+        if type(value) == 'string' and #value <= LARGE and (string.byte(value) or 0) < ESCAPE then
           reply = value
         end
         break
@@ -169,7 +168,7 @@ while ARGV[at] do
       if not version then
         break
       end
-      local leaf = leafOf(bucket, leaves, field, (place - index) / 8192, timed and '~' or '')
+      local leaf = leafOf(bucket, leaves, field, (place - index) / PLACES, timed and '~' or '')
       local stored, hash, lasting = false, false, not timed and leaf
       -- A bucket that has not grown has no deadlines and no overflow to update, so a SET need not search it twice.
       if header or route or not overwrites then
@@ -218,7 +217,7 @@ while ARGV[at] do
           stop[#stop + 1], stop[#stop + 2] = done, found
         end
         break
-      elseif name == 'getex' and found and string.byte(found) == HASH then
+      elseif name == 'getex' and found and string.byte(found) == HASH_TAG then
         break
       end
 

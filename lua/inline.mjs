@@ -2,37 +2,11 @@
 // So after `local f = inline('name')`, each call of f is replaced by the body of the function that
 // includes/name.lua returns. The call must be a whole statement, or all that an assignment assigns, and the
 // function must not return from inside a loop. Inline the code that nearly all calls run, and `require` the rest.
-import luaparse from 'luaparse';
-
-const parse = (source) => luaparse.parse(source, { ranges: true, comments: false, luaVersion: '5.1' });
+import { descend, parse, rewrite, variablesIn } from './syntax.mjs';
 
 const LOOPS = /^(?:While|Repeat|ForNumeric|ForGeneric)Statement$/;
 
-/** Every node below this one, with its ancestors. */
-function* descend(node, ancestors = []) {
-  for (const child of Object.values(node).flat()) {
-    if (!child?.type) continue;
-    yield [child, ancestors];
-    yield* descend(child, [...ancestors, child]);
-  }
-}
-
-/** Applies replacements of `[[from, to], text]`, which must not overlap. */
-function rewrite(source, edits) {
-  const lastFirst = edits.toSorted(([a], [b]) => b[0] - a[0]);
-  return lastFirst.reduce((text, [[from, to], put]) => text.slice(0, from) + put + text.slice(to), source);
-}
-
 let expansions = 0;
-
-/** The nodes that name a variable, and not a field. */
-const variablesIn = (node) =>
-  [...descend(node)].flatMap(([child, ancestors]) => {
-    const parent = ancestors.at(-1);
-    const isField =
-      parent?.type === 'TableKeyString' ? parent.key === child : parent?.indexer && parent.identifier === child;
-    return child.type === 'Identifier' && !isField ? [child] : [];
-  });
 
 /**
  * An include with new names for its locals, so that none hides one of the caller's. Its constants, and parameters that

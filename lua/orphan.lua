@@ -10,7 +10,7 @@ local failure = require('failure')
 -- A bucket whose name holds the application's data has no leaves.
 local function leavesOf(name)
   local ours, bucket = pcall(require('bucket').load, name)
-  if not ours and not string.find(failure(bucket).err, '^PACK_TAKEN') then
+  if not ours and not string.find(failure(bucket).err, '^' .. PACK_TAKEN) then
     error(bucket, 0)
   end
   return ours and bucket.leaves or 0

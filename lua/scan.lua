@@ -10,7 +10,6 @@ local unwrap = inline('unwrap')
 
 local withValues, onlyModels = ARGV[5] == 'entries', ARGV[5] == 'models'
 local wanted = Ordinary.typeNamed(ARGV[5])
-local MODELLED, PLACEHOLDER = 251, '\253'
 
 -- Large values spend the budget faster, which bounds the reply too.
 local BYTES_PER_ENTRY = 1024
@@ -27,7 +26,7 @@ local function collect(context, bucket, items, found)
       found[size + 1], found[size + 2], found[size + 3], size = items[i], value, deadline or 0, size + 3
     elseif value and onlyModels then
       local start = Ordinary.typeOf(value) and 2 or 1
-      if string.byte(value, start) == MODELLED then
+      if string.byte(value, start) == MODEL_TAG then
         found[size + 1], size = string.sub(value, start, start + 3), size + 1
       end
     elseif value == PLACEHOLDER then

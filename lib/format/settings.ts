@@ -1,3 +1,12 @@
+import {
+  MAY_GROW,
+  REFUSE_IF_MISSING,
+  RESTORE_IF_MISSING,
+  ROUTE_MIXED,
+  ROUTE_PACKED,
+  ROUTE_PLAIN,
+  SLOTS_CAN_MOVE,
+} from './constants';
 import type { RouteState } from './manifest';
 
 export interface Settings {
@@ -12,7 +21,13 @@ export interface Settings {
   readonly bytes?: number;
 }
 
-const FLAGS = { plain: 4, mixed: 8, packed: 12, restore: 16, refuse: 32 };
+const FLAGS = {
+  plain: ROUTE_PLAIN,
+  mixed: ROUTE_MIXED,
+  packed: ROUTE_PACKED,
+  restore: RESTORE_IF_MISSING,
+  refuse: REFUSE_IF_MISSING,
+};
 
 /** The number that lua/includes/parse_settings.lua reads. A limit that has too many digits for it is lowered. */
 export function encodeSettings({
@@ -24,7 +39,11 @@ export function encodeSettings({
   entries = 0,
   bytes = 0,
 }: Settings): string {
-  const flags = Number(isCluster) + (grow ? 2 : 0) + (route ? FLAGS[route] : 0) + (ifMissing ? FLAGS[ifMissing] : 0);
+  const flags =
+    (isCluster ? SLOTS_CAN_MOVE : 0) +
+    (grow ? MAY_GROW : 0) +
+    (route ? FLAGS[route] : 0) +
+    (ifMissing ? FLAGS[ifMissing] : 0);
   return String(
     (Math.min(bytes, 999_999) * 1_000_000 + Math.min(entries, 999_999)) * 1000 + flags + (separates ? 64 : 0),
   );

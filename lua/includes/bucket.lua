@@ -15,7 +15,7 @@ function Bucket.save(context, bucket)
   if bucket.version == 3 then
     flags = flags + (bucket.timed and 4 or 0) + (bucket.onlyTimed and 8 or 0) + (bucket.coded and 16 or 0)
   end
-  local header = struct.pack('>c4BBI4', '\255PKH', bucket.version, flags, bucket.leaves)
+  local header = struct.pack('>c4BBI4', HEADER_MAGIC, bucket.version, flags, bucket.leaves)
   if header ~= bucket.header then
     redis.call('SET', bucket.bucket, header)
   end

@@ -6,9 +6,8 @@ local Conditional = {}
 -- `other` is the SHA-1 of a stored form that the client has decoded and found to differ, or ''.
 -- If neither settles the question, the stored bytes go to the client, which decodes them and asks again.
 local function equals(entry, forms, other)
-  local FIRST_CODED, MODELLED = 250, 251
   local tag = string.byte(entry.value) or 0
-  local decided, at = tag < FIRST_CODED, 1
+  local decided, at = tag < DICTIONARY_TAG, 1
   while at <= #forms do
     local length = struct.unpack('>I4', forms, at)
     local form = string.sub(forms, at + 4, at + 3 + length)
@@ -16,7 +15,7 @@ local function equals(entry, forms, other)
       return true
     end
     -- A model codes a value in only one way, so different bytes from the same model mean a different value.
-    decided = decided or (tag == MODELLED and string.sub(form, 1, 4) == string.sub(entry.value, 1, 4))
+    decided = decided or (tag == MODEL_TAG and string.sub(form, 1, 4) == string.sub(entry.value, 1, 4))
     at = at + 4 + length
   end
   if not decided and redis.sha1hex(entry.value) ~= other then

@@ -1,7 +1,5 @@
 -- A deadline as the seven bytes that go before a stored value.
-local TAG = 249
-
 return function(deadline)
   local low = deadline % 4294967296
-  return struct.pack('>BI2I4', TAG, (deadline - low) / 4294967296, low)
+  return struct.pack('>BI2I4', DEADLINE_TAG, (deadline - low) / 4294967296, low)
 end

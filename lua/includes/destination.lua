@@ -4,18 +4,13 @@
 -- `leaf` is the listpack for its kind of entry, and the next three arguments are from the header. `hash` and `size`
 -- tell where the entry is stored now and in how many bytes, or are false and 0. `stamp` is a deadline's bytes or false.
 -- Returns the hash, what to store, whether it is ready, and how many entries the hash has if the entry is new to it.
-local FIRST_OF_FORMAT_2 = 251
-
--- A split copies whole values, so overflows of values this large are kept to a few entries.
-local HEAVY_BYTES = 4096
-
 return function(leaf, leaves, overflow, coded, hash, size, field, value, stamp, maxEntries, maxBytes, crowded)
   local item = stamp and stamp .. value or value
   local short = #field <= maxBytes and #item <= maxBytes
   local target = short and leaf or leaf .. '+'
   local isReady = (short or overflow)
     and (#item <= HEAVY_BYTES or size > HEAVY_BYTES)
-    and (coded or (string.byte(value) or 0) < FIRST_OF_FORMAT_2)
+    and (coded or (string.byte(value) or 0) < MODEL_TAG)
   if not isReady or hash then
     return target, item, isReady and hash == target
   end

@@ -4,9 +4,6 @@ local readHeader = inline('read_header')
 local search = inline('search')
 local unwrap = inline('unwrap')
 
--- See plain.lua.
-local PLACEHOLDER = '\253'
-
 return function(context, entry, header)
   readHeader(entry, header)
   local leaf = leafOf(entry.bucket, entry.leaves, entry.field, entry.hint, '')

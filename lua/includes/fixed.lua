@@ -7,20 +7,20 @@ local function checkLength(context, field, value)
     what, size = 'key', #field
   end
   if size > context.maxBytes then
-    error({ err = 'PACK_LONG ' .. what .. ' ' .. size .. ' ' .. context.maxBytes })
+    error({ err = PACK_LONG .. ' ' .. what .. ' ' .. size .. ' ' .. context.maxBytes })
   end
 end
 
 local function checkCount(context, name, count)
   if count > context.maxEntries then
-    error({ err = 'PACK_FULL ' .. count .. ' ' .. context.maxEntries .. ' ' .. name })
+    error({ err = PACK_FULL .. ' ' .. count .. ' ' .. context.maxEntries .. ' ' .. name })
   end
 end
 
 -- `count` is how many entries the bucket has.
 function Fixed.check(context, entry, value, deadline, count)
   if deadline then
-    error({ err = 'PACK_FIXED deadline' })
+    error({ err = PACK_FIXED .. ' deadline' })
   end
   checkLength(context, entry.field, value)
   if not entry.hash then
@@ -34,7 +34,7 @@ function Fixed.refusal(context, first, last, width)
   local counts, seen = {}, {}
   local fits, caught = pcall(function()
     for at = first, last, width do
-      local name, field = KEYS[ARGV[at] % 8192], ARGV[at + 1]
+      local name, field = KEYS[ARGV[at] % PLACES], ARGV[at + 1]
       checkLength(context, field, ARGV[at + 2])
       if not seen[field] and not redis.call('MGET', name)[1] and redis.call('HEXISTS', name, field) == 0 then
         seen[field] = true

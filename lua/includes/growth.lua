@@ -9,8 +9,6 @@ local leafIndex = require('leaf_index')
 
 local Growth = {}
 
-local MOST_LEAVES = 4194304
-
 -- Sorts field-value pairs into those that a listpack takes beside the `held` that it has, and the rest.
 function Growth.partition(context, items, held)
   local fitting, rest, maxBytes, room = {}, {}, context.maxBytes, (context.maxEntries - (held or 0)) * 2
@@ -103,7 +101,7 @@ end
 
 -- Adds one leaf. Its entries come from one older leaf, which linear hashing chooses.
 function Growth.split(context, bucket)
-  if bucket.leaves == MOST_LEAVES then
+  if bucket.leaves == MAX_LEAVES then
     return
   end
   Guard.rehearse(context, bucket.bucket)

@@ -5,7 +5,7 @@ return function(last, width)
   local name, first = ARGV[last + 1], last - width + 1
   if name ~= 'pexpire' and name ~= 'expire' then
     return false
-  elseif ARGV[last + 4] ~= ARGV[first + 1] or (ARGV[last + 3] - ARGV[first]) % 8192 ~= 0 then
+  elseif ARGV[last + 4] ~= ARGV[first + 1] or (ARGV[last + 3] - ARGV[first]) % PLACES ~= 0 then
     return false
   elseif name == 'pexpire' then
     return ARGV[last + 5] + 0

@@ -6,7 +6,8 @@ local Guard = require('guard')
 -- Growing a hash table with more entries than this would block the server for too long, so that is left to a repair.
 local MOST_GROWN_BY_A_WRITE = 32768
 
-local HEAVY_BYTES, HEAVY_ENTRIES = 4096, 4
+-- An overflow with this many entries takes no further value of over HEAVY_BYTES without a split.
+local HEAVY_ENTRIES = 4
 
 -- Leaves split in a fixed order, so many others may have to split before the full one does. After this
 -- many splits the entry goes to the overflow instead. That happens only with tiny listpack limits.

@@ -7,8 +7,6 @@ local store = inline('store')
 
 local Operate = {}
 
-local HASH, LATEST_DEADLINE = 253, 281474976710655
-
 local entry = newEntry(nil)
 
 -- The context for the namespace that starts at ARGV[at], whose stored manifest has been read.
@@ -57,7 +55,7 @@ local function apply(context, name, at, isLast, change, value, deadline, coded)
   elseif change == 'remove' then
     require('remove')(context, entry)
   elseif deadline and deadline > LATEST_DEADLINE and not context.route then
-    error({ err = 'PACK_LATE deadline' })
+    error({ err = PACK_LATE .. ' deadline' })
   else
     -- A routed command must not fail where Redis would take it. Only an ordinary key can keep the exact deadline.
     deadline = deadline and math.min(deadline, LATEST_DEADLINE)
@@ -68,7 +66,7 @@ end
 
 local function run(context, name, first, width, plain)
   local place, tie = ARGV[first] + 0, context.tie
-  local index = place % 8192
+  local index = place % PLACES
   if context.stale or context.refusedTie == context.tiedFrom or (context.runRefusal and first <= context.runEnd) then
     error(context.stale or context.refusedTie == context.tiedFrom and context.refusal or context.runRefusal)
   elseif context.cluster and (context.route or (tie ~= '' and (context.grow or tie ~= 'bulk'))) then
@@ -78,7 +76,7 @@ local function run(context, name, first, width, plain)
     return require('native')[name](context, first + 1, first + width - 1)
   end
 
-  entry.bucket, entry.field, entry.hint = KEYS[index], ARGV[first + 1], (place - index) / 8192
+  entry.bucket, entry.field, entry.hint = KEYS[index], ARGV[first + 1], (place - index) / PLACES
   entry.index, entry.plain, entry.type = index, plain, false
   find(context, entry, context.headers[index + 1])
   if name == 'unpack' or name == 'unpin' then
@@ -89,7 +87,7 @@ local function run(context, name, first, width, plain)
     if reply then
       return reply
     end
-  elseif entry.value and string.byte(entry.value) == HASH then
+  elseif entry.value and string.byte(entry.value) == HASH_TAG then
     require('plain').requireNoString(name, first + 2)
   end
   context.size = entry.size
@@ -117,10 +115,10 @@ function Operate.run(context, name, first, width, plain)
   end
 
   local details = type(result) == 'table' and result.undecided or nil
-  local failure = details and { err = 'PACK_UNDECIDED value' } or require('failure')(result)
+  local failure = details and { err = PACK_UNDECIDED .. ' value' } or require('failure')(result)
   local code, tie = string.match(failure.err, '^%S+'), context.tie
   local maySendAgain = tie ~= 'queued' and not (tie == 'atomic' and context.hasChanged)
-  if code == 'PACK_MOVING' or (maySendAgain and (code == 'PACK_STALE' or code == 'PACK_UNDECIDED')) then
+  if code == PACK_MOVING or (maySendAgain and (code == PACK_STALE or code == PACK_UNDECIDED)) then
     return { failure, details }, true
   elseif tie ~= '' and (name == 'permit' or name == 'room' or name == 'unpack') then
     refuseTie(context, context.tiedFrom, failure)

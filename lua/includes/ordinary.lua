@@ -1,12 +1,10 @@
 -- Reads and writes ordinary keys of any type that can be packed.
 local Ordinary = {}
 
-local FIRST_TYPE = 253
-
 -- The row of types.lua for a stored value, or nothing for a string.
 function Ordinary.typeOf(stored)
   local tag = string.byte(stored) or 0
-  return tag >= FIRST_TYPE and require('types')[tag] or nil
+  return tag >= HASH_TAG and require('types')[tag] or nil
 end
 
 -- The row of types.lua for the name of a type, or nothing for a string or a type that cannot be packed.

@@ -16,14 +16,12 @@ local function addressesAlike(stored, expected)
     and route.bySlot == expectedRoute.bySlot
 end
 
-local RESTORE, REFUSE = 16, 32
-
 return function(context, found, name, start, flags)
   local expected = start .. END
   -- Until the stored manifest gives the route's state, assume 'mixed', which is safe in every state.
   context.route = context.route and 'mixed'
-  if found == false and flags >= RESTORE then
-    context.missingManifest = { name = name, text = flags < REFUSE and expected }
+  if found == false and flags >= RESTORE_IF_MISSING then
+    context.missingManifest = { name = name, text = flags < REFUSE_IF_MISSING and expected }
   elseif found then
     local readable, stored = pcall(cjson.decode, found)
     local known = cjson.decode(expected)
@@ -32,7 +30,7 @@ return function(context, found, name, start, flags)
       -- A client that has yet to hear of an exception must pack no new key, because the key may match it.
       context.route = context.route and (exceptionsIn(stored) > exceptionsIn(known) and 'mixed' or stored.route.state)
     else
-      context.stale = { err = 'PACK_STALE manifest' }
+      context.stale = { err = PACK_STALE .. ' manifest' }
     end
   end
 end

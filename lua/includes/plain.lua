@@ -1,14 +1,11 @@
 -- Under a route, a key is either an ordinary key or packed, and an operation applies where it is.
 -- If both exist the ordinary key wins, and the next change removes the packed one.
+--
+-- A PLACEHOLDER counts as absent, and stays in the entry of a hash that is unpacked. A scan lists the ordinary keys
+-- and then the packed ones, and would otherwise miss a hash that goes back and forth between them.
 local Ordinary = require('ordinary')
 
 local Plain = {}
-
-local ESCAPE, FIRST_CODED, LATEST_DEADLINE = 248, 249, 281474976710655
-
--- A hash with no fields, which counts as absent. It stays in the entry of a hash that is unpacked. A scan lists the
--- ordinary keys and then the packed ones, and would otherwise miss a hash that goes back and forth between them.
-local PLACEHOLDER = '\253'
 
 -- The operations that read the value. The others work on a key of any type, as they do in Redis.
 -- A number says where the operation has a condition, which decides it.
@@ -41,7 +38,7 @@ local function split(stored)
   local row = Ordinary.typeOf(stored)
   local rest = row and string.sub(stored, 2) or stored
   local tag = string.byte(rest) or 0
-  return row, tag < FIRST_CODED and (tag == ESCAPE and string.sub(rest, 2) or rest)
+  return row, tag <= ESCAPE and (tag == ESCAPE and string.sub(rest, 2) or rest)
 end
 
 -- Makes the entry describe the ordinary key. Its value is given in stored form, as a packed one is.

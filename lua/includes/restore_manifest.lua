@@ -3,9 +3,9 @@
 return function(context)
   local manifest = context.missingManifest
   if not manifest.text then
-    error({ err = 'PACK_STALE manifest' })
+    error({ err = PACK_STALE .. ' manifest' })
   elseif not redis.call('SET', manifest.name, manifest.text, 'NX') then
-    error({ err = 'PACK_TAKEN ' .. manifest.name })
+    error({ err = PACK_TAKEN .. ' ' .. manifest.name })
   end
   require('head_start')(manifest.name)
   context.missingManifest = nil

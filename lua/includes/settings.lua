@@ -8,7 +8,7 @@ return function(at)
   local maxEntries, maxBytes, crowded = parseLimits(limits)
   return {
     cluster = cluster,
-    grow = ARGV[at] % 4 >= 2,
+    grow = ARGV[at] % ROUTE_PLAIN >= MAY_GROW,
     separates = ARGV[at] % 1000 >= 64,
     route = route,
     maxEntries = maxEntries,

@@ -4,8 +4,6 @@ local destination = inline('destination')
 local takesKind = inline('takes_kind')
 local upkeep = inline('upkeep')
 
-local FIRST_OF_FORMAT_2 = 251
-
 return function(context, entry, value, deadline)
   if context.missingManifest then
     require('restore_manifest')(context)
@@ -21,7 +19,7 @@ return function(context, entry, value, deadline)
   )
   local isFlagged = takesKind(deadline, entry.version, entry.mixed, entry.timed, entry.onlyTimed)
   if not (isReady and isFlagged) then
-    local isCoded = (string.byte(value) or 0) >= FIRST_OF_FORMAT_2
+    local isCoded = (string.byte(value) or 0) >= MODEL_TAG
     hash, count = require('make_room')(context, entry, stored, hash == leaf, deadline, isCoded)
   elseif context.cluster and entry.leaves > 0 then
     require('guard').settled(context, entry.bucket)

@@ -2,8 +2,7 @@
 -- `read` gives an ordinary key as bytes, or false if it has to stay an ordinary key. `write` makes the key from them.
 local Hash = require('hash')
 
--- See lib/format/hash.ts, which has the same limits and the same bytes.
-local MOST_FIELDS, MOST_BYTES = 128, 8192
+-- See lib/format/hash.ts, which writes the same bytes.
 local ESCAPED = { ['\27'] = '\27[', ['\30'] = '\27^', ['\31'] = '\27_' }
 local UNESCAPED = { ['['] = '\27', ['^'] = '\30', ['_'] = '\31' }
 
@@ -18,8 +17,8 @@ end
 
 local function readHash(key)
   -- Asking for the memory first spares reading a few very long values.
-  local memory = redis.pcall('MEMORY', 'USAGE', key, 'SAMPLES', MOST_FIELDS)
-  if redis.call('HLEN', key) > MOST_FIELDS or (type(memory) == 'number' and memory > 8 * MOST_BYTES) then
+  local memory = redis.pcall('MEMORY', 'USAGE', key, 'SAMPLES', MOST_HASH_FIELDS)
+  if redis.call('HLEN', key) > MOST_HASH_FIELDS or (type(memory) == 'number' and memory > 8 * MOST_HASH_BYTES) then
     return false
   end
   local items, fields = redis.call('HGETALL', key), {}
@@ -29,7 +28,7 @@ local function readHash(key)
     items[i + 1] = string.gsub(items[i + 1], '[\27\30\31]', ESCAPED) .. '\30'
   end
   local bytes = table.concat(items)
-  return #bytes <= MOST_BYTES and not hasFieldTTLs(key, fields) and bytes
+  return #bytes <= MOST_HASH_BYTES and not hasFieldTTLs(key, fields) and bytes
 end
 
 local function writeHash(key, bytes)
@@ -39,11 +38,11 @@ local function writeHash(key, bytes)
     items[#items + 1] = string.gsub(value, '\27(.)', UNESCAPED)
   end
   if #items == 0 then
-    error({ err = 'PACK_DAMAGED ' .. key })
+    error({ err = PACK_DAMAGED .. ' ' .. key })
   end
   Hash.each('HSET', key, items)
 end
 
 return {
-  [253] = { name = 'hash', read = readHash, write = writeHash },
+  [HASH_TAG] = { name = 'hash', read = readHash, write = writeHash },
 }
