@@ -12,7 +12,7 @@ export type { ImportOptions, ImportResult } from './tools/transfer/import';
 export type { RouteOptions } from './routes/route';
 export type { MoveOptions, MovePhase, MoveResult } from './tools/transfer/move';
 export type { LostModel } from './tools/lost-models';
-export type { MoveObstacle } from './tools/transfer/checks';
+export type { MoveObstacle } from './tools/transfer/findings';
 export type { Room } from './tools/transfer/room';
 export type { RepairResult } from './tools/maintain/repair';
 export type { UpgradeResult } from './tools/maintain/upgrade';

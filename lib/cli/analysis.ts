@@ -1,11 +1,12 @@
 /** What `analyze` prints, for a terminal of 80 columns. */
 import { someOf } from '../errors';
 import { MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../format/hash';
-import { type Obstacle, pays, type RouteAdvice } from '../tools/analyze/advice';
+import { pays, type RouteAdvice } from '../tools/analyze/advice';
 import type { Analysis, KeyGroup } from '../tools/analyze/analyze';
 import { sum } from '../tools/analyze/estimate';
+import type { Obstacle } from '../tools/analyze/obstacle';
 import type { ConnectionFlags } from './connection';
-import { columns, fill, number, paragraph, size, WIDTH } from './text';
+import { columns, fill, number, paragraph, size } from './text';
 
 const RESIDENT_MEMORY =
   'used_memory falls as keys are packed, but the process keeps much of the freed memory. Its resident memory falls fully only after a restart, or with activedefrag on and its thresholds lowered.';
@@ -106,20 +107,10 @@ function totals({ groups, namespaceBytes, serverBytes, isMeasured }: Analysis): 
 
 function routeCode({ namespace, pattern, except, types = [] }: RouteAdvice): string {
   const options = Object.entries({ types, except }).filter(([, items]) => items.length > 0);
-  const inline = ([name, items]: [string, string[]]) => `${name}: [${items.map(inCode).join(', ')}]`;
-  const listed = (indent: string) =>
-    options.flatMap(([name, items]) => {
-      const line = `${indent}${inline([name, items])},`;
-      return line.length <= WIDTH
-        ? line
-        : [`${indent}${name}: [`, ...items.map((item) => `${indent}  ${inCode(item)},`), `${indent}],`];
-    });
-  const start = `  redis.packRoute(${inCode(namespace)}, ${inCode(pattern)}`;
-  const line = options.length === 0 ? `${start});` : `${start}, { ${options.map(inline).join(', ')} });`;
-  if (line.length <= WIDTH) return line;
-  if (`${start}, {`.length <= WIDTH) return [`${start}, {`, ...listed('    '), '  });'].join('\n');
-  const last = options.length > 0 ? ['    {', ...listed('      '), '    },'] : [];
-  return ['  redis.packRoute(', `    ${inCode(namespace)},`, `    ${inCode(pattern)},`, ...last, '  );'].join('\n');
+  const members = options.map(([name, items]) => `${name}: [${items.map(inCode).join(',\n')}]`).join(',\n');
+  const args = [inCode(namespace), inCode(pattern), ...(members ? [`{ ${members} }`] : [])];
+  // A line may end after any comma between two items.
+  return fill(`  redis.packRoute(${args.join(',\n')});`.split('\n'), '    ');
 }
 
 function steps(groups: KeyGroup[], connection: string[]): string[] {

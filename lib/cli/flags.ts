@@ -61,9 +61,11 @@ export function withLayoutFlags(command: Command): Command {
   return command;
 }
 
-/** For the commands that may create a namespace. Others do not take it, because it cannot be switched off again. */
-export const withCompressFlag = (command: Command) =>
-  command.addOption(new Option('--compress', 'learn a model of the values, and store them coded').helpGroup('Layout:'));
+/** For the commands that may create a namespace. Others do not take them, because it cannot be switched off again. */
+export const withCompressFlags = (command: Command) =>
+  command
+    .addOption(new Option('--compress', 'learn a model of the values, also when given a size').helpGroup('Layout:'))
+    .addOption(new Option('--no-compress', 'store the values as they are').helpGroup('Layout:'));
 
 /** The options of packDefine among a command's flags. */
 export function layoutFrom(flags: Record<string, unknown>): PackOptions {

@@ -6,12 +6,9 @@ import type { PackLayout } from '../namespace/layout';
 import type { Progress } from '../tools/pager';
 import type { CopyResult } from '../tools/transfer/export';
 import type { MoveOptions, MovePhase, MoveResult } from '../tools/transfer/move';
-import type { Room } from '../tools/transfer/room';
+import { MAKE_ROOM, type Room } from '../tools/transfer/room';
 import { inform } from './output';
-import { MAKE_ROOM, nonZero, table } from './report';
-import { number, paragraph, printable, size } from './text';
-
-type Row = [label: string, value: string | number];
+import { nonZero, number, paragraph, printable, type Row, size, table } from './text';
 
 export const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
 

@@ -13,9 +13,9 @@ import { describeLoss, LOSS_REMEDY } from '../tools/lost-models';
 import { action, onNamespace, openLayout } from './action';
 import { analysis } from './analysis';
 import { confirm } from './confirm';
-import { count, layoutFrom, literalPrefix, seconds, withCompressFlag, withLayoutFlags } from './flags';
+import { count, layoutFrom, literalPrefix, seconds, withCompressFlags, withLayoutFlags } from './flags';
 import { keyFor, similarKey } from './keys';
-import { missingKeys, missingNamespace, namespacesOf } from './missing';
+import { missingNamespace, namespacesOf } from './missing';
 import { forecast, repeated, runMove, withRoomFlags } from './move';
 import * as report from './report';
 import { hashAt, printScan } from './scan';
@@ -91,7 +91,7 @@ function addMigration(program: Command): void {
       }),
     );
 
-  withCompressFlag(withLayoutFlags(program.command('import <namespace>')))
+  withCompressFlags(withLayoutFlags(program.command('import <namespace>')))
     .description('copy plain string keys in, with their TTLs')
     .requiredOption('--prefix <text>', 'what the keys start with; it is stripped', literalPrefix)
     .option('--match <pattern>', 'only keys whose whole name matches this SCAN pattern')
@@ -110,7 +110,7 @@ function addMigration(program: Command): void {
         });
         const failure = dryRun ? undefined : report.importFailure(result);
         const found = result.imported + result.present + result.different + result.changed + result.tooLarge;
-        const notice = found === 0 ? await missingKeys(redis, prefix, match) : undefined;
+        const notice = found === 0 ? report.nothingToImport(prefix, match) : undefined;
         return { json: result, text: report.imported(result, dryRun), notice, failure };
       }),
     );
@@ -127,7 +127,7 @@ function addMigration(program: Command): void {
       }),
     );
 
-  withRoomFlags(withCompressFlag(withLayoutFlags(program.command('copy <from> <to>'))))
+  withRoomFlags(withCompressFlags(withLayoutFlags(program.command('copy <from> <to>'))))
     .description('copy a namespace to one with another layout or codecs')
     .option('--overwrite', 'replace entries that exist')
     .action(
@@ -190,7 +190,7 @@ function addUpkeep(program: Command): void {
       return { json: layout, text: report.defined(layout) };
     },
   );
-  withCompressFlag(define);
+  withCompressFlags(define);
 
   add(
     'compress <namespace>',

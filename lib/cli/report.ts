@@ -1,25 +1,13 @@
 /** What each command prints without --json. */
-import { someOf } from '../errors';
+import { describe, someOf } from '../errors';
 import type { PackLayout } from '../namespace/layout';
 import type { CompressResult } from '../tools/maintain/compress';
 import type { CopyResult } from '../tools/transfer/export';
 import type { ImportResult } from '../tools/transfer/import';
 import type { RepairResult } from '../tools/maintain/repair';
 import type { PackStats } from '../tools/maintain/stats';
-import { columns, number, paragraph, printable, size, WIDTH } from './text';
-
-type Row = [label: string, value: string | number];
-
-export const MAKE_ROOM = 'Raise maxmemory or free some memory, and run it again';
-
-export function table(rows: Row[], indent = ''): string {
-  const width = Math.max(...rows.map(([label]) => label.length));
-  return rows
-    .map(([label, value]) => `${indent}${label.padEnd(width)}  ${typeof value === 'number' ? number(value) : value}`)
-    .join('\n');
-}
-
-export const nonZero = (rows: Row[]) => rows.filter(([, value]) => value !== 0);
+import { MAKE_ROOM } from '../tools/transfer/room';
+import { columns, nonZero, number, paragraph, printable, type Row, size, table, WIDTH } from './text';
 
 export function imported(result: ImportResult, dryRun: boolean): string {
   const rows = nonZero([
@@ -34,6 +22,14 @@ export function imported(result: ImportResult, dryRun: boolean): string {
   ]);
   if (!dryRun) rows.push(['namespace memory', size(result.bytes)]);
   return table([[dryRun ? 'to import (dry run)' : 'imported', result.imported], ...rows]);
+}
+
+/** What to tell the user after an import that found no string key. */
+export function nothingToImport(prefix: string, match?: string): string {
+  const found = `No plain string key starts with ${describe(prefix)}`;
+  if (match === undefined)
+    return `${found}. Check the database and the key prefix. packhash analyze shows the prefixes in use`;
+  return `${found} and matches ${describe(match)}. The pattern is compared with the whole key, prefix included`;
 }
 
 /** Why an import that ran to its end is a failure, if it is. */

@@ -4,10 +4,10 @@ import { Command, CommanderError } from 'commander';
 import { hasCode } from '../errors';
 import '../install';
 import { isFull } from '../server/failures';
+import { MAKE_ROOM } from '../tools/transfer/room';
 import { CARRIAGE_RETURN, refuseInvisible } from './invisible';
 import { complain, withoutPassword } from './output';
 import { addCommands } from './program';
-import { MAKE_ROOM } from './report';
 import { UsageError } from './usage-error';
 
 export const FAILED = 1;

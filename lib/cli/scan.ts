@@ -19,7 +19,7 @@ const asData = (bytes: Buffer) => (isUtf8(bytes) ? bytes.toString() : { base64: 
 const asText = (bytes: Buffer) => (isUtf8(bytes) ? printable(bytes.toString()) : JSON.stringify(asData(bytes)));
 
 /** A hash as JSON can hold it. A field's name that is not UTF-8 is given in base64, after `base64:`. */
-export function fieldsOf(hash: Buffer): Record<string, unknown> {
+function fieldsOf(hash: Buffer): Record<string, unknown> {
   const items = decodeHash(hash);
   const nameOf = (field: Buffer) => (isUtf8(field) ? field.toString() : `base64:${field.toString('base64')}`);
   return Object.fromEntries(

@@ -18,6 +18,18 @@ export function columns(rows: string[][], align: string): string {
   return rows.map((row) => row.map(pad).join('  ').trimEnd()).join('\n');
 }
 
+export type Row = [label: string, value: string | number];
+
+export function table(rows: Row[], indent = ''): string {
+  const cell = (value: Row[1]) => (typeof value === 'number' ? number(value) : value);
+  return columns(
+    rows.map(([label, value]) => [indent + label, cell(value)]),
+    'll',
+  );
+}
+
+export const nonZero = (rows: Row[]) => rows.filter(([, value]) => value !== 0);
+
 export const WIDTH = 80;
 
 /** Joins words into lines. Lines after the first start with `indent`, and those before the last end with `end`. */

@@ -41,13 +41,13 @@ export async function inScripts<T>(
   return replies.flat();
 }
 
-export const overtaken = ({ location }: Namespace) =>
+export const anotherMoveError = ({ location }: Namespace) =>
   new PackError(
     'IMPORT_RUNNING',
     `Another move of ${describe(location.name)} has started. Run this one again afterwards`,
   );
 
-interface Manner {
+interface CarryOptions {
   /** The bytes to store, in place of a new coding. */
   readonly stored?: Buffer;
   /** Whether the values are the application's own writes, from which the namespace learns. */
@@ -59,14 +59,14 @@ export async function carryIn(
   namespace: Namespace,
   mode: 'copy' | 'move' | 'take over',
   sources: readonly Source[],
-  { stored, teaches }: Manner = {},
+  { stored, teaches }: CarryOptions = {},
 ): Promise<Reply[]> {
   for (let tries = 1; ; tries++) {
     const layout = await namespace.whenOpen(true);
     // The first try may have failed because the server lacks the model, so the others do without it.
     const model = tries > 1 ? undefined : layout.modelToWrite();
     // A packed key that matches an exception would be out of every client's sight.
-    if (sources.some(({ name }) => layout.isExcepted(name))) throw overtaken(namespace);
+    if (sources.some(({ name }) => layout.isExcepted(name))) throw anotherMoveError(namespace);
     const keys: Data[] = sources.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
     const args: Data[] = [mode];
     layout.introduce(args, keys, model && keys[0]);

@@ -5,9 +5,8 @@ import { BATCH_OPERATIONS } from '../send/batch';
 import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../fan-out';
 import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
 import { runScript } from './retry';
-import { info } from './info';
-
-const SCAN_COUNT = '1000';
+import { infoOf } from './info';
+import { scanPages } from './scan';
 
 /** An ordinary key as it was read. */
 export interface PlainKey {
@@ -34,6 +33,10 @@ export class Keyspace {
     private readonly isSpread = false,
   ) {}
 
+  get keyPrefix(): string {
+    return this.connection.prefix;
+  }
+
   /** A Cluster knows its masters only once it has served a command. */
   async ready(): Promise<void> {
     if (!this.connection.isReady) await this.run('identify', { keys: [`${this.connection.prefix}packhash`], args: [] });
@@ -42,21 +45,7 @@ export class Keyspace {
   /** Pages of the names that match a pattern behind the `keyPrefix`. */
   async *scan(pattern: string, type?: string): AsyncGenerator<Buffer[]> {
     await this.ready();
-    const filter = [
-      'MATCH',
-      escapeGlob(this.connection.prefix) + pattern,
-      'COUNT',
-      SCAN_COUNT,
-      ...(type ? ['TYPE', type] : []),
-    ];
-    for (const server of this.connection.masters(this.db)) {
-      let cursor = '0';
-      do {
-        const [next, names] = (await server('scan', cursor, ...filter)) as [Buffer, Buffer[]];
-        cursor = next.toString();
-        if (names.length > 0) yield names;
-      } while (cursor !== '0');
-    }
+    yield* scanPages(this.connection.masters(this.db), { match: escapeGlob(this.keyPrefix) + pattern, type });
   }
 
   /** The same pages, with only the names that `takes` accepts. */
@@ -89,21 +78,40 @@ export class Keyspace {
     return otherTypes;
   }
 
-  /** What the INFO of each master gives for a field. Empty where INFO is denied. */
-  info(section: string, field: string): Promise<string[]> {
-    return info(this.connection.askMasters(this.db), section, field);
+  /** What the INFO of each master says of its memory and of this database. Where INFO is denied, `fields` is empty. */
+  async status() {
+    const infos = await Promise.all(this.connection.askMasters(this.db).map((server) => infoOf(server)));
+    return infos.map((fields) => {
+      const number = (name: string) => (fields.has(name) ? Number(fields.get(name)) : undefined);
+      const [, keys = 0, expires = 0] = /^keys=(\d+),expires=(\d+)/.exec(fields.get(`db${this.db}`) ?? '') ?? [];
+      return {
+        fields,
+        used: number('used_memory'),
+        /** The part of that which counts against `maxmemory`. */
+        counted: (number('used_memory') ?? 0) - (number('mem_not_counted_for_evict') ?? 0),
+        maxmemory: number('maxmemory'),
+        evicted: number('evicted_keys') ?? 0,
+        keys: Number(keys),
+        expires: Number(expires),
+      };
+    });
   }
 
   /** The `used_memory` of all masters together. Null where INFO is denied. */
   async usedMemory(): Promise<number | null> {
-    const sizes = await this.info('memory', 'used_memory');
-    return sizes.length > 0 ? sizes.reduce((sum, size) => sum + Number(size), 0) : null;
+    const sizes = (await this.status()).flatMap(({ used }) => used ?? []);
+    return sizes.length > 0 ? sizes.reduce((sum, size) => sum + size) : null;
+  }
+
+  /** How many keys all masters together have evicted. */
+  async evictions(): Promise<number> {
+    return (await this.status()).reduce((sum, { evicted }) => sum + evicted, 0);
   }
 
   /** Works through items in groups that one script can take: on a Cluster that is one key. */
-  inGroups<T>(items: readonly T[], work: (group: T[]) => Promise<void>): Promise<void> {
+  inGroups<T>(items: readonly T[], work: (group: T[], from: number) => Promise<void>): Promise<void> {
     const [size, width] = this.connection.isCluster || this.isSpread ? [1, CLUSTER_CONCURRENCY] : [BATCH_OPERATIONS, 2];
-    return fanOut(ranges(items.length, size), width, ([from, to]) => work(items.slice(from, to)));
+    return fanOut(ranges(items.length, size), width, ([from, to]) => work(items.slice(from, to), from));
   }
 
   run(script: ScriptName, payload: Payload): Promise<Reply> {

@@ -15,7 +15,7 @@ export interface FoundNamespace {
 export type Namespaces = ReadonlyMap<string, FoundNamespace>;
 
 /** Reads no more of a manifest than it must, so that a namespace of a newer format is found too. */
-function glanceAt(manifest: Buffer): FoundNamespace {
+function readLeniently(manifest: Buffer): FoundNamespace {
   let members: { buckets?: unknown; ownNames?: unknown; route?: { prefix?: unknown } | null } = {};
   try {
     members = JSON.parse(manifest.toString()) as typeof members;
@@ -29,14 +29,14 @@ function glanceAt(manifest: Buffer): FoundNamespace {
   };
 }
 
-/** `skip` is the length of the `keyPrefix`, in bytes. */
-export async function findNamespaces(keyspace: Keyspace, skip: number): Promise<Namespaces> {
+export async function findNamespaces(keyspace: Keyspace): Promise<Namespaces> {
+  const skip = Buffer.byteLength(keyspace.keyPrefix);
   const found: [name: string, FoundNamespace][] = [];
   for await (const page of keyspace.scan(`?*${MANIFEST}`, 'string')) {
     await keyspace.read(page, {}, (keys) => {
       for (const { name, value } of keys) {
         if (!value || !isBookkeeping(name, value)) continue;
-        found.push([name.toString('utf8', skip, name.length - MANIFEST.length), glanceAt(value)]);
+        found.push([name.toString('utf8', skip, name.length - MANIFEST.length), readLeniently(value)]);
       }
     });
   }

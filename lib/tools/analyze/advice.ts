@@ -3,8 +3,9 @@ import { compileGlob, escapeGlob } from '../../format/glob';
 import { SLOTS } from '../../format/slots';
 import { estimatePacked, sum } from './estimate';
 import { FEW_KEYS, type Group } from './grouping';
-import type { FoundNamespace, Namespaces } from '../namespaces';
+import type { FoundNamespace } from '../namespaces';
 import { TYPES } from './inspect';
+import type { Obstacle } from './obstacle';
 import type { Profile } from './profile';
 import type { Server } from './server';
 
@@ -16,33 +17,6 @@ export interface RouteAdvice {
   /** Present if the route should pack more than strings. */
   types?: ('string' | 'hash')[];
 }
-
-/**
- * Why no route covers a group.
- * - `type`: keys of its type cannot be packed.
- * - `lock`, `scripts`, `hyperloglog`: its keys are likely to get commands that need a real key.
- * - `indexed`: its hashes may be under a search index, which would lose them.
- * - `field-ttl`, `oversized`: most of its keys have field TTLs or are past the size limits, and would stay ordinary.
- * - `few`: it has too few keys to matter. `cluster`: too few to pay for a bucket in each slot.
- * - `large`: its entries would be about as large packed.
- * - `no-prefix`: a route needs a prefix.
- * - `mixed`: no pattern tells its keys from others that must stay.
- * - `routed`: its prefix overlaps a route that exists.
- */
-export type Obstacle =
-  | 'type'
-  | 'lock'
-  | 'scripts'
-  | 'hyperloglog'
-  | 'indexed'
-  | 'field-ttl'
-  | 'oversized'
-  | 'few'
-  | 'cluster'
-  | 'large'
-  | 'no-prefix'
-  | 'mixed'
-  | 'routed';
 
 /** What would become of a group. */
 export type Verdict = { route: RouteAdvice; bytes: number } | { route: null; obstacle: Obstacle };
@@ -87,7 +61,6 @@ export class Advisor {
     private readonly groups: readonly Group[],
     profiles: readonly Profile[],
     private readonly server: Server,
-    private readonly namespaces: Namespaces,
   ) {
     this.profiles = new Map(profiles.map((profile) => [profile.group, profile]));
     const candidates = new Set<Profile>();
@@ -114,7 +87,7 @@ export class Advisor {
     const { prefix } = profile.group.shape;
     const { keyPrefix } = this.server;
     const isTaken = ({ routePrefix }: FoundNamespace) => routePrefix && overlap(keyPrefix + prefix, routePrefix);
-    if (prefix !== '' && [...this.namespaces.values()].some(isTaken)) return 'routed';
+    if (prefix !== '' && [...this.server.namespaces.values()].some(isTaken)) return 'routed';
     if (profile.count < FEW_KEYS) return 'few';
     if (this.routedBytes([profile], prefix, 1) >= profile.bytes * WORTHWHILE) return 'large';
     return prefix === '' ? 'no-prefix' : undefined;
@@ -193,13 +166,14 @@ export class Advisor {
     const { keyPrefix } = this.server;
     const covered = [
       ...prefixes.map((other) => keyPrefix + other),
-      ...[...this.namespaces.values()]
+      ...[...this.server.namespaces.values()]
         .flatMap(({ routePrefix }) => routePrefix ?? [])
         .filter((other) => other.length > keyPrefix.length),
     ];
     for (let attempt = 0; ; attempt++) {
       const namespace = `${attempt === 0 ? 'packed' : `${attempt + 1}-packed`}:${name}`;
-      const isTaken = this.namespaces.has(namespace) || this.routes.some((route) => route.namespace === namespace);
+      const isTaken =
+        this.server.namespaces.has(namespace) || this.routes.some((route) => route.namespace === namespace);
       if (!isTaken && !covered.some((other) => overlap(`${keyPrefix}${namespace}:`, other))) return namespace;
     }
   }

@@ -3,9 +3,11 @@ import { checkOptions, FUNCTION, STRING, wholeNumber } from '../../namespace/opt
 import type { Session } from '../../namespace/session';
 import { Keyspace } from '../../server/keyspace';
 import type { Progress } from '../pager';
-import { Advisor, type Obstacle, pays, type RouteAdvice, touches, type Verdict, WORTHWHILE } from './advice';
+import { Advisor, pays, type RouteAdvice, touches, type Verdict, WORTHWHILE } from './advice';
 import { estimatePacked, fitsListpack, sum } from './estimate';
 import { type Group, groupKeys } from './grouping';
+import { type KeyReader, readerOf } from './inspect';
+import type { Obstacle } from './obstacle';
 import { type Profile, profileOf } from './profile';
 import { describeServer, type Server } from './server';
 import { raise, type SettingAdvice } from './settings';
@@ -127,26 +129,19 @@ function gain(first: Map<Profile, Verdict>, second: Map<Profile, Verdict>): numb
   return sum(sizes, ([before, after]) => (pays(before, after) ? before - after : 0));
 }
 
-export async function analyzeDatabase(session: Session, given: unknown): Promise<Analysis> {
-  const {
-    match = '*',
-    samples = 1000,
-    onProgress,
-  } = checkOptions<AnalyzeOptions>(given, {
-    match: STRING,
-    samples: wholeNumber(1, 10_000),
-    onProgress: FUNCTION,
-  });
-  const { connection } = session;
-  const keyspace = new Keyspace(connection);
-  await keyspace.ready();
-  const server = await describeServer(keyspace, connection);
-  const { groups, namespaces, ...found } = await groupKeys(keyspace, server, match, samples, onProgress);
+/** Groups the reader's keys, and gives the advice for them on this server. */
+export async function analyzeKeys(
+  reader: KeyReader,
+  server: Server,
+  options: AnalyzeOptions,
+): Promise<Omit<Analysis, 'serverBytes'>> {
+  const { match = '*', samples = 1000, onProgress } = options;
+  const { groups, ...found } = await groupKeys(reader, server, match, samples, onProgress);
   const profiles: Profile[] = [];
-  for (const group of groups) if (group.measured > 0) profiles.push(await profileOf(keyspace, group, server));
+  for (const group of groups) if (group.measured > 0) profiles.push(await profileOf(reader, group, server));
 
   const adviceAt = (bytes: number) =>
-    new Advisor(groups, profiles, { ...server, limits: { ...server.limits, bytes } }, namespaces).verdicts;
+    new Advisor(groups, profiles, { ...server, limits: { ...server.limits, bytes } }).verdicts;
   const verdicts = adviceAt(server.limits.bytes);
   const notable = 0.02 * sum(profiles, ({ bytes }) => bytes);
   return {
@@ -156,9 +151,16 @@ export async function analyzeDatabase(session: Session, given: unknown): Promise
       .sort((a, b) => b.bytes - a.bytes),
     policy: server.policy,
     notifications: server.config.get('notify-keyspace-events'),
-    serverBytes: await keyspace.usedMemory(),
     higherLimit: raise('hash-max-listpack-value', server.limits.bytes, notable, (to) => gain(verdicts, adviceAt(to))),
   };
+}
+
+export async function analyzeDatabase({ connection }: Session, given: unknown): Promise<Analysis> {
+  const rules = { match: STRING, samples: wholeNumber(1, 10_000), onProgress: FUNCTION };
+  const options = checkOptions<AnalyzeOptions>(given, rules);
+  const keyspace = new Keyspace(connection);
+  const found = await analyzeKeys(readerOf(keyspace), await describeServer(keyspace, connection), options);
+  return { ...found, serverBytes: await keyspace.usedMemory() };
 }
 
 export async function analyze(session: Session, given: unknown): Promise<KeyGroup[]> {

@@ -1,11 +1,10 @@
 /** Sorts a database's keys into groups by their type and shape, in bounded memory. */
 import { compileGlob, escapeGlob, literalStart } from '../../format/glob';
-import type { Keyspace } from '../../server/keyspace';
 import type { Progress } from '../pager';
-import { belongsTo, findNamespaces, type Namespaces } from '../namespaces';
+import { belongsTo } from '../namespaces';
 import { Reservoir } from '../reservoir';
 import { plainBytes, sum } from './estimate';
-import { inspect, TYPES } from './inspect';
+import { type KeyReader, TYPES } from './inspect';
 import type { Server } from './server';
 import { ANY, cutShort, Shape, Vocabulary } from './shapes';
 
@@ -132,7 +131,6 @@ class Groups {
 
 interface Grouping {
   readonly groups: Group[];
-  readonly namespaces: Namespaces;
   /** The memory of the matching keys that belong to namespaces. */
   readonly namespaceBytes: number;
   /** False where MEMORY is denied. */
@@ -144,7 +142,7 @@ interface Grouping {
  * It scans once to learn the words in the names, and then once for each type until it has met every key.
  */
 export async function groupKeys(
-  keyspace: Keyspace,
+  reader: KeyReader,
   server: Server,
   match: string,
   samples: number,
@@ -153,13 +151,12 @@ export async function groupKeys(
   const skip = Buffer.byteLength(server.keyPrefix);
   const given = literalStart(match).text;
   const matches = compileGlob(Buffer.from(escapeGlob(server.keyPrefix) + match));
-  const namespaces = await findNamespaces(keyspace, skip);
   const restOf = (name: Buffer) => name.toString('utf8', skip).slice(given.length);
-  const isPacked = (name: Buffer) => belongsTo(namespaces, name.toString('utf8', skip));
+  const isPacked = (name: Buffer) => belongsTo(server.namespaces, name.toString('utf8', skip));
 
   let done = 0;
   async function* pages(type?: string) {
-    for await (const page of keyspace.scan(`${escapeGlob(given)}*`, type)) {
+    for await (const page of reader.scan(given, type)) {
       yield page;
       done += page.length;
       onProgress?.(done);
@@ -171,7 +168,7 @@ export async function groupKeys(
   for await (const page of pages()) for (const name of page) if (!isPacked(name)) sample.offer(() => Buffer.from(name));
   const total = done;
   const vocabulary = new Vocabulary(sample.items.map((name) => restOf(name).slice(0, 1024)));
-  const typed = await inspect(keyspace, sample.items.slice(0, TYPED_KEYS), '');
+  const typed = await reader.inspect(sample.items.slice(0, TYPED_KEYS), '');
 
   const all: Group[] = [];
   let namespaceBytes = 0;
@@ -189,7 +186,7 @@ export async function groupKeys(
         group.names.offer(() => Buffer.from(name));
         if (asked && group.measured < MOST_MEASURED) toMeasure.set(name, group);
       }
-      for (const key of await inspect(keyspace, [...toMeasure.keys()], type)) {
+      for (const key of await reader.inspect([...toMeasure.keys()], type)) {
         toMeasure.get(key.name)?.measure(key.name, plainBytes(key, server));
       }
     }
@@ -197,5 +194,5 @@ export async function groupKeys(
     all.push(...groups.all);
     namespaceBytes += Math.round(packed.bytes);
   }
-  return { groups: all, namespaces, namespaceBytes, isMeasured: typed.every(({ memory }) => memory > 0) };
+  return { groups: all, namespaceBytes, isMeasured: typed.every(({ memory }) => memory > 0) };
 }

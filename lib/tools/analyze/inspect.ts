@@ -1,10 +1,10 @@
 /** What `analyze` knows of each type of key, and how it looks at keys. */
 import { MAX_VALUE_BYTES } from '../../format/data';
+import { escapeGlob } from '../../format/glob';
 import { encodeHash, MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../../format/hash';
 import { isBookkeeping } from '../../format/manifest';
 import type { Keyspace } from '../../server/keyspace';
-import type { Obstacle } from './advice';
-import { sum } from './estimate';
+import type { Obstacle } from './obstacle';
 
 /** A key as it was found. */
 export interface Sample {
@@ -45,7 +45,7 @@ export const HIGHEST_LIMIT = 512;
 
 function packHash({ length, items, hasFieldTTLs }: Sample): Buffer | Obstacle {
   if (hasFieldTTLs) return 'field-ttl';
-  if (items.length === 0 || length > MOST_HASH_FIELDS || sum(items, (item) => item.length) > MOST_HASH_BYTES)
+  if (items.length === 0 || length > MOST_HASH_FIELDS || Buffer.concat(items).length > MOST_HASH_BYTES)
     return 'oversized';
   const bytes = encodeHash(items);
   return bytes.length > MOST_HASH_BYTES ? 'oversized' : bytes;
@@ -78,8 +78,20 @@ export const TYPES: Readonly<Record<string, KeyType | undefined>> = {
   stream: { length: 'XLEN' },
 };
 
-/** Measures the keys that still exist, and with `reads` also reads those of this type. */
-export async function inspect(keyspace: Keyspace, names: Buffer[], type: string, reads = false): Promise<Sample[]> {
+/** The keys to analyze. Nothing else is read from a server once `Server` is known. */
+export interface KeyReader {
+  /** Pages of the names that start with this text behind the `keyPrefix`. */
+  scan(prefix: string, type?: string): AsyncIterable<Buffer[]>;
+  /** Measures the keys that still exist, and with `reads` also reads those of this type. */
+  inspect(names: Buffer[], type: string, reads?: boolean): Promise<Sample[]>;
+}
+
+export const readerOf = (keyspace: Keyspace): KeyReader => ({
+  scan: (prefix, type) => keyspace.scan(`${escapeGlob(prefix)}*`, type),
+  inspect: (names, type, reads) => inspect(keyspace, names, type, reads),
+});
+
+async function inspect(keyspace: Keyspace, names: Buffer[], type: string, reads = false): Promise<Sample[]> {
   const { length = '', read } = TYPES[type] ?? {};
   const args = [type, length, ...(reads && read ? read : [0]).map(String)];
   const samples: Sample[] = [];

@@ -3,11 +3,10 @@ import { Codec, MOST_MODELLED_BYTES } from '../../compress/codec';
 import { train } from '../../compress/training';
 import { type Data, escape, MAX_KEY_BYTES, toKey } from '../../format/data';
 import { SLOTS } from '../../format/slots';
-import type { Keyspace } from '../../server/keyspace';
-import type { Obstacle } from './advice';
 import { DEADLINE_BYTES, type Entry, inListpack, plainBytes, slotTables, sum } from './estimate';
 import type { Group, SizeClass } from './grouping';
-import { inspect, type Sample, TYPES } from './inspect';
+import { type KeyReader, type Sample, TYPES } from './inspect';
+import type { Obstacle } from './obstacle';
 import type { Server } from './server';
 import { bestSetting, type SettingAdvice } from './settings';
 
@@ -46,11 +45,11 @@ export interface Profile {
   readonly packing: (strip: number, options: { compactKeys: boolean; compress: boolean }) => Packing;
 }
 
-async function readClass(keyspace: Keyspace, group: Group, { names, largest }: SizeClass): Promise<Weighted[]> {
+async function readClass(reader: KeyReader, group: Group, { names, largest }: SizeClass): Promise<Weighted[]> {
   const samples: Sample[] = [];
   const step = Math.ceil(BYTES_PER_READ / largest);
   for (let at = 0; at < names.items.length && sum(samples, ({ memory }) => memory) < MOST_SAMPLE_BYTES; at += step) {
-    const read = await inspect(keyspace, names.items.slice(at, at + step), group.type, true);
+    const read = await reader.inspect(names.items.slice(at, at + step), group.type, true);
     samples.push(...read.filter(({ type }) => type === group.type));
   }
   const keys = (group.scale * names.seen) / samples.length;
@@ -101,9 +100,9 @@ async function compress(classes: Weighted[][], count: number): Promise<Stored> {
   return { sizes: store(trial, (value) => COMPRESSING.encodeValue(value, model)), extra: model?.bytes.length ?? 0 };
 }
 
-export async function profileOf(keyspace: Keyspace, group: Group, server: Server): Promise<Profile> {
+export async function profileOf(reader: KeyReader, group: Group, server: Server): Promise<Profile> {
   const classes: Weighted[][] = [];
-  for (const sizeClass of group.classes) classes.push(await readClass(keyspace, group, sizeClass));
+  for (const sizeClass of group.classes) classes.push(await readClass(reader, group, sizeClass));
   const samples = classes.flat();
   const [count, slots] = [group.names.seen, slotsOf(group)];
   const expiring = sum(samples, ({ expires, keys }) => (expires ? keys : 0));

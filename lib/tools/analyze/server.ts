@@ -1,9 +1,11 @@
 /** What the estimates and the advice need to know of the server at hand. */
 import { DEFAULT_LISTPACK_ENTRIES } from '../../format/sizing';
 import type { Connection } from '../../ioredis/connection';
+import { configOf } from '../../server/info';
 import { askLimits, type Limits } from '../../server/limits';
 import { indexedPrefixes } from '../../server/search-indexes';
 import type { Keyspace } from '../../server/keyspace';
+import { findNamespaces, type Namespaces } from '../namespaces';
 
 /** What a server's structures cost in bytes, beyond the names and values in them. Fitted to `used_memory`. */
 export interface Costs {
@@ -55,32 +57,28 @@ export interface Server {
   readonly policy: string | undefined;
   /** What the names of hashes under a search index start with. */
   readonly indexed: readonly string[];
-}
-
-async function configOf(connection: Connection, pattern: string): Promise<[string, string][]> {
-  // RESP3 may give the settings as an object.
-  const reply = (await connection.askMasters(connection.db)[0]?.('config', 'GET', pattern)) ?? [];
-  const flat = (Array.isArray(reply) ? reply : Object.entries(reply).flat()).map(String);
-  return flat.flatMap((name, i) => (i % 2 === 0 ? [[name, flat[i + 1] ?? '']] : []));
+  readonly namespaces: Namespaces;
 }
 
 export async function describeServer(keyspace: Keyspace, connection: Connection): Promise<Server> {
   const { isCluster, db } = connection;
-  const isFrom = async (product: string, version: string) =>
-    (await keyspace.info('server', `${product}_version`)).some(
-      (own) => own.localeCompare(version, 'en', { numeric: true }) >= 0,
+  await keyspace.ready();
+  const masters = await keyspace.status();
+  const isFrom = (product: string, version: string) =>
+    masters.some(
+      ({ fields }) => (fields.get(`${product}_version`) ?? '').localeCompare(version, 'en', { numeric: true }) >= 0,
     );
-  const base = (await isFrom('valkey', '8.1')) ? VALKEY : (await isFrom('redis', '8.2')) ? REDIS_8 : REDIS_7;
-  const hasSlotTables = isCluster && ((await isFrom('valkey', '8')) || (await isFrom('redis', '7.4')));
-  const hasSlotIndex = isCluster && (await isFrom('redis', '6')) && !(await isFrom('redis', '7'));
+  const base = isFrom('valkey', '8.1') ? VALKEY : isFrom('redis', '8.2') ? REDIS_8 : REDIS_7;
+  const hasSlotTables = isCluster && (isFrom('valkey', '8') || isFrom('redis', '7.4'));
+  const hasSlotIndex = isCluster && isFrom('redis', '6') && !isFrom('redis', '7');
 
-  const lines = await keyspace.info('keyspace', `db${db}`);
-  const keys = lines.reduce((sum, line) => sum + Number(/^keys=(\d+)/.exec(line)?.[1] ?? 0), 0);
+  const keys = masters.reduce((sum, master) => sum + master.keys, 0);
   // A table doubles when it is full, so a key has between one and two pointers.
-  const perTable = keys / lines.length / (base === VALKEY ? 7 : 1);
+  const perTable = keys / masters.filter((master) => master.keys > 0).length / (base === VALKEY ? 7 : 1);
   const pointers = hasSlotTables || keys < 100 ? 12 : (8 * 2 ** Math.ceil(Math.log2(perTable))) / perTable;
 
-  const hasLimit = (await keyspace.info('memory', 'maxmemory')).some((bytes) => bytes !== '0');
+  const [first] = connection.askMasters(db);
+  const settings = first ? await Promise.all([configOf(first, '*-max-*'), configOf(first, 'notify-*')]) : [];
   return {
     isCluster,
     keyPrefix: connection.prefix,
@@ -89,12 +87,13 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
       ...base,
       listed: base.listed + pointers + (hasSlotIndex ? SLOT_INDEX_BYTES : 0),
       expiry: base.expiry + pointers,
-      member: base === REDIS_7 && (await isFrom('redis', '7.2')) ? REDIS_8.member : base.member,
+      member: base === REDIS_7 && isFrom('redis', '7.2') ? REDIS_8.member : base.member,
       slot: hasSlotTables ? base.slot : 0,
     },
     keys,
-    config: new Map([...(await configOf(connection, '*-max-*')), ...(await configOf(connection, 'notify-*'))]),
+    config: new Map(settings.flatMap((some) => [...some])),
     indexed: await indexedPrefixes(connection, db),
-    policy: hasLimit ? (await keyspace.info('memory', 'maxmemory_policy'))[0] : undefined,
+    policy: masters.find(({ maxmemory }) => maxmemory)?.fields.get('maxmemory_policy'),
+    namespaces: await findNamespaces(keyspace),
   };
 }

@@ -1,49 +1,32 @@
-/** What `move` looks at before it packs keys. */
+/** What `move` checks before it packs keys. */
 import { describe, someOf } from '../../errors';
 import { escapeGlob } from '../../format/glob';
 import type { Server } from '../../ioredis/connection';
 import type { Layout } from '../../namespace/layout';
 import type { Session } from '../../namespace/session';
 import { isUnused } from '../../namespace/usage';
+import { configOf, membersOf } from '../../server/info';
 import { indexedPrefixes } from '../../server/search-indexes';
 import { openAfresh } from '../access';
+import type { Finding } from './findings';
+import type { PlainSource } from './plain-source';
 import { Watch } from './watch';
 
-/** A reason for which `packMove` refuses to start. */
-export interface MoveObstacle {
-  /** The kind of reason. */
-  code:
-    | 'NEEDS_REAL_KEY'
-    | 'UNROUTED_CLIENT'
-    | 'UNDECLARED_KEY'
-    | 'UNUSED_ROUTE'
-    | 'NOTIFICATIONS'
-    | 'TRACKING'
-    | 'SEARCH_INDEX'
-    | 'OLD_FORMAT'
-    | 'NO_ROOM';
-  /** The cause, with the client, the command and the key where they are known. It has no value. */
-  message: string;
-  /** What to do about it. */
-  remedy: string;
-}
-
-/** An obstacle, or a sentence about something that could not be checked. */
-export type Finding = MoveObstacle | string;
-
-/** The ordinary keys that a move would look at. */
-interface Keys {
-  isRouted(name: Buffer): boolean;
-  hasPlainKeys(): Promise<boolean>;
+/** A command that needs a real string key, with one routed key that the application has used it on. */
+interface Blocker {
+  command: string;
+  key: string;
 }
 
 /** The fields of one line of CLIENT LIST. */
 type ClientInfo = Partial<Record<string, string>>;
 
 /** What the checks go by. */
-interface Scene {
+interface Evidence {
   readonly layout: Layout;
-  readonly keys: Keys;
+  /** The ordinary keys that the move would pack. */
+  readonly source: PlainSource;
+  readonly isRouted: (name: Buffer) => boolean;
   readonly watch: Watch;
   /** Each gives null for a command that it refuses. */
   readonly servers: Server[];
@@ -51,7 +34,7 @@ interface Scene {
   readonly clients: Map<string, ClientInfo> | undefined;
 }
 
-type Check = (scene: Scene) => Promise<Finding[]> | Finding[];
+type Check = (evidence: Evidence) => Promise<Finding[]> | Finding[];
 
 const EXCEPT = 'leave those keys out with the except option of packRoute, or with packhash move --except';
 
@@ -70,23 +53,23 @@ async function listClients(servers: Server[]): Promise<[string, ClientInfo][] | 
     .map((client) => [client.addr ?? '', client]);
 }
 
-function nameOf(address: string, { clients }: Scene): string {
+function nameOf(address: string, { clients }: Evidence): string {
   const { name, 'lib-name': library } = clients?.get(address) ?? {};
   const details = [name && `named ${name}`, library].filter(Boolean).join(', ');
   return details ? `${address} (${details})` : address;
 }
 
-async function strangers(scene: Scene): Promise<Finding[]> {
-  const { watch } = scene;
+async function bypassesOfRoute(evidence: Evidence): Promise<Finding[]> {
+  const { watch } = evidence;
   const findings: Finding[] = [];
-  const sightings = await watch.strangers();
+  const bypasses = await watch.bypasses();
   for (const isUndeclared of [false, true]) {
     const byClient = new Map<string, string[]>();
-    for (const { address, command, key } of sightings.filter((one) => one.isUndeclared === isUndeclared)) {
+    for (const { address, command, key } of bypasses.filter((one) => one.isUndeclared === isUndeclared)) {
       byClient.set(address, [...(byClient.get(address) ?? []), `${command} on ${describe(key)}`]);
     }
     for (const [address, commands] of byClient) {
-      const [client, used] = [nameOf(address, scene), someOf(commands)];
+      const [client, used] = [nameOf(address, evidence), someOf(commands)];
       findings.push(
         isUndeclared
           ? {
@@ -109,9 +92,9 @@ async function strangers(scene: Scene): Promise<Finding[]> {
   ];
 }
 
-async function unusedRoute({ layout: { manifest }, watch, keys }: Scene): Promise<Finding[]> {
+async function unusedRoute({ layout: { manifest }, watch, source }: Evidence): Promise<Finding[]> {
   const { route } = manifest;
-  if (route?.state !== 'plain' || route.used || watch.sawUse || !(await keys.hasPlainKeys())) return [];
+  if (route?.state !== 'plain' || route.used || watch.sawUse || (await source.isEmpty())) return [];
   if (!isUnused(manifest)) {
     return [
       'Could not check that the application uses the route. It was quiet, and a route of release 1.1 keeps no note',
@@ -126,20 +109,19 @@ async function unusedRoute({ layout: { manifest }, watch, keys }: Scene): Promis
   ];
 }
 
-async function notifications({ layout, servers, keys }: Scene): Promise<Finding[]> {
+async function notifications({ layout, servers, isRouted }: Evidence): Promise<Finding[]> {
   const [events, space] = [`__keyevent@${layout.db}__:`, `__keyspace@${layout.db}__:`];
   const hasHashes = layout.manifest.route?.types !== undefined;
   const mayConcern = (classes: string) => STRING_CLASSES.test(classes) || (hasHashes && classes.includes(HASH_CLASS));
   const isAffected = (channel: string) =>
     channel.startsWith(events)
       ? [STRING_EVENTS, ...(hasHashes ? [HASH_EVENTS] : [])].some((known) => known.test(channel.slice(events.length)))
-      : keys.isRouted(Buffer.from(channel.slice(space.length)));
+      : isRouted(Buffer.from(channel.slice(space.length)));
   const heard = new Set<string>();
   let isSure = true;
   for (const server of servers) {
-    const setting = await server('config', 'get', 'notify-keyspace-events');
-    const classes = Object.values(setting ?? {}).at(-1) as Buffer | undefined;
-    if (classes && !(/[KE]/.test(classes.toString()) && mayConcern(classes.toString()))) continue;
+    const classes = (await configOf(server, 'notify-keyspace-events')).get('notify-keyspace-events');
+    if (classes !== undefined && !(/[KE]/.test(classes) && mayConcern(classes))) continue;
     const channels = (await server('pubsub', 'channels', `__key*@${layout.db}__:*`)) as Buffer[] | null;
     for (const channel of channels?.map(String).filter(isAffected) ?? []) heard.add(describe(channel));
     const hasPatterns = Number(await server('pubsub', 'numpat')) > 0;
@@ -160,8 +142,8 @@ async function notifications({ layout, servers, keys }: Scene): Promise<Finding[
   ];
 }
 
-function tracking(scene: Scene): Finding[] {
-  const { clients, watch } = scene;
+function tracking(evidence: Evidence): Finding[] {
+  const { clients, watch } = evidence;
   if (!clients) return ['Could not check for clients that track keys: CLIENT LIST is denied'];
   // A routed client records it if a prefix that it tracks could cover routed keys.
   const trackers = [...clients].filter(
@@ -169,12 +151,12 @@ function tracking(scene: Scene): Finding[] {
   );
   return trackers.map(([address]) => ({
     code: 'TRACKING',
-    message: `The client ${nameOf(address, scene)} has CLIENT TRACKING on, and would not be told when a packed key changes`,
+    message: `The client ${nameOf(address, evidence)} has CLIENT TRACKING on, and would not be told when a packed key changes`,
     remedy: 'Switch off its client-side cache. Force the move only if it caches none of these keys',
   }));
 }
 
-async function searchIndexes({ layout: { location, manifest } }: Scene): Promise<Finding[]> {
+async function searchIndexes({ layout: { location, manifest } }: Evidence): Promise<Finding[]> {
   const { prefix = '', types } = manifest.route ?? {};
   const indexed = types ? await indexedPrefixes(location.connection, location.db) : [];
   return indexed
@@ -187,12 +169,18 @@ async function searchIndexes({ layout: { location, manifest } }: Scene): Promise
     }));
 }
 
-const CHECKS: Check[] = [strangers, unusedRoute, notifications, tracking, searchIndexes];
+const CHECKS: Check[] = [bypassesOfRoute, unusedRoute, notifications, tracking, searchIndexes];
 
 /** Watches the traffic for this long, and then runs every check. */
-export async function look(session: Session, before: Layout, keys: Keys, milliseconds: number): Promise<Finding[]> {
+export async function checkTraffic(
+  session: Session,
+  before: Layout,
+  source: PlainSource,
+  isRouted: Evidence['isRouted'],
+  milliseconds: number,
+): Promise<Finding[]> {
   const servers = session.connection.askMasters(before.db);
-  const watch = new Watch(session, before, (name) => keys.isRouted(name));
+  const watch = new Watch(session, before, isRouted);
   // A client may hang up during the watch.
   const earlier = await listClients(servers);
   await watch.run(milliseconds);
@@ -200,6 +188,27 @@ export async function look(session: Session, before: Layout, keys: Keys, millise
   const clients = later && new Map([...(earlier ?? []), ...later]);
   const layout = await openAfresh(session, session.namespace(before.location.name, before.db));
   const findings: Finding[] = [];
-  for (const check of CHECKS) findings.push(...(await check({ layout, keys, watch, servers, clients })));
+  for (const check of CHECKS) findings.push(...(await check({ layout, source, isRouted, watch, servers, clients })));
   return findings;
+}
+
+/** The commands that routed clients have recorded, less those on keys that are excepted by now. */
+export async function blockersOf(layout: Layout): Promise<Blocker[]> {
+  const { connection, db, names } = layout.location;
+  const log = membersOf(await connection.send(db, names.routeLog, 'hgetall', names.routeLog)) as Map<string, Buffer>;
+  return [...log]
+    .filter(([, key]) => !layout.isExcepted(key))
+    .map(([kind, key]) => ({ command: (kind.split(' ')[0] ?? '').toUpperCase(), key: key.toString() }));
+}
+
+export function needsRealKey(blockers: Blocker[]): Finding[] {
+  if (blockers.length === 0) return [];
+  const shown = someOf(blockers.map(({ command, key }) => `${command} on ${describe(key)}`));
+  return [
+    {
+      code: 'NEEDS_REAL_KEY',
+      message: `The application uses commands that need a real string key, and would be refused after the move: ${shown}`,
+      remedy: 'Add those keys to the except option of packRoute and deploy that',
+    },
+  ];
 }

@@ -1,27 +1,29 @@
+/** Copies a namespace's entries to ordinary keys, or to another namespace. */
 import { until } from '../../commands/arguments';
 import { ALWAYS } from '../../commands/request';
+import { entryPages } from '../../commands/scan';
 import { setOperation } from '../../commands/writes';
-import { type Entry, entryPages } from '../../commands/scan';
+import { SAMPLES } from '../../compress/learner';
+import { sample } from '../../compress/sample';
 import { describe, PackError } from '../../errors';
 import { type Data, toKey } from '../../format/data';
 import { hashTag } from '../../format/names';
+import type { Reply } from '../../ioredis/connection';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, type PackOptions, splitOptions, STRING } from '../../namespace/options';
-import { SAMPLES } from '../../compress/learner';
-import { sample } from '../../compress/sample';
 import type { Session } from '../../namespace/session';
 import { Condition, Operation } from '../../send/operation';
-import type { Reply } from '../../ioredis/connection';
-import { sendOperations } from '../access';
 import { Keyspace } from '../../server/keyspace';
-import { upgradeNamespace } from '../maintain/upgrade';
+import { sendOperations } from '../access';
 import { Pager, type Progress } from '../pager';
+import { refuse, warningsIn } from './findings';
 import { requirePrefix } from './import';
-import { Outflow, refuse, warningsIn } from './outflow';
-import { packedBytes, plainBytes, type Room } from './room';
+import { PackedSource } from './packed-source';
+import { forecast, packedBytes, plainBytes, type Room, type SizedSink, withinRoom } from './room';
+import { type Outcome, transfer } from './transfer';
 
-interface Outgoing {
+interface CommonOptions {
   /** Replaces what is at the destination already. By default that stays, and is counted. */
   overwrite?: boolean;
   /** Counts the entries, estimates the memory that they need, and writes nothing. */
@@ -33,13 +35,13 @@ interface Outgoing {
 }
 
 /** The options of `packExport`. */
-export interface ExportOptions extends Outgoing {
+export interface ExportOptions extends CommonOptions {
   /** What to put before each key. */
   prefix: string;
 }
 
 /** The options of `packCopy`. Those of `packDefine` among them apply to the destination. */
-export type CopyOptions = Outgoing & PackOptions;
+export type CopyOptions = CommonOptions & PackOptions;
 
 /** How many entries `packCopy` or `packExport` wrote, and how many it found at the destination already. */
 export interface CopyResult {
@@ -55,13 +57,13 @@ export interface CopyResult {
   warnings?: string[];
 }
 
-const OUTGOING_RULES = { overwrite: BOOLEAN, dryRun: BOOLEAN, force: BOOLEAN, onProgress: FUNCTION };
+const COMMON_RULES = { overwrite: BOOLEAN, dryRun: BOOLEAN, force: BOOLEAN, onProgress: FUNCTION };
 
 /** In the order of the numbers in lua/plain_write.lua. */
 const OUTCOMES = ['different', 'written', 'present'] as const;
 
 /** The namespaces whose names the export could write: the one that it reads, and one that is named like the prefix. */
-async function endangered(session: Session, from: Namespace, prefix: string): Promise<Layout[]> {
+async function namespacesUnder(session: Session, from: Namespace, prefix: string): Promise<Layout[]> {
   const layouts = [await session.open(from, false)];
   const name = prefix.slice(0, -1);
   if (/^[^{}]+:$|\{[^}]+\}.*:$/s.test(prefix) && name !== from.location.name) {
@@ -72,7 +74,7 @@ async function endangered(session: Session, from: Namespace, prefix: string): Pr
 }
 
 async function refuseCollisions(session: Session, from: Namespace, prefix: string): Promise<void> {
-  for (const { location, manifest } of await endangered(session, from, prefix)) {
+  for (const { location, manifest } of await namespacesUnder(session, from, prefix)) {
     // Only the keys matter here, so a value that cannot be read counts as empty.
     const listing = { decode: () => Promise.resolve(Buffer.alloc(0)), withPlaceholders: true };
     for await (const page of entryPages(session, from, listing)) {
@@ -102,80 +104,90 @@ async function refuseOwnRoute(session: Session, from: Namespace, prefix: string)
   );
 }
 
-/** Gives the result of a dry run. For a real run, it throws unless there is room. */
-async function lookAhead(outflow: Outflow, { dryRun = false, force }: Outgoing): Promise<CopyResult | undefined> {
-  if (force && !dryRun) return undefined;
-  const { entries, room, findings } = await outflow.forecast(dryRun);
-  if (dryRun) return { written: entries, present: 0, different: 0, room, warnings: warningsIn(findings) };
-  refuse(findings);
-  return undefined;
+/** Writes each entry as an ordinary key. `prefix` has the client's `keyPrefix` in front. */
+function plainSink(keyspace: Keyspace, prefix: string, overwrite = false): SizedSink {
+  const start = Buffer.from(prefix);
+  return {
+    makesKeys: true,
+    cost: (entry) => plainBytes(prefix, entry),
+    async write(entries) {
+      const outcomes: Outcome[] = [];
+      await keyspace.inGroups(entries, async (group, from) => {
+        const keys = group.map(({ key }) => Buffer.concat([start, key]));
+        const args: Data[] = [overwrite ? 'overwrite' : ''];
+        for (const { type, value, deadline } of group) args.push(type, value, String(deadline));
+        const replies = (await keyspace.run('plain_write', { keys, args })) as Reply[];
+        for (const [i, reply] of replies.entries()) outcomes[from + i] = OUTCOMES[Number(reply)] ?? 'different';
+      });
+      return outcomes;
+    },
+  };
+}
+
+/** Writes each entry to a namespace. One that `compresses` is taken to do as well as the source. */
+function namespaceSink(session: Session, to: Namespace, compresses: boolean, overwrite = false): SizedSink {
+  const condition = overwrite ? ALWAYS : new Condition('NX');
+  return {
+    makesKeys: false,
+    cost: (entry) => packedBytes(entry, (compresses ? entry.stored : entry.value).length),
+    async write(entries) {
+      const writes = entries.map(({ key, type, value, deadline }) =>
+        setOperation(toKey(key), value, condition, until(deadline)).of(type),
+      );
+      const replies = await sendOperations(session, to, writes);
+      const refused = entries.filter((_, i) => replies[i] === null);
+      const reads = refused.map(({ key }) => new Operation('mget', toKey(key)));
+      const found = (await sendOperations(session, to, reads)) as (Buffer | null)[];
+      const present = new Set(refused.filter(({ value }, i) => found[i]?.equals(value)));
+      return entries.map((entry, i) =>
+        replies[i] !== null ? 'written' : present.has(entry) ? 'present' : 'different',
+      );
+    },
+  };
+}
+
+/** Checks for room, runs `prepare`, and writes every entry. A dry run ends after the check. */
+async function copyEntries(
+  session: Session,
+  from: Namespace,
+  sink: SizedSink,
+  options: CommonOptions,
+  prepare?: () => Promise<void>,
+): Promise<CopyResult> {
+  const { dryRun = false, force } = options;
+  const keyspace = new Keyspace(session.connection, from.location.db);
+  const source = new PackedSource(session, from);
+  if (dryRun || !force) {
+    const { entries, room, findings } = await forecast(keyspace, source, sink, dryRun);
+    if (dryRun) return { written: entries, present: 0, different: 0, room, warnings: warningsIn(findings) };
+    refuse(findings);
+  }
+  await prepare?.();
+  const { written, present, different } = await transfer(source, await withinRoom(keyspace, sink), new Pager(options));
+  if (source.failure) throw source.failure;
+  return { written, present, different };
 }
 
 export async function exportKeys(session: Session, name: unknown, [given]: unknown[]): Promise<CopyResult> {
-  const options = checkOptions<ExportOptions>(given, { prefix: STRING, ...OUTGOING_RULES });
+  const options = checkOptions<ExportOptions>(given, { prefix: STRING, ...COMMON_RULES });
   const prefix = requirePrefix(options);
-  const namespace = session.namespace(name);
+  const from = session.namespace(name);
   const keyspace = new Keyspace(session.connection);
-  await refuseOwnRoute(session, namespace, prefix);
-  await refuseCollisions(session, namespace, prefix);
-
-  const start = Buffer.from(session.connection.prefix + prefix);
-  const cost = (entry: Entry) => plainBytes(session.connection.prefix + prefix, entry);
-  const outflow = new Outflow(session, namespace, { prefix: '', makesKeys: true, cost });
-  const forecast = await lookAhead(outflow, options);
-  if (forecast) return forecast;
-
-  const result = { written: 0, present: 0, different: 0 };
-  await outflow.each(new Pager(options), (page) =>
-    keyspace.inGroups(page, async (group) => {
-      const keys = group.map(({ key }) => Buffer.concat([start, key]));
-      const args: Data[] = [options.overwrite ? 'overwrite' : ''];
-      for (const { type, value, deadline } of group) args.push(type, value, String(deadline));
-      for (const reply of (await keyspace.run('plain_write', { keys, args })) as Reply[]) {
-        result[OUTCOMES[Number(reply)] ?? 'different']++;
-      }
-    }),
-  );
-  outflow.requireAllRead();
-  return result;
+  await refuseOwnRoute(session, from, prefix);
+  await refuseCollisions(session, from, prefix);
+  return copyEntries(session, from, plainSink(keyspace, keyspace.keyPrefix + prefix, options.overwrite), options);
 }
 
 export async function copy(session: Session, name: unknown, [target, given]: unknown[]): Promise<CopyResult> {
-  const [own, options] = splitOptions<Outgoing>(given, OUTGOING_RULES);
+  const [own, options] = splitOptions<CommonOptions>(given, COMMON_RULES);
   const [from, to] = [session.namespace(name), session.namespace(target)];
-  if (from === to)
+  if (name === target)
     throw new PackError('INVALID_NAMESPACE', `Cannot copy ${describe(name)} onto itself. Name a new namespace`);
-  const source = await session.open(from, false);
   const { manifest: planned } = await session.open(session.separate(target), false, options);
-  // A destination that compresses is taken to do as well as the source.
-  const compresses = planned.compress || planned.dictionaries.length > 0;
-  const cost = (entry: Entry) => packedBytes(entry, (compresses ? entry.stored : entry.value).length);
-  const outflow = new Outflow(session, from, { prefix: '', makesKeys: false, cost });
-  const forecast = await lookAhead(outflow, own);
-  if (forecast) return forecast;
-
-  const { manifest } = await to.define(options);
-  if (source.manifest.route?.types && !manifest.separates) await upgradeNamespace(session, to);
-  if (manifest.compress) {
+  const sink = namespaceSink(session, to, planned.compress || planned.dictionaries.length > 0, own.overwrite);
+  return copyEntries(session, from, sink, own, async () => {
+    if (!(await to.define(options)).manifest.compress) return;
     const { values, entries } = await sample(await session.open(from, false), SAMPLES);
     await to.learner.learnFrom(values, entries);
-  }
-
-  const condition = own.overwrite ? ALWAYS : new Condition('NX');
-  const result = { written: 0, present: 0, different: 0 };
-  await outflow.each(new Pager(own), async (page) => {
-    const writes = page.map(({ key, type, value, deadline }) =>
-      setOperation(toKey(key), value, condition, until(deadline)).of(type),
-    );
-    const replies = await sendOperations(session, to, writes);
-    const kept = page.filter((_, i) => replies[i] === null);
-    const reads = kept.map(({ key }) => new Operation('mget', toKey(key)));
-    const found = (await sendOperations(session, to, reads)) as (Buffer | null)[];
-    const present = kept.filter(({ value }, i) => found[i]?.equals(value)).length;
-    result.written += page.length - kept.length;
-    result.present += present;
-    result.different += kept.length - present;
   });
-  outflow.requireAllRead();
-  return result;
 }

@@ -17,7 +17,7 @@ export class ImportLock {
   constructor(private readonly location: Location) {}
 
   /** Takes the lock, and holds it until `work` has ended. */
-  async during(work: () => Promise<void>): Promise<void> {
+  async during<T>(work: () => Promise<T>): Promise<T> {
     const until = performance.now() + timing.importLease * 1.5;
     while ((await this.hold(timing.importLease)) === HELD_BY_ANOTHER) {
       if (performance.now() > until) throw this.busy();
@@ -25,7 +25,7 @@ export class ImportLock {
     }
     const timer = setInterval(() => void this.renew().catch(ignore), timing.importLease / 4).unref();
     try {
-      await work();
+      return await work();
     } finally {
       clearInterval(timer);
       await this.hold(0);

@@ -4,12 +4,12 @@ import { BOOLEAN, FUNCTION, type PackOptions, splitOptions, STRING } from '../..
 import type { Session } from '../../namespace/session';
 import { survey } from '../../namespace/survey';
 import { Keyspace } from '../../server/keyspace';
-import { learnFromPlain } from '../maintain/compress';
 import { measure } from '../maintain/stats';
 import { Pager, type Progress } from '../pager';
 import { ImportLock } from './import-lock';
-import { Inflow } from './inflow';
-import { atomically, oneByOne, pretend } from './transfer';
+import { atomicSink, dryRunSink, shardedSink } from './import-sinks';
+import { PlainSource } from './plain-source';
+import { transfer } from './transfer';
 
 interface OwnOptions {
   /** What the keys start with, as text and not as a pattern. It is stripped. */
@@ -65,13 +65,6 @@ async function openFor(session: Session, name: unknown, options: PackOptions, dr
   throw new PackError('UNSUPPORTED_CALL', `The namespace ${describe(name)} has a route. Use packhash move to fill it`);
 }
 
-async function evictions(keyspace: Keyspace): Promise<number> {
-  const counts = await keyspace.info('stats', 'evicted_keys');
-  return counts.reduce((sum, count) => sum + Number(count), 0);
-}
-
-const withoutRepeats = (names: Buffer[]) => [...new Map(names.map((name) => [name.toString('latin1'), name])).values()];
-
 export async function importKeys(session: Session, name: unknown, [given]: unknown[]): Promise<ImportResult> {
   const rules = { prefix: STRING, match: STRING, delete: BOOLEAN, dryRun: BOOLEAN, onProgress: FUNCTION };
   const [own, options] = splitOptions<OwnOptions>(given, rules);
@@ -79,7 +72,6 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   const { connection } = session;
   const { prefix: keyPrefix, db } = connection;
   const prefix = requirePrefix(own);
-  const pattern = `${escapeGlob(prefix)}*`;
   const matches = compileGlob(Buffer.from(escapeGlob(keyPrefix) + (own.match ?? '*')));
 
   const { namespace, layout } = await openFor(session, name, options, dryRun);
@@ -88,30 +80,32 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   const overlaps = location.names.overlaps(keyPrefix + prefix);
   // The application may have taken some of the namespace's names since it was created.
   if (overlaps) await survey(location, [manifest.buckets], {});
-  if (!dryRun) await learnFromPlain(namespace, keyspace, pattern, matches);
 
   const isSharded = connection.isCluster || location.isSpread;
-  const transfer = dryRun ? pretend : isSharded ? oneByOne : atomically;
-  const to = { session, namespace, keyspace, deleteSources, lock: new ImportLock(location) };
-  const inflow = new Inflow(keyspace, keyPrefix + prefix, { withDeadlines: isSharded });
-  const take = (page: Buffer[]) => {
-    const names = overlaps ? page.filter((one) => !location.names.owns(one.toString(), manifest.buckets)) : page;
-    inflow.counts.own += page.length - names.length;
-    return inflow.take(names, (sources) => transfer(to, sources));
-  };
+  const source = new PlainSource(keyspace, {
+    prefix: keyPrefix + prefix,
+    takes: matches,
+    isOwn: (key) => overlaps && location.names.owns(key.toString(), manifest.buckets),
+    // On one server, the script that stores a key reads its deadline.
+    withDeadlines: isSharded || dryRun,
+  });
+  if (!dryRun) await source.teach(namespace);
 
-  const evictedBefore = await evictions(keyspace);
-  const pager = new Pager(own);
-  const pages = keyspace.scanFor(pattern, matches);
-  // SCAN may give a key twice, which would race like two imports. So under the lock, pages go one at a time.
-  if (transfer === oneByOne) await to.lock.during(() => pager.each(pages, (page) => take(withoutRepeats(page)), 1));
-  else await pager.each(pages, take);
+  const to = { session, namespace, keyspace, deleteSources };
+  function run() {
+    const [pager, lock] = [new Pager(own), new ImportLock(location)];
+    if (dryRun) return transfer(source, dryRunSink(to), pager);
+    if (isSharded) return lock.during(() => transfer(source, shardedSink(to, lock), pager));
+    return transfer(source, atomicSink(to), pager);
+  }
 
-  const { counts } = inflow;
+  const evictedBefore = await keyspace.evictions();
+  const { written, ...counts } = await run();
   return {
+    imported: written,
     ...counts,
-    deleted: deleteSources ? counts.imported + counts.present : 0,
-    evicted: Math.max(0, (await evictions(keyspace)) - evictedBefore),
+    deleted: deleteSources ? written + counts.present : 0,
+    evicted: Math.max(0, (await keyspace.evictions()) - evictedBefore),
     bytes: dryRun ? null : (await measure(namespace.layout ?? layout)).bytes,
   };
 }

@@ -1,23 +1,29 @@
-/** Carries the keys of a route into its namespace, or out again, while the application goes on. */
+/** Packs the keys of a route, or unpacks them again, while the application goes on. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, ignore, PackError, someOf } from '../../errors';
+import { describe, ignore, PackError } from '../../errors';
+import { MAX_KEY_BYTES } from '../../format/data';
 import { compileGlob } from '../../format/glob';
 import type { RouteState, StoredRoute } from '../../format/manifest';
-import { overtaken } from '../../namespace/carry-in';
+import { anotherMoveError } from '../../namespace/carry-in';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/options';
 import { withExceptions } from '../../namespace/reconcile';
 import type { Session } from '../../namespace/session';
-import { walk } from '../../storage/walk';
 import { exceptionsOf, PATTERNS } from '../../routes/route';
+import { Keyspace } from '../../server/keyspace';
+import { walk } from '../../storage/walk';
+import { timing } from '../../timing';
 import { openAfresh } from '../access';
 import { Pager, type Progress } from '../pager';
-import { Carrier } from './carrier';
-import { type Finding, look, type MoveObstacle } from './checks';
-import { obstaclesIn, refuse, warningsIn } from './outflow';
-import type { Room } from './room';
-import { timing } from '../../timing';
+import { blockersOf, checkTraffic, needsRealKey } from './checks';
+import { type Finding, type MoveObstacle, obstaclesIn, refuse, warningsIn } from './findings';
+import { routeSink } from './import-sinks';
+import { PackedSource } from './packed-source';
+import { PlainSource } from './plain-source';
+import { forecast, type Room, withinRoom } from './room';
+import { COUNT_ONLY, type Counts, transfer } from './transfer';
+import { unpackSink } from './unpack-sink';
 
 /** What `packMove` is doing: watching the traffic, waiting for clients to notice the move, learning a model, or moving keys. */
 export type MovePhase = 'watching' | 'waiting' | 'learning' | 'moving';
@@ -70,6 +76,9 @@ export interface MoveResult {
   memoryAfter: number | null;
 }
 
+/** A move back goes over the namespace at most this many times. */
+const MOST_PASSES = 50;
+
 function routeOf({ location, manifest }: Pick<Layout, 'location' | 'manifest'>): StoredRoute {
   if (manifest.route) return manifest.route;
   throw new PackError(
@@ -78,118 +87,167 @@ function routeOf({ location, manifest }: Pick<Layout, 'location' | 'manifest'>):
   );
 }
 
-/** A move's hold on a route. Each change raises the route's `moves`, by which an older move knows that it has to stop. */
-class Claim {
+/** Changes a route's state for one move. Each change raises the route's `moves`, by which an older move knows to stop. */
+class RouteSwitch {
   constructor(
-    readonly namespace: Namespace,
+    private readonly namespace: Namespace,
     public route: StoredRoute,
+    private readonly onPhase: MoveOptions['onPhase'],
   ) {}
 
   /** `packs` are the types beside strings that clients are to pack from now on. */
-  async change(state: RouteState, except: readonly string[] = [], packs = this.route.packs): Promise<void> {
+  async set(state: RouteState, except: readonly string[] = [], packs = this.route.packs): Promise<void> {
     const manifest = await this.namespace.amend((stored) => {
       const { route } = stored;
-      if (route?.moves !== this.route.moves) throw overtaken(this.namespace);
+      if (route?.moves !== this.route.moves) throw anotherMoveError(this.namespace);
       const next = { state, packs: state === 'plain' ? undefined : packs, moves: route.moves + 1 };
       return { ...stored, route: { ...withExceptions(route, except), ...next } };
     });
     this.route = routeOf({ location: this.namespace.location, manifest });
   }
 
-  readonly confirm = async (): Promise<void> => {
-    const layout = await this.namespace.refreshed();
-    if (layout?.manifest.route?.moves !== this.route.moves) throw overtaken(this.namespace);
-  };
-
-  /** Resolves once no client packs a new key, or sends a command that needs a real one. */
-  async mix({ onPhase }: MoveOptions): Promise<void> {
-    await this.change('mixed');
-    onPhase?.('waiting');
+  /** Resolves once every client acts on the latest change. */
+  async waitForClients(): Promise<void> {
+    this.onPhase?.('waiting');
     await sleep(timing.everyoneKnows);
   }
+
+  /** Resolves once no client packs a new key, or sends a command that needs a real one. */
+  async setMixed(): Promise<void> {
+    await this.set('mixed');
+    await this.waitForClients();
+  }
+
+  /** Throws if another move has changed the route since this one did. */
+  async requireLatest(): Promise<void> {
+    const layout = await this.namespace.refreshed();
+    if (layout?.manifest.route?.moves !== this.route.moves) throw anotherMoveError(this.namespace);
+  }
 }
 
-async function blockersOf(layout: Layout): Promise<MoveResult['blockers']> {
-  const { connection, db, names } = layout.location;
-  const reply = (await connection.send(db, names.routeLog, 'hgetall', names.routeLog)) as unknown as Record<
-    string,
-    Buffer
-  >;
-  return Object.entries(reply)
-    .filter(([, key]) => !layout.isExcepted(key))
-    .map(([kind, key]) => ({ command: (kind.split(' ')[0] ?? '').toUpperCase(), key: key.toString() }));
+/** What both directions of a move work with. */
+interface Context {
+  readonly session: Session;
+  readonly namespace: Namespace;
+  /** As it was when the move began. */
+  readonly layout: Layout;
+  readonly keyspace: Keyspace;
+  readonly state: RouteSwitch;
+  readonly options: MoveOptions;
 }
 
-function blocking(blockers: MoveResult['blockers']): Finding[] {
-  if (blockers.length === 0) return [];
-  const shown = someOf(blockers.map(({ command, key }) => `${command} on ${describe(key)}`));
-  return [
-    {
-      code: 'NEEDS_REAL_KEY',
-      message: `The application uses commands that need a real string key, and would be refused after the move: ${shown}`,
-      remedy: 'Add those keys to the except option of packRoute and deploy that',
-    },
-  ];
+/** A move that has run its checks, and has changed nothing yet. */
+interface CheckedMove {
+  readonly findings: Finding[];
+  readonly blockers?: MoveResult['blockers'];
+  readonly room?: Room;
+  /** Says what `run` would move. */
+  count(): Promise<Partial<Counts>>;
+  run(): Promise<Partial<Counts>>;
 }
 
-/** Release 1.1 can open only the older formats, and fails every routed call if the stored exceptions are not its own. */
-function oldClients({ location, manifest }: Layout): Finding[] {
-  if (manifest.separates || manifest.route?.state === 'plain') return [];
-  return [
-    {
-      code: 'OLD_FORMAT',
-      message: `A process of release 1.1 may use ${describe(location.name)}, and would fail every routed call after a new exception`,
-      remedy: 'Once every process runs this release, run packhash upgrade, and then add the exception',
-    },
-  ];
-}
+async function preparePacking(context: Context): Promise<CheckedMove> {
+  const { session, namespace, layout, keyspace, state, options } = context;
+  const { dryRun, force, watch, onPhase } = options;
+  const start = state.route;
+  const prefix = Buffer.from(start.prefix);
+  const isRouted = (name: Buffer) =>
+    prefix.equals(name.subarray(0, prefix.length)) &&
+    name.length - prefix.length <= MAX_KEY_BYTES &&
+    !(namespace.layout ?? layout).isExcepted(name);
+  const types = ['string', ...(start.types ?? [])] as const;
+  const source = new PlainSource(keyspace, { prefix: start.prefix, takes: isRouted, types });
 
-async function forward(claim: Claim, carrier: Carrier, options: MoveOptions): Promise<void> {
-  const { namespace, route: start } = claim;
-  const { force, onPhase } = options;
-  if (start.state !== 'packed' || start.types?.length !== start.packs?.length) {
-    await claim.mix(options);
+  const blockers = start.state === 'packed' ? [] : await blockersOf(layout);
+  const findings: Finding[] = [];
+  if (dryRun || !force) {
+    findings.push(...needsRealKey(blockers));
+    if (!dryRun) refuse(findings);
+    onPhase?.('watching');
+    findings.push(...(await checkTraffic(session, layout, source, isRouted, watch ? watch * 1000 : timing.watch)));
+  }
+
+  async function startPacking(): Promise<void> {
+    await state.setMixed();
     // A client that had not yet seen the move begin may have recorded a blocking command during the wait.
-    const blockers = force || start.state === 'packed' ? [] : await blockersOf(await namespace.whenOpen(true));
-    if (blockers.length > 0 && start.state === 'plain') await claim.change('plain');
-    refuse(blocking(blockers));
-    await claim.change('packed', [], start.types);
+    const late = force || start.state === 'packed' ? [] : await blockersOf(await namespace.whenOpen(true));
+    if (late.length > 0 && start.state === 'plain') await state.set('plain');
+    refuse(needsRealKey(late));
+    await state.set('packed', [], start.types);
   }
-  onPhase?.('learning');
-  // Where a script cannot read the state, clients go on creating ordinary keys until they have read it.
-  await Promise.all([carrier.learn(), namespace.layout?.isChecked ? undefined : sleep(timing.everyoneKnows)]);
-  onPhase?.('moving');
-  await carrier.carryIn();
+
+  async function run(): Promise<Partial<Counts>> {
+    if (start.state !== 'packed' || start.types?.length !== start.packs?.length) await startPacking();
+    onPhase?.('learning');
+    // Where a script cannot read the state, clients go on creating ordinary keys until they have read it.
+    await Promise.all([source.teach(namespace), namespace.layout?.isChecked ? undefined : sleep(timing.everyoneKnows)]);
+    onPhase?.('moving');
+    return transfer(source, routeSink(namespace), new Pager(options));
+  }
+
+  return { findings, blockers, run, count: () => transfer(source, COUNT_ONLY, new Pager(options)) };
 }
 
-async function back(claim: Claim, carrier: Carrier, options: MoveOptions): Promise<void> {
-  // A write that raced with a flush can leave a packed entry even in this state.
-  if (claim.route.state === 'plain') return carrier.carryOut(claim.confirm);
-  await claim.mix(options);
-  options.onPhase?.('moving');
-  await carrier.carryOut(claim.confirm);
-  await walk(await claim.namespace.whenOpen(false), 'sweep');
-  await claim.change('plain');
-}
+/** Unpacks the keys that match one of `except`, or all keys if that is empty. */
+async function prepareUnpacking(context: Context, except: string[]): Promise<CheckedMove> {
+  const { session, namespace, layout, keyspace, state, options } = context;
+  const { dryRun = false, force, onPhase } = options;
+  const start = state.route;
+  const matchers = except.map((glob) => compileGlob(Buffer.from(glob)));
+  const takes = (key: Buffer) =>
+    except.length === 0 || matchers.some((matches) => matches(layout.plainName(key) as Buffer));
+  const source = new PackedSource(session, namespace, { prefix: start.prefix, takes, withPlaceholders: true });
+  const sink = unpackSink(layout, start.prefix, () => state.requireLatest());
+  const expected = dryRun || !force ? await forecast(keyspace, source, sink, dryRun) : undefined;
 
-/** Clients look for an excepted key only among the ordinary ones, so the patterns are stored after their keys are out. */
-async function addExceptions(claim: Claim, carrier: Carrier, except: string[], options: MoveOptions): Promise<void> {
-  const { state } = claim.route;
-  if (state !== 'plain') {
-    await claim.mix(options);
-    options.onPhase?.('moving');
-    try {
-      await carrier.carryOut(claim.confirm);
-    } catch (error) {
-      await claim.change(state).catch(ignore);
-      throw error;
+  /** Nothing new is packed in the state `mixed`, so a pass that leaves nothing behind is the last. */
+  async function unpack(): Promise<Partial<Counts>> {
+    const pager = new Pager(options);
+    for (let pass = 0, moved = 0; pass < MOST_PASSES; pass++) {
+      const { written, changed } = await transfer(source, await withinRoom(keyspace, sink), pager);
+      moved += written;
+      if (changed > 0) continue;
+      if (source.failure) throw source.failure;
+      return { written: moved };
     }
+    throw new PackError(
+      'TOO_MANY_CONFLICTS',
+      `Some keys of ${describe(layout.location.name)} changed each time that they were read, and are still packed. Run the move again`,
+    );
   }
-  await claim.change(state, except);
-  if (state === 'plain') return;
-  // From then on, every client lets scripts and WATCH through to these keys.
-  options.onPhase?.('waiting');
-  await sleep(timing.everyoneKnows);
+
+  async function moveBack(): Promise<Partial<Counts>> {
+    // A write that raced with a flush can leave a packed entry even in this state.
+    if (start.state === 'plain') return unpack();
+    await state.setMixed();
+    onPhase?.('moving');
+    const result = await unpack();
+    await walk(await namespace.whenOpen(false), 'sweep');
+    await state.set('plain');
+    return result;
+  }
+
+  /** Clients look for an excepted key only among the ordinary ones, so the patterns are stored after their keys are out. */
+  async function addExceptions(): Promise<Partial<Counts>> {
+    if (start.state === 'plain') return state.set('plain', except).then(() => ({}));
+    await state.setMixed();
+    onPhase?.('moving');
+    const result = await unpack().catch(async (error: unknown) => {
+      await state.set(start.state).catch(ignore);
+      throw error;
+    });
+    await state.set(start.state, except);
+    // From then on, every client lets scripts and WATCH through to these keys.
+    await state.waitForClients();
+    return result;
+  }
+
+  return {
+    findings: expected?.findings ?? [],
+    room: dryRun ? expected?.room : undefined,
+    count: () => Promise.resolve({ written: expected?.entries }),
+    run: except.length > 0 ? addExceptions : moveBack,
+  };
 }
 
 const RULES = {
@@ -205,47 +263,35 @@ const RULES = {
 
 export async function move(session: Session, name: unknown, [given]: unknown[]): Promise<MoveResult> {
   const options = checkOptions<MoveOptions>(given, RULES);
-  const { dryRun = false, force = false } = options;
   const namespace = session.namespace(name);
   const layout = await openAfresh(session, namespace);
-  const claim = new Claim(namespace, routeOf(layout));
-  const { prefix } = claim.route;
-  const except = exceptionsOf(options.except, session.connection.prefix, prefix);
-  const excepts = options.except !== undefined;
-  if (excepts && (options.back || except.length === 0)) {
+  const route = routeOf(layout);
+  const except = exceptionsOf(options.except, session.connection.prefix, route.prefix);
+  if (options.except !== undefined && (options.back || except.length === 0)) {
     throw new PackError('INVALID_OPTION', 'The option except needs at least one pattern, and does not go with back');
   }
-  const matchers = except.map((glob) => compileGlob(Buffer.from(glob)));
-  const goesOut = (key: Buffer) => !excepts || matchers.some((matches) => matches(key));
-  const carrier = new Carrier(session, namespace, layout, new Pager(options), goesOut);
-  const packs = !options.back && !excepts;
-  const checks = dryRun || !force;
+  const keyspace = new Keyspace(session.connection, layout.db);
+  const state = new RouteSwitch(namespace, route, options.onPhase);
+  const context = { session, namespace, layout, keyspace, state, options };
+  const checked = await (options.back || except.length > 0
+    ? prepareUnpacking(context, except)
+    : preparePacking(context));
+  if (!options.dryRun) refuse(checked.findings);
 
-  const blockers = packs && claim.route.state !== 'packed' ? await blockersOf(layout) : [];
-  const findings = checks ? [...blocking(blockers), ...(excepts ? oldClients(layout) : [])] : [];
-  if (!dryRun) refuse(findings);
-  const forecast = checks && !packs ? await carrier.outflow.forecast(dryRun) : undefined;
-  findings.push(...(forecast?.findings ?? []));
-  if (checks && packs) {
-    options.onPhase?.('watching');
-    findings.push(...(await look(session, layout, carrier, options.watch ? options.watch * 1000 : timing.watch)));
-  }
-  if (!dryRun) refuse(findings);
-
-  const memoryBefore = await carrier.keyspace.usedMemory();
-  if (dryRun) await (packs ? carrier.countPlain() : undefined);
-  else if (excepts) await addExceptions(claim, carrier, except, options);
-  else await (packs ? forward : back)(claim, carrier, options);
+  const memoryBefore = await keyspace.usedMemory();
+  const counts = await (options.dryRun ? checked.count() : checked.run());
   return {
-    pattern: `${prefix}*`,
+    pattern: `${route.prefix}*`,
     state: routeOf(namespace.layout ?? layout).state,
-    ...carrier.counts,
-    ...(dryRun && forecast && { moved: forecast.entries }),
-    blockers,
-    obstacles: obstaclesIn(findings),
-    warnings: warningsIn(findings),
-    room: dryRun && forecast ? forecast.room : null,
+    moved: counts.written ?? 0,
+    otherTypes: counts.otherTypes ?? 0,
+    tooLarge: counts.tooLarge ?? 0,
+    changed: counts.changed ?? 0,
+    blockers: checked.blockers ?? [],
+    obstacles: obstaclesIn(checked.findings),
+    warnings: warningsIn(checked.findings),
+    room: checked.room ?? null,
     memoryBefore,
-    memoryAfter: await carrier.keyspace.usedMemory(),
+    memoryAfter: await keyspace.usedMemory(),
   };
 }

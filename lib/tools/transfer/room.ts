@@ -1,8 +1,12 @@
-/** How much memory entries take as ordinary keys, and how much the servers can still give without evicting. */
+/** Keeps a move back, an export or a copy from making the server evict. */
 import type { Entry } from '../../commands/scan';
+import { PackError } from '../../errors';
 import { decodeHash } from '../../format/hash';
-import type { KeyType } from '../../format/types';
-import type { Connection } from '../../ioredis/connection';
+import { isPlaceholder, type KeyType } from '../../format/types';
+import type { Keyspace } from '../../server/keyspace';
+import type { Finding } from './findings';
+import type { PackedSource } from './packed-source';
+import type { Sink } from './transfer';
 
 /** The memory that a tool needs, against what there is. */
 export interface Room {
@@ -12,8 +16,12 @@ export interface Room {
   free: number | null;
 }
 
+export const MAKE_ROOM = 'Raise maxmemory or free some memory, and run it again';
+
 /** Left free for the application's writes and for the buffers of clients: a share of `maxmemory`, and some bytes. */
 const [RESERVED_SHARE, RESERVED_BYTES] = [0.02, 512 * 1024];
+
+const megabytes = (bytes: number) => `${(bytes / 1e6).toFixed(1)} MB`;
 
 /** What jemalloc gives for a request: there are four sizes between two powers of two. */
 function allocated(bytes: number): number {
@@ -44,46 +52,83 @@ function tableGrowth(count: number, added: number): number {
 }
 
 /** The state of the masters' memory at one moment. */
-export class Memory {
-  private constructor(
-    private readonly infos: string[],
-    private readonly db: number,
-  ) {}
+async function readMemory(keyspace: Keyspace) {
+  const masters = await keyspace.status();
+  // Keys spread evenly over a Cluster, so its fullest master decides.
+  const left = masters.flatMap(({ maxmemory, counted }) =>
+    maxmemory ? maxmemory * (1 - RESERVED_SHARE) - RESERVED_BYTES - counted : [],
+  );
+  return {
+    isKnown: masters.every(({ maxmemory }) => maxmemory !== undefined),
+    evicted: masters.reduce((sum, { evicted }) => sum + evicted, 0),
+    free: left.length > 0 ? Math.max(0, Math.floor(Math.min(...left) * masters.length)) : null,
+    /** What the database's tables of keys and of deadlines grow by. */
+    growthFor: (added: number, timed: number) =>
+      masters.reduce(
+        (sum, { keys, expires }) =>
+          sum + tableGrowth(keys, added / masters.length) + tableGrowth(expires, timed / masters.length),
+        0,
+      ),
+  };
+}
 
-  static async read(connection: Connection, db: number): Promise<Memory> {
-    const infos = await Promise.all(connection.askMasters(db).map((server) => server('info')));
-    return new Memory(
-      infos.map((info) => (info as Buffer | null)?.toString() ?? ''),
-      db,
+/** A sink for packed entries, with what it adds to the server's memory. */
+export interface SizedSink extends Sink<Entry> {
+  /** Whether each entry becomes a Redis key. */
+  readonly makesKeys: boolean;
+  /** The bytes by which writing an entry makes the server's memory grow. */
+  cost(entry: Entry): number;
+}
+
+const countTimed = (entries: Entry[]) => entries.filter(({ deadline }) => deadline > 0).length;
+
+/**
+ * Estimates what the source's entries would take in the sink. It reads them only in a dry run, or if the server has a
+ * limit. It throws if a model is lost.
+ */
+export async function forecast(keyspace: Keyspace, source: PackedSource, sink: SizedSink, dryRun: boolean) {
+  await source.requireModels();
+  const { isKnown, free, growthFor } = await readMemory(keyspace);
+  let [entries, timed, bytes] = [0, 0, 0];
+  for await (const page of dryRun || free !== null ? source.pages() : []) {
+    const taken = page.filter(({ stored }) => !isPlaceholder(stored));
+    entries += taken.length;
+    timed += countTimed(taken);
+    for (const entry of taken) bytes += sink.cost(entry);
+  }
+  const needed = Math.max(0, bytes) + (sink.makesKeys ? growthFor(entries, timed) : 0);
+  const findings: Finding[] = isKnown ? [] : ['Could not check that the server has room: INFO is denied'];
+  if (free !== null && needed > free) {
+    const message = `The keys need about ${megabytes(needed)} more memory, and ${megabytes(free)} can be used below maxmemory`;
+    findings.push({ code: 'NO_ROOM', message, remedy: MAKE_ROOM });
+  }
+  if (dryRun && source.failure) findings.push(source.failure.message);
+  return { entries, room: { needed, free }, findings };
+}
+
+/** The same sink, which throws in place of a write that there is no room for, and once the server has evicted. */
+export async function withinRoom(keyspace: Keyspace, sink: SizedSink): Promise<Sink<Entry>> {
+  const start = await readMemory(keyspace);
+
+  async function requireRoom(entries: Entry[]): Promise<void> {
+    const now = await readMemory(keyspace);
+    const evicted = now.evicted - start.evicted;
+    if (evicted > 0) {
+      throw new PackError('NO_ROOM', `Stopped, because the server has evicted ${evicted} keys meanwhile. ${MAKE_ROOM}`);
+    }
+    // For a moment a value is in the query buffer, in the script's arguments and in its new place.
+    const bytes = entries.reduce(
+      (sum, { key, value, stored }) => sum + 3 * (key.length + value.length + 64) + stored.length,
+      0,
     );
+    if (bytes + (sink.makesKeys ? now.growthFor(entries.length, countTimed(entries)) : 0) > (now.free ?? Infinity)) {
+      throw new PackError('NO_ROOM', `Stopped before the server reaches maxmemory. No key is lost. ${MAKE_ROOM}`);
+    }
   }
 
-  get isKnown(): boolean {
-    return this.infos.every((info) => /^maxmemory:/m.test(info));
-  }
-
-  get evicted(): number {
-    return this.numbers('evicted_keys:').reduce((sum, count) => sum + count, 0);
-  }
-
-  /** Keys spread evenly over a Cluster, so its fullest master decides. */
-  get free(): number | null {
-    const [used, uncounted] = [this.numbers('used_memory:'), this.numbers('mem_not_counted_for_evict:')];
-    const left = this.numbers('maxmemory:').flatMap((most, i) =>
-      most > 0 ? most * (1 - RESERVED_SHARE) - RESERVED_BYTES - (used[i] ?? 0) + (uncounted[i] ?? 0) : [],
-    );
-    return left.length > 0 ? Math.max(0, Math.floor(Math.min(...left) * this.infos.length)) : null;
-  }
-
-  /** What the database's tables of keys and of deadlines grow by. */
-  growthFor(keys: number, timed: number): number {
-    const growth = (start: string, added: number) =>
-      this.numbers(start).reduce((sum, count) => sum + tableGrowth(count, added / this.infos.length), 0);
-    return growth(`db${this.db}:keys=`, keys) + growth(`db${this.db}:keys=\\d+,expires=`, timed);
-  }
-
-  /** For each master, the number that follows this start of a line. */
-  private numbers(start: string): number[] {
-    return this.infos.map((info) => Number(new RegExp(`^${start}(\\d+)`, 'm').exec(info)?.[1] ?? 0));
-  }
+  return {
+    isSerial: start.free !== null,
+    write: (entries) => requireRoom(entries).then(() => sink.write(entries)),
+    end: () => requireRoom([]),
+  };
 }

@@ -1,105 +1,74 @@
-/** Moves groups of ordinary keys into a namespace. */
-import { until } from '../../commands/arguments';
-import { decodeLate } from '../../commands/decode';
-import { setOperation } from '../../commands/writes';
-import { LATEST_DEADLINE } from '../../format/data';
-import { carryIn, inScripts, type Source } from '../../namespace/carry-in';
-import type { Namespace } from '../../namespace/namespace';
-import type { Session } from '../../namespace/session';
-import type { Reply } from '../../ioredis/connection';
-import { Condition, Operation } from '../../send/operation';
-import { sendOperations } from '../access';
-import type { Keyspace } from '../../server/keyspace';
-import type { ImportLock } from './import-lock';
-import type { Outcome } from './inflow';
+/** The loop that a move, a move back, an import, an export and a copy all run. They differ in their source and sink. */
+import { Pager } from '../pager';
 
-interface Destination {
-  readonly session: Session;
-  readonly namespace: Namespace;
-  readonly keyspace: Keyspace;
-  readonly deleteSources: boolean;
-  /** Taken on a Cluster only. */
-  readonly lock: ImportLock;
+/** How many keys came to each end. */
+export interface Counts {
+  /** The sink has stored the key. */
+  written: number;
+  /** The sink had the key already, with the same value. */
+  present: number;
+  /** The sink had the key already, with another value, and has kept that. */
+  different: number;
+  /** The key changed between the read and the write, and stays in the source. */
+  changed: number;
+  /** The source passes over the key's type. */
+  otherTypes: number;
+  /** The key is a part of a namespace, and not the application's data. */
+  own: number;
+  /** The key, its value or its deadline is past the limits of a packed entry. */
+  tooLarge: number;
 }
 
-/** In the order of the numbers in lua/carry_in.lua. */
-const OUTCOMES: Outcome[] = ['changed', 'imported', 'present', 'tooLarge', 'different'];
+export type Outcome = keyof Counts;
 
-/** An application that writes a value both as an ordinary key and packed gives the two slightly different deadlines. */
-const DEADLINE_TOLERANCE = 2000;
-
-function send({ session, namespace }: Destination, operations: Operation[]): Promise<readonly Reply[]> {
-  return sendOperations(session, namespace, operations);
+/** Where the keys come from. `Listed` is a key as a scan gives it, and `Key` has its value too. */
+export interface Source<Listed, Key> {
+  pages(): AsyncIterator<Listed[]>;
+  /** Hands the keys of a page to `write`, in one or more parts. It counts those that it leaves out. */
+  read(page: Listed[], write: (keys: Key[]) => Promise<void>, counts: Counts): Promise<void>;
+  /** What to give to `read` for a key that has changed. Without this, a key gets one try. */
+  relist?(key: Key): Listed;
 }
 
-/** Whether an entry that holds `found` has the value and the deadline of its source. */
-async function isAlike(to: Destination, { key, value, deadline }: Source, found: Buffer): Promise<boolean> {
-  if (!found.equals(value)) return false;
-  const time = Number((await send(to, [new Operation('pexpiretime', key)]))[0]);
-  return deadline === 0 ? time === -1 : time > 0 && Math.abs(time - deadline) <= DEADLINE_TOLERANCE;
+/** Where the keys go. A sink that takes a key out of its source does so only if the key is still as it was read. */
+export interface Sink<Key> {
+  /** Gives an outcome for each key, in order. */
+  write(keys: Key[]): Promise<Outcome[]> | Outcome[];
+  /** Set if a page has to be written before the next one is begun. */
+  readonly isSerial?: boolean;
+  /** Runs after the last page, and may throw. */
+  end?(): Promise<void>;
 }
 
-const outcomeOf = (reply: Reply | undefined): Outcome =>
-  Buffer.isBuffer(reply) ? 'different' : (OUTCOMES[Number(reply)] ?? 'changed');
+/** A key that keeps changing is read this many times. */
+const MOST_TRIES = 5;
 
-/** For a route. A script checks the source, stores it over any packed value and deletes it in one step. */
-export async function takeOver(namespace: Namespace, sources: readonly Source[]): Promise<Outcome[]> {
-  const replies = await inScripts(namespace.location, sources, (group) => carryIn(namespace, 'take over', group));
-  return replies.map(outcomeOf);
-}
+/** The sink of a dry run: it writes nothing, and counts each key as written. */
+export const COUNT_ONLY: Sink<unknown> = { write: (keys) => keys.map(() => 'written') };
 
-/** On one server, a script checks the source, stores the entry and deletes the source in one step. */
-export async function atomically(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
-  const { namespace, deleteSources } = to;
-  const mode = deleteSources ? 'move' : 'copy';
-  const replies = await inScripts(namespace.location, sources, (group) => carryIn(namespace, mode, group));
-  const outcomes: Outcome[] = [];
-  for (const [i, source] of sources.entries()) {
-    let reply = replies[i];
-    // The same value may be stored as other bytes, under another dictionary or model.
-    if (Buffer.isBuffer(reply) && (await decodeLate(namespace, reply)).equals(source.value)) {
-      [reply] = await carryIn(namespace, mode, [source], { stored: reply });
-    }
-    outcomes.push(outcomeOf(reply));
+/** Passes every key of the source to the sink, a page at a time, so that its memory is bounded. */
+export async function transfer<Listed, Key>(
+  source: Source<Listed, Key>,
+  sink: Sink<Key>,
+  pager = new Pager({}),
+): Promise<Counts> {
+  const counts = { written: 0, present: 0, different: 0, changed: 0, otherTypes: 0, own: 0, tooLarge: 0 };
+
+  async function transferPage(page: Listed[], tries = 1): Promise<void> {
+    const again: Listed[] = [];
+    const write = async (keys: Key[]) => {
+      const outcomes = await sink.write(keys);
+      for (const [i, key] of keys.entries()) {
+        const outcome = outcomes[i] ?? 'changed';
+        if (outcome === 'changed' && source.relist && tries < MOST_TRIES) again.push(source.relist(key));
+        else counts[outcome]++;
+      }
+    };
+    await source.read(page, write, counts);
+    if (again.length > 0) await transferPage(again, tries + 1);
   }
-  return outcomes;
-}
 
-/**
- * On a Cluster the source key is in another slot. So this stores the entry, and then checks that the source has
- * not changed. If it has, the entry is removed again, or the import could undo a delete by the application.
- */
-async function storeThenConfirm(to: Destination, source: Source): Promise<Outcome> {
-  const { name, key, value, deadline } = source;
-  if (deadline > LATEST_DEADLINE) return 'tooLarge';
-  const life = until(deadline);
-  const [before] = await send(to, [setOperation(key, value, new Condition('NX'), life, true)]);
-  if (before && !(await isAlike(to, source, before as Buffer))) return 'different';
-
-  const confirm = async (then: 'delete' | '') =>
-    Number(await to.keyspace.run('plain_confirm', { keys: [name], args: [value, String(deadline), then] })) === 1;
-  // Deleting is a second step, so that a resend after a lost connection cannot look like a change.
-  if (!before && !(await confirm(''))) {
-    await to.lock.renew();
-    await send(to, [new Operation('delex', key, undefined, undefined, new Condition('IFEQ', value))]);
-    return 'changed';
-  }
-  if (to.deleteSources && !(await confirm('delete'))) return 'changed';
-  return before ? 'present' : 'imported';
-}
-
-export function oneByOne(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
-  return Promise.all(sources.map((source) => storeThenConfirm(to, source)));
-}
-
-/** What an import would do, with nothing written. */
-export async function pretend(to: Destination, sources: readonly Source[]): Promise<Outcome[]> {
-  const reads = sources.map(({ key }) => new Operation('get', key));
-  const replies = await send(to, reads);
-  return Promise.all(
-    sources.map(async (source, i) => {
-      const stored = replies[i] as Buffer | null;
-      return !stored ? 'imported' : (await isAlike(to, source, stored)) ? 'present' : 'different';
-    }),
-  );
+  await pager.each(source.pages(), transferPage, sink.isSerial ? 1 : 2);
+  await sink.end?.();
+  return counts;
 }

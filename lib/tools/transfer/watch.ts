@@ -12,13 +12,13 @@ const CATEGORIES = ['@string', '@bitmap', '@hyperloglog', '@keyspace', '@scripti
 
 const RUNS_SCRIPT = /^(?:eval|evalsha|fcall)(?:_ro)?$/;
 
-const MOST_SIGHTINGS = 10_000;
+const MOST_SEEN = 10_000;
 
 /** The server buffers what the watch has not read yet, so a watch that is this many milliseconds behind ends. */
 const MOST_LAG = 2000;
 
 /** A command on one of the route's keys. */
-export interface Sighting {
+export interface SeenCommand {
   readonly address: string;
   readonly command: string;
   readonly key: string;
@@ -39,7 +39,7 @@ export class Watch {
   /** Why the watch did not take place, or ended early. */
   failure: string | undefined;
   private readonly routed = new Set<string>();
-  private readonly seen = new Map<string, Sighting & { shape: Command }>();
+  private readonly seen = new Map<string, SeenCommand & { shape: Command }>();
 
   constructor(
     private readonly session: Session,
@@ -58,22 +58,23 @@ export class Watch {
   }
 
   /**
+   * The commands that did not go through the route.
    * A routed client never sends a write as it is, nor GET or anything else that has a pack command, so those always count.
    * It does send reads such as GETRANGE, and its own scripts, so those count only from a client without the route.
    */
-  async strangers(): Promise<Sighting[]> {
+  async bypasses(): Promise<SeenCommand[]> {
     const { commands } = this.session.server;
     const categories = [...CATEGORIES, ...(this.layout.manifest.route?.types ?? []).map((type) => `@${type}`)];
-    const found: Sighting[] = [];
-    for (const { shape, ...sighting } of this.seen.values()) {
+    const found: SeenCommand[] = [];
+    for (const { shape, ...seen } of this.seen.values()) {
       await commands.learn(shape);
       const info = commands.infoOf(shape);
       const flags = [...(info?.flags ?? [])];
       const isOtherType =
         flags.some((flag) => flag.startsWith('@')) && !flags.some((flag) => categories.includes(flag));
       const isScripted = info?.flags.has('write') && isScriptable(this.session.connection, shape, info);
-      const isExplained = !sighting.isUndeclared && !isScripted && this.hasRoute(sighting.address);
-      if (COMMAND_ROWS.has(shape.name) || !(isOtherType || isExplained)) found.push(sighting);
+      const isExplained = !seen.isUndeclared && !isScripted && this.hasRoute(seen.address);
+      if (COMMAND_ROWS.has(shape.name) || !(isOtherType || isExplained)) found.push(seen);
     }
     return found;
   }
@@ -93,8 +94,8 @@ export class Watch {
       const { source, words } = observed;
       if (source !== 'lua' && RUNS_SCRIPT.test(words[0]?.toLowerCase() ?? '')) script = this.scriptOf(observed);
       if (observed.db !== this.layout.db) return;
-      if (source !== 'lua') this.look(observed);
-      else if (script && !script.isOurs) this.look(observed, script);
+      if (source !== 'lua') this.note(observed);
+      else if (script && !script.isOurs) this.note(observed, script);
     });
   }
 
@@ -109,11 +110,11 @@ export class Watch {
     return { address: source, keys, isOurs };
   }
 
-  private look({ source, words: [first = '', ...args] }: Observed, script?: Script): void {
+  private note({ source, words: [first = '', ...args] }: Observed, script?: Script): void {
     const { name, isKnown } = traitsOf({ name: first });
     const address = script?.address ?? source;
     const id = `${source} ${address} ${name}`;
-    if (this.seen.has(id) || this.seen.size >= MOST_SIGHTINGS) return;
+    if (this.seen.has(id) || this.seen.size >= MOST_SEEN) return;
     // Any later argument of an unknown command may be a value.
     const keys = (isKnown ? keysOf({ name, args } as Command) : args.slice(0, 1)) as string[];
     const key = keys.find((word) => this.isRouted(bytesOf(word)) && !script?.keys.includes(word));
