@@ -270,7 +270,7 @@ describe('on one server', () => {
       'hash sess:<id>': 'scripts',
     });
     expect(await printed()).toContain(
-      "packRoute('packed:user', 'user:*', { types: ['string', 'hash'], except: ['user:*:job', 'user:*:long', 'user:*:wide'], });",
+      "packRoute('packed:user', 'user:*', { types: ['string', 'hash'], except: ['user:*:job', 'user:*:long', 'user:*:wide'] });",
     );
   });
 

@@ -204,11 +204,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await json('list')).toMatchObject([{ namespace: 'users', entries: 0 }]);
   });
 
-  test('names the nearest namespace or prefix when nothing matches', async () => {
+  test('names the namespaces that there are when nothing matches', async () => {
     const redis = servers.connect({ keyPrefix: 'app:' });
     await Promise.all([redis.packSet('sessions', 'a', 1), redis.packSet('carts', 'a', 1)]);
     await Promise.all(['user:1', 'user:1:lock', 'order:1'].map((key) => redis.set(key, 1)));
-    const stderr = 'packhash: There is no namespace "sesions". The nearest is "sessions"\n';
+    const stderr = 'packhash: There is no namespace "sesions". This database has "carts", "sessions"\n';
     for (const [code, ...lines] of [
       [0, 'stats sesions', 'stats sesions --json', 'sweep sesions', 'repair sesions', 'del sesions a'],
       [1, 'get sesions a', 'ttl sesions a', 'scan sesions', 'clear sesions -y', 'drop sesions -y', 'compress sesions'],
@@ -217,7 +217,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     }
     expect(await run('import n --prefix Users:')).toMatchObject({
       code: 0,
-      stderr: 'packhash: No plain string key starts with "Users:". The nearest prefix is "user:"\n',
+      stderr: expect.stringMatching(/^packhash: No plain string key starts with "Users:"\..*packhash analyze/),
     });
     expect((await run('import n --prefix user: --match 1')).stderr).toContain('the whole key');
     expect(await run('import n --prefix user: --match *[0-9] --delete')).toMatchObject({ code: 0, stderr: '' });
@@ -275,11 +275,11 @@ describe('wording, which is the same on a Cluster', () => {
   });
 
   test('explains a pattern given for a namespace, and a prefix for a pattern', async () => {
+    expect((await run('stats orders')).stderr).toContain('"orders". Check the name');
     await servers.connect({ keyPrefix: 'app:' }).packRoute('packed:sess', 'sess:*');
     for (const name of ['sess', 'sess:', 'sess:*', 'app:sess:*']) {
       expect((await run(`move ${name}`)).stderr).toContain('"app:sess:*" are routed to the namespace "packed:sess"');
     }
-    expect((await run('stats orders')).stderr).toContain('"orders". Check the name');
     expect((await run('get packed:sess a')).stderr).toMatch(/has no key "a"\n$/);
     expect((await run('analyze --match sess:')).stderr).toContain('such as "sess:*"');
   });
