@@ -1,7 +1,9 @@
 // Redis builds a script's functions anew on every run, which takes longer than the work of one call.
-// So after `local f = inline('name')`, each call of f is replaced by the body of the function that
-// includes/name.lua returns. The call must be a whole statement, or all that an assignment assigns, and the
-// function must not return from inside a loop. Inline the code that nearly all calls run, and `require` the rest.
+// So after `local f = inline('name')`, each call of f is replaced by the body of the function that includes/name.lua
+// returns, and after `local f = inline(function … end)` by the body of that function. The call must be a whole
+// statement, or all that an assignment assigns or a `return` returns. The function must not return from inside a loop,
+// nor assign to a variable that it is given as an argument. Inline the code that nearly all calls run, and `require`
+// the rest.
 import { descend, parse, rewrite, variablesIn } from './syntax.mjs';
 
 const LOOPS = /^(?:While|Repeat|ForNumeric|ForGeneric)Statement$/;
@@ -63,17 +65,24 @@ function block(source, args, results) {
 }
 
 /** `include(name)` gives the source of an include, with its own inlines expanded. */
-export function expandInlines(source, include) {
+export function expandInlines(source, include, inlined = new Map()) {
   const text = ({ range }) => source.slice(...range);
-  const inlined = new Map();
   const edits = [];
   for (const [node, ancestors] of descend(parse(source))) {
-    const call = node.type === 'CallStatement' ? node.expression : node.init?.length === 1 && node.init[0];
-    const name = call?.type === 'CallExpression' && call.base.name;
+    if (ancestors.some(({ base }) => base?.name === 'inline')) continue;
+    const [call, ...others] = node.type === 'ReturnStatement' ? node.arguments : (node.init ?? [node.expression]);
+    const name = others.length === 0 && call?.type === 'CallExpression' && call.base.name;
     const targets = (node.variables ?? []).map(text);
     if (name === 'inline') {
-      inlined.set(targets[0], include(text(call.arguments[0]).slice(1, -1)));
+      const given = text(call.arguments[0]);
+      const isName = call.arguments[0].type === 'StringLiteral';
+      inlined.set(
+        targets[0],
+        isName ? include(given.slice(1, -1)) : expandInlines(`return ${given}`, include, inlined),
+      );
       edits.push([node.range, '']);
+    } else if (inlined.has(name) && node.type === 'ReturnStatement') {
+      edits.push([node.range, `do ${specialise(inlined.get(name), call.arguments.map(text))} end return`]);
     } else if (inlined.has(name)) {
       // New locals can take the results directly, unless an argument needs the variables that they hide.
       const isDirect =

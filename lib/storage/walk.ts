@@ -5,7 +5,7 @@ import type { Location } from './location';
 /** How many entries one script looks at, give or take a leaf. */
 export const WALK_BUDGET = 1000;
 
-type WalkScript = 'clear' | 'count' | 'repair' | 'scan' | 'stats' | 'sweep' | 'upgrade';
+type WalkScript = 'clear' | 'count' | 'repair' | 'scan' | 'stats' | 'sweep';
 
 /** What a walk needs of a layout. */
 interface Walkable {

@@ -12,14 +12,12 @@ end
 -- Stores the header, if it has changed.
 function Bucket.save(context, bucket)
   local flags = (bucket.overflow and 1 or 0) + (bucket.mixed and 2 or 0)
-  if bucket.version == 3 then
-    flags = flags + (bucket.timed and 4 or 0) + (bucket.onlyTimed and 8 or 0) + (bucket.coded and 16 or 0)
-  end
-  local header = struct.pack('>c4BBI4', HEADER_MAGIC, bucket.version, flags, bucket.leaves)
+    + (bucket.timed and 4 or 0) + (bucket.onlyTimed and 8 or 0) + (bucket.coded and 16 or 0)
+  local header = struct.pack('>c4BBI4', HEADER_MAGIC, FORMAT, flags, bucket.leaves)
   if header ~= bucket.header then
     redis.call('SET', bucket.bucket, header)
   end
-  bucket.header = header
+  bucket.header, bucket.version = header, FORMAT
   if bucket.index then
     context.headers[bucket.index + 1] = header
   end

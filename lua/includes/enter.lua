@@ -13,7 +13,7 @@ return function(at, found)
   if name == '' then
     context.trustedUntil = context.route and expected + 0
   elseif not (found and string.sub(found, 1, #expected) == expected) then
-    require('other_manifest')(context, found, name, expected, ARGV[at + 1] % 1000 % 64)
+    require('other_manifest')(context, found, name, expected, ARGV[at + 1] % 1000)
   end
   return context
 end

@@ -1,5 +1,5 @@
--- Frees the memory of expired entries. If all entries of a hash have deadlines, the latest is the
--- TTL of the hash, so Redis deletes it by itself. Other hashes are purged by writes and sweeps.
+-- Frees the memory of expired entries. A twin's TTL ends at the latest deadline in it, so Redis deletes it by itself.
+-- Until then, writes and sweeps purge it.
 local deadlineOf = require('deadline_of')
 local now = require('now')
 
@@ -43,23 +43,12 @@ function Expiry.purge(context, hash)
   return items, #expired
 end
 
--- Shortens a hash's TTL if the removed entry had the latest deadline in the hash, or had none.
+-- Shortens a hash's TTL if the removed entry had the latest deadline in the hash.
 function Expiry.release(context, hash, deadline)
-  if deadline then
-    local ttl = redis.call('PTTL', hash)
-    if ttl < 0 or deadline < now(context) + ttl then
-      return
-    end
-  else
-    -- One entry with no deadline shows that the hash needs no TTL. A small sample usually finds one.
-    local sample = redis.call('HRANDFIELD', hash, '3', 'WITHVALUES')
-    for i = 2, #sample, 2 do
-      if not deadlineOf(sample[i]) then
-        return
-      end
-    end
+  local ttl = redis.call('PTTL', hash)
+  if ttl >= 0 and deadline >= now(context) + ttl then
+    Expiry.retime(hash, (Expiry.purge(context, hash)))
   end
-  Expiry.retime(hash, (Expiry.purge(context, hash)))
 end
 
 return Expiry

@@ -11,7 +11,7 @@ return function(context, entry, header)
   if entry.timed then
     stored, hash = search(leaf .. '~', entry.overflow, entry.field)
   end
-  entry.leaf, entry.mayExpire = leaf, entry.mixed or stored ~= false
+  entry.leaf = leaf
   if not stored and not entry.onlyTimed then
     stored, hash = search(leaf, entry.overflow, entry.field)
   end

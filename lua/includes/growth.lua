@@ -53,8 +53,8 @@ end
 
 local function fill(context, bucket, index, items)
   local leaf = vacate(bucket, index)
-  if bucket.version < 3 or not bucket.deadlines then
-    return fillListpack(context, bucket, leaf, items, bucket.deadlines)
+  if not bucket.deadlines then
+    return fillListpack(context, bucket, leaf, items, false)
   end
   local lasting, timed = Growth.byKind(items)
   fillListpack(context, bucket, leaf, lasting, false)

@@ -1,5 +1,5 @@
--- Prepares a bucket for a write that does not fit as things are: grows it, purges it, splits it, or sets its flags.
--- `short` says that the field and the `stored` value fit a listpack. The entry is kept up to date.
+-- Prepares a bucket for a write that does not fit as things are: grows, separates, purges or splits it, or sets
+-- its flags. `short` says that the field and the `stored` value fit a listpack. The entry is kept up to date.
 -- Returns the hash to write to, and how many entries that hash has.
 local Guard = require('guard')
 
@@ -52,7 +52,7 @@ end
 local function purgeAndSplit(write)
   local context, entry = write.context, write.entry
   local wanted = wantsSplit(write)
-  if wanted and (entry.mixed or write.ending ~= '') then
+  if wanted and write.ending ~= '' then
     Guard.rehearse(context, entry.bucket)
     local _, purged = require('expiry').purge(context, write.short and write.leaf or write.leaf .. '+')
     -- A purge that freed little would be repeated by the next write, so that leaf still splits.
@@ -70,10 +70,13 @@ local function purgeAndSplit(write)
 end
 
 return function(context, entry, stored, short, deadline, isCoded)
-  local separates = context.separates or entry.version == 3
-  local write = { context = context, entry = entry, size = #stored, short = short }
-  write.ending = deadline and separates and '~' or ''
-  measure(write)
+  local write = { context = context, entry = entry, size = #stored, short = short, ending = deadline and '~' or '' }
+  if entry.mixed then
+    require('separate')(context, entry, entry.leaf, entry.leaves == 1)
+    findAgain(write)
+  else
+    measure(write)
+  end
   if entry.leaves == 0 then
     if not context.grow then
       require('fixed').check(context, entry, stored, deadline, write.count)
@@ -81,9 +84,7 @@ return function(context, entry, stored, short, deadline, isCoded)
     elseif not deadline and not isCoded and staysUngrown(write) then
       return entry.leaf, write.count
     end
-    if separates then
-      entry.version, entry.onlyTimed = 3, deadline and write.count == 0
-    end
+    entry.onlyTimed = deadline and write.count == 0
     require('growth').grow(context, entry)
     findAgain(write)
   end
@@ -92,11 +93,8 @@ return function(context, entry, stored, short, deadline, isCoded)
 
   -- The header changes before the entry that needs it goes in.
   local spills = not (short and write.hasRoom)
-  entry.version = separates and 3 or (isCoded and 2) or entry.version
   entry.overflow, entry.coded = entry.overflow or spills, entry.coded or isCoded
   entry.timed, entry.onlyTimed = entry.timed or write.ending ~= '', entry.onlyTimed and deadline
-  entry.mixed = entry.mixed or (deadline and not separates)
-  entry.deadlines, entry.mayExpire = entry.mixed or entry.timed, entry.mayExpire or entry.mixed
   require('bucket').save(context, entry)
 
   local hash = spills and write.leaf .. '+' or write.leaf

@@ -7,13 +7,12 @@
 --   header               the bucket's header, or false
 --   leaves, version      from the bucket's header. `leaves` is 0 if the bucket has not grown
 --   overflow             whether a hash may have an overflow, whose name has a `+` added
---   mixed                whether a leaf may hold entries with deadlines beside those without
+--   mixed                whether a leaf may hold entries with deadlines beside those without. See separate.lua
 --   timed                whether a leaf may have a twin for the entries with deadlines, whose name has a `~` added
 --   onlyTimed            whether only those twins are in use
---   coded                whether values may be coded as in format 2
+--   coded                whether values may be coded with a model or DEFLATE
 --   deadlines            whether the bucket may hold entries with deadlines at all
 --   leaf                 the leaf that the entry belongs in, or in whose twin it does
---   mayExpire            whether the hash that it is stored in may have a TTL
 --   hash, size           where it is stored and in how many bytes, even if it has expired; else false and 0
 --   value                false if it is absent, has expired, or is a placeholder
 --   isPlaceholder        see plain.lua
@@ -28,14 +27,13 @@ return function(bucket)
     type = false,
     header = false,
     leaves = 0,
-    version = 1,
+    version = FORMAT,
     overflow = false,
     mixed = false,
     timed = false,
     onlyTimed = false,
     coded = false,
     deadlines = false,
-    mayExpire = false,
     leaf = false,
     hash = false,
     size = 0,

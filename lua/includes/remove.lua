@@ -9,7 +9,7 @@ return function(context, entry)
     require('guard').settled(context, entry.bucket)
   end
   redis.call('HDEL', entry.hash, entry.field)
-  if entry.mayExpire then
+  if entry.deadline then
     require('expiry').release(context, entry.hash, entry.deadline)
   end
 end

@@ -9,7 +9,6 @@ return function(at)
   return {
     cluster = cluster,
     grow = ARGV[at] % ROUTE_PLAIN >= MAY_GROW,
-    separates = ARGV[at] % 1000 >= 64,
     route = route,
     maxEntries = maxEntries,
     maxBytes = maxBytes,

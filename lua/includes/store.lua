@@ -29,7 +29,7 @@ return function(context, entry, value, deadline)
   if entry.hash and entry.hash ~= hash then
     redis.call('HDEL', entry.hash, field)
   end
-  if entry.deadlines then
+  if deadline or entry.deadline then
     upkeep(context, entry, hash, count, deadline)
   end
 end

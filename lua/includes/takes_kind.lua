@@ -1,8 +1,10 @@
--- Whether a bucket's header already allows an entry with this deadline, or with none. From version 3 on, the two kinds
--- never share a hash, because one entry with no deadline would keep a volatile-* policy from evicting the others.
+-- Whether a bucket is ready for an entry with this deadline, or with none. The two kinds never share a hash, because
+-- one entry with no deadline would keep a volatile-* policy from evicting the others.
 return function(deadline, version, mixed, timed, onlyTimed)
-  if deadline then
-    return timed or (mixed and version < 3)
+  if version < FORMAT or mixed then
+    return false
+  elseif deadline then
+    return timed
   end
   return not onlyTimed
 end

@@ -3,8 +3,6 @@ import { describe, PackError } from '../../errors';
 import { formatOf } from '../../format/manifest';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
-import { Strays } from '../../namespace/strays';
-import { SAMPLED_FIELDS } from '../../storage/buckets';
 import { walk } from '../../storage/walk';
 import { timing } from '../../timing';
 import { openAfresh } from '../access';
@@ -18,7 +16,7 @@ export interface UpgradeResult {
   moved: number;
 }
 
-/** Brings a namespace to format 3 while it is in use. Older releases refuse it from then on. */
+/** Brings all of a namespace to format 3 at once, while it is in use. Version 1 refuses it from then on. */
 export async function upgradeNamespace(session: Session, namespace: Namespace): Promise<UpgradeResult> {
   const found = await openAfresh(session, namespace);
   const { name } = found.location;
@@ -32,8 +30,7 @@ export async function upgradeNamespace(session: Session, namespace: Namespace): 
   // Until every client has read the manifest, one may still grow a bucket in the old way.
   await sleep(timing.everyoneKnows);
   const layout = await namespace.open(true);
-  const strays = await new Strays(layout).find(SAMPLED_FIELDS);
-  await walk(layout, 'upgrade', ([moved = 0]) => (result.moved += Number(moved)), strays.all);
+  await walk(layout, 'sweep', ([, , , moved = 0]) => (result.moved += Number(moved)), undefined, 'upgrade');
   return result;
 }
 
