@@ -6,7 +6,7 @@ const { dirname, join } = require('node:path');
 const { ROOT } = require('./setup');
 
 /** The commit of each release, and the highest format that it writes. */
-const RELEASES = { f769dd5: 1, '494f64a': 2 };
+const RELEASES = { f769dd5: 1, '494f64a': 2, de48e44: 3 };
 
 function sources(commit) {
   try {
