@@ -1,7 +1,11 @@
 /** The spec files of each suite. SUITE names one, or several with commas. */
 const SUITES = {
   // These need only Node and one server.
-  main: ['(unit|integration|cluster)/*'],
+  main: ['(unit|integration)/*'],
+  // Those of them that have "cluster" in their name, on a Cluster.
+  repeats: ['integration/*'],
+  // These wait for failovers and resharding, or build the examples.
+  slow: ['(cluster|examples)/*'],
   // These need other programs, or the git history.
   interop: ['interop/*'],
   // Installing the package needs the registry.
@@ -27,6 +31,7 @@ function filesOf(suite) {
 module.exports = {
   roots: ['<rootDir>/spec'],
   testMatch: (process.env.SUITE ?? 'main').split(',').flatMap(filesOf),
+  testNamePattern: process.env.SUITE === 'repeats' ? 'cluster' : undefined,
   testEnvironment: '<rootDir>/spec/support/environment.js',
   transform: { '\\.ts$': ['ts-jest', { tsconfig: 'spec/tsconfig.json' }] },
   moduleNameMapper: process.env.IOREDIS === '5' ? { '^ioredis$': 'ioredis5' } : {},

@@ -1,3 +1,5 @@
+import { ignore } from './errors';
+
 /** Shares one run of `work` among its callers. Its result is kept, and a failure is not. */
 export class Once<T> {
   private result: Promise<T> | undefined;
@@ -8,5 +10,17 @@ export class Once<T> {
       if (this.result === result) this.result = undefined;
     });
     return result;
+  }
+}
+
+/** Runs background work, unless an earlier run has not ended. So work does not pile up behind a slow server. */
+export class OneAtATime {
+  /** Resolves when the run that is under way ends, however it does. Undefined between runs. */
+  ended: Promise<void> | undefined;
+
+  run(work: () => Promise<unknown>): Promise<void> {
+    return (this.ended ??= work()
+      .catch(ignore)
+      .then(() => (this.ended = undefined)));
   }
 }

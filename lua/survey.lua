@@ -5,10 +5,13 @@
 -- ARGV[3]    how many fields to give of a hash that has not grown
 -- ARGV[4]    how many fields to give of a grown bucket
 -- Reply      for each name in use: its place in KEYS, its kind, and some of its fields. The kind is
---            a Redis type, or for a header 'grown', with ' coded' if values may be coded and ' 3' in format 3.
+--            a Redis type, or for a header 'header' or, if values may be compressed, 'coded header'.
 local Bucket = require('bucket')
 
 local MOST_LEAVES = 16
+
+-- Version 2 stores this header with no leaves at `<ns>:0`, if the buckets have other names.
+local FENCE = '\255PKH\3\0\0\0\0\0'
 
 local function sampleLeaves(bucket)
   require('guard').settled(require('settings')(2), bucket.bucket)
@@ -26,11 +29,10 @@ end
 local function describe(name, kind)
   if kind == 'hash' then
     return kind, redis.call('HRANDFIELD', name, ARGV[3])
-  elseif kind == 'string' then
+  elseif kind == 'string' and redis.call('GETRANGE', name, 0, #FENCE) ~= FENCE then
     local ours, bucket = pcall(Bucket.load, name)
     if ours then
-      kind = 'grown' .. (bucket.coded and ' coded' or '') .. (bucket.version == 3 and ' 3' or '')
-      return kind, ARGV[4] == '0' and {} or sampleLeaves(bucket)
+      return bucket.coded and 'coded header' or 'header', ARGV[4] == '0' and {} or sampleLeaves(bucket)
     elseif not string.find(require('failure')(bucket).err, '^PACK_TAKEN') then
       error(bucket, 0)
     end

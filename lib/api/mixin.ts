@@ -52,8 +52,8 @@ const VIEW_METHODS = {
   together: commandMethod('multi', TOGETHER, false),
   offerDefaults(this: View, name: string) {
     if (isMock(this[CLIENT])) return;
-    const namespace = sessionOf(this[CLIENT]).namespace(name);
-    namespace.defaults = { ...namespace.defaults, ...this[OPTIONS] };
+    const { manifests } = sessionOf(this[CLIENT]).namespace(name);
+    manifests.defaults = { ...manifests.defaults, ...this[OPTIONS] };
   },
   inForce(this: View, name: string): ReturnType<PackView['inForce']> {
     const session = existingSession(this[CLIENT]);

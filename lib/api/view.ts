@@ -23,9 +23,12 @@ export const MAKE_VIEW = Symbol.for('ioredis-packhash.view');
  * Gives a view of a client: its pack methods, which open each namespace with these options. If the options
  * contradict a stored layout, only this view's calls fail. `defaults` apply only to a new namespace.
  */
-export function withOptions(client: object, options: PackOptions, defaults?: { compress: true }): PackView {
+export function withOptions(
+  client: object,
+  options: PackOptions,
+  defaults?: Pick<OpenOptions, 'prefersCompress' | 'numberedNames'>,
+): PackView {
   const make = (client as Record<symbol, ((options: OpenOptions) => PackView) | undefined> | undefined)?.[MAKE_VIEW];
   if (!make) throw new PackError('INVALID_ARGUMENT', `Expected an ioredis Redis or Cluster, not ${describe(client)}`);
-  const checked = checkPackOptions(options);
-  return make.call(client, defaults && checked.grow !== false ? { ...checked, prefersCompress: true } : checked);
+  return make.call(client, { ...checkPackOptions(options), ...defaults });
 }

@@ -1,7 +1,7 @@
 /** The calls on a whole namespace. */
 import { dropAllModels } from '../compress/drop';
 import { describe, ignore, PackError, someOf } from '../errors';
-import { fenceOf, formatOf, isBookkeeping } from '../format/manifest';
+import { isBookkeeping } from '../format/manifest';
 import { SAMPLED_FIELDS } from '../storage/buckets';
 import type { Layout } from '../namespace/layout';
 import { checkPackOptions } from '../namespace/options';
@@ -60,12 +60,11 @@ async function dropBookkeeping(layout: Layout, strays: Strays): Promise<void> {
   const models = manifest.compress ? await dropAllModels(location, listed) : [];
   // Other clients may have written with a model until it went, and would store it again for those entries.
   if (models.length > 0) await walk(layout, 'clear', undefined, strays.all);
-  const keys = [names.sweepLease];
-  if (formatOf(manifest) > 1) keys.push(names.routeLog);
+  const keys = [names.sweepLease, names.routeLog];
   // The application may have a key of the fence's name.
-  const fence = fenceOf(manifest);
-  const { found } = (fence && (await location.exchange(names.fence).catch(ignore))) ?? {};
-  if (found && isBookkeeping(Buffer.from(names.fence), found as Buffer)) keys.push(names.fence);
+  const { found } = (await location.exchange(names.fence).catch(ignore)) ?? {};
+  if (names.scheme !== 'numbered' && found && isBookkeeping(Buffer.from(names.fence), found as Buffer))
+    keys.push(names.fence);
   for (const key of new Set([...keys, names.manifest])) await location.run('drop', { keys: [key], args: [] });
   if (manifest.compress) await location.run('drop', { keys: [names.dropNotice], args: [] });
 }
@@ -77,7 +76,7 @@ const erase =
     const namespace = session.namespace(name);
     const settled = session.gate.settled();
     settled.catch(ignore);
-    const { layout, strays } = await namespace.turns.take(async () => {
+    const { layout, strays } = await namespace.alone(async () => {
       await settled;
       const layout = await namespace.openToErase(options);
       const strays = await new Strays(layout).find(ALL_FIELDS);

@@ -4,7 +4,8 @@ import { MAX_BUCKETS } from './sizing';
 import { SLOTS } from './slots';
 import { isKeyType, type KeyType } from './types';
 
-const NEWEST_FORMAT = 3;
+/** The format that is written. Formats 1 and 2 are only read. */
+export const FORMAT = 3;
 const COMPACT_KEYS = 1;
 
 const ROUTE_STATES = ['plain', 'mixed', 'packed'] as const;
@@ -19,9 +20,9 @@ export interface StoredRoute {
   readonly state: RouteState;
   /** How often a move has begun or changed the state. A scan starts over when this does, and an older move stops. */
   readonly moves: number;
-  /** Only in format 3: set once a routed client has called a command on the keys in the state `plain`. */
+  /** Set once a routed client has called a command on the keys in the state `plain`. */
   readonly used?: boolean;
-  /** Only in format 3: the types beside strings that the route covers, and those of them that a move has packed. */
+  /** The types beside strings that the route covers, and those of them that a move has packed. */
   readonly types?: readonly KeyType[];
   readonly packs?: readonly KeyType[];
 }
@@ -40,9 +41,9 @@ export interface ModelNote {
 
 /** What every client of a namespace has to agree on. */
 export interface Manifest {
-  /** Whether it is of format 3, in which entries with a deadline and those without never share a hash. */
-  readonly separates: boolean;
-  /** Only in format 3: whether its buckets are named `<ns>:packhash:<n>`. */
+  /** As it is stored. The first write raises it to `FORMAT`. */
+  readonly format: number;
+  /** Whether its buckets are named `<ns>:packhash:<n>`. */
   readonly ownNames: boolean;
   readonly buckets: number;
   readonly grow: boolean;
@@ -58,32 +59,15 @@ const MARK = '{"packhash":';
 const HEADER_MAGIC = '\xffPKH';
 const HEADER_BYTES = 10;
 
-/**
- * What is stored at `<ns>:0` where that name is no bucket, or undefined where it is one. It is a header that makes an
- * older release refuse the namespace, even if the manifest is lost.
- */
-export function fenceOf({
-  separates,
-  ownNames,
-  route,
-}: Pick<Manifest, 'separates' | 'ownNames' | 'route'>): Buffer | undefined {
-  if (!ownNames && !route?.bySlot) return undefined;
-  return Buffer.from(HEADER_MAGIC + (separates ? '\x03\0\0\0\0\0' : '\x02\0\0\0\0\x01'), 'latin1');
-}
-
-export function formatOf({ separates, compress, route }: Manifest): number {
-  return separates ? 3 : compress || route ? 2 : 1;
-}
-
 /** The order of the members is fixed, because the scripts compare the text up to `dictionaries`. */
 export function serializeManifest(manifest: Manifest): string {
-  const { buckets, grow, compactKeys, compress, route, dictionaries, models } = manifest;
+  const { format, buckets, grow, compactKeys, compress, route, dictionaries, models } = manifest;
   return JSON.stringify({
-    packhash: formatOf(manifest),
+    packhash: format,
     buckets,
     grow,
     compactKeys: compactKeys ? COMPACT_KEYS : 0,
-    compress: formatOf(manifest) === 1 ? undefined : compress,
+    compress: format === 1 ? undefined : compress,
     ownNames: manifest.ownNames || undefined,
     route: route && {
       prefix: route.prefix,
@@ -157,7 +141,7 @@ export function parseManifest(name: string, text: string): Manifest {
       'UNSUPPORTED_FORMAT',
       `${name} has ${what} ${stored}, and this version of ioredis-packhash reads up to ${what} ${known}. Upgrade it`,
     );
-  if (typeof packhash === 'number' && packhash > NEWEST_FORMAT) throw newer('format', packhash, NEWEST_FORMAT);
+  if (typeof packhash === 'number' && packhash > FORMAT) throw newer('format', packhash, FORMAT);
   if (typeof compactKeys === 'number' && compactKeys > COMPACT_KEYS) {
     throw newer('compact keys version', compactKeys, COMPACT_KEYS);
   }
@@ -183,7 +167,7 @@ export function parseManifest(name: string, text: string): Manifest {
     );
   }
   return {
-    separates: packhash === 3,
+    format: packhash,
     ownNames,
     buckets,
     grow,

@@ -47,7 +47,7 @@ export class Names {
 
   /** What the names of buckets start with. */
   readonly bucketStem: string;
-  /** See `fenceOf`. */
+  /** Where version 2 stores a header with no entries, if the buckets have other names. A drop deletes it. */
   readonly fence: string;
   readonly bySlot: boolean;
   private readonly kept: (string | undefined)[] = [];
@@ -98,7 +98,7 @@ export class Names {
   }
 
   owns(key: string, buckets: number): boolean {
-    const isBookkeeping = key === this.manifest || key.startsWith(`${this.manifest}:`) || key === this.fence;
+    const isBookkeeping = key === this.manifest || key.startsWith(`${this.manifest}:`);
     // A pin is named like a leaf, with `~:` and a field in place of the number.
     return isBookkeeping || (this.parse(key.replace(/\}~:.*/s, '}0'))?.bucket ?? Infinity) < buckets;
   }
@@ -116,7 +116,8 @@ export class Names {
     return leaf === undefined ? undefined : { bucket: Number(digits), leaf: Number(leaf) };
   }
 
-  private nameOf(index: number): string {
+  /** Like `bucket`, for a name that is not needed again. */
+  nameOf(index: number): string {
     return this.bySlot ? `${this.stem}${index}{${tagForSlot(index)}}` : this.bucketStem + String(index);
   }
 }

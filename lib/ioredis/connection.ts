@@ -168,7 +168,7 @@ export class Connection {
 
   /** `lost`: the next command may reach another server. `found`: a server has come, or come back. */
   watch(listeners: { lost: () => void; found: () => void }): void {
-    if (!this.isCluster) this.raw.on('close', listeners.lost);
+    this.raw.on('close', listeners.lost);
     this.raw.on(this.isCluster ? '+node' : 'ready', listeners.found);
   }
 

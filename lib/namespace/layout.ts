@@ -1,7 +1,7 @@
 import { Codec } from '../compress/codec';
 import { type Data, toBuffer } from '../format/data';
 import { compileGlob } from '../format/glob';
-import { formatOf, type Manifest, type RouteState, serializeManifest } from '../format/manifest';
+import { type Manifest, type RouteState, serializeManifest } from '../format/manifest';
 import type { Model } from '../compress/model/model';
 import { schemeOf } from '../format/names';
 import type { KeyType } from '../format/types';
@@ -18,7 +18,7 @@ import { timing } from '../timing';
 
 /** How a namespace is stored. Every client of the namespace follows this layout. */
 export interface PackLayout {
-  /** The version of the stored format: 1, 2 or 3. */
+  /** The version of the stored format. It is 3 once this version has written to the namespace. */
   format: number;
   /** How many buckets the keys are spread over. */
   buckets: number;
@@ -80,10 +80,8 @@ export class Layout implements ScriptLayout {
   private readonly group: string | undefined;
   /** Whether its scripts compare the manifest themselves. */
   readonly isChecked: boolean;
-  /** The newest model, if this client holds it. */
-  readonly model: Model | undefined;
   isStale = false;
-  /** When the manifest was last read, by the server's clock and by this process's. */
+  /** When the manifest was last read by the server's clock, and when that read was sent by this process's. */
   readAt = { server: 0, here: -Infinity };
   private readonly exceptions: ((key: Buffer) => boolean)[];
   /** How the manifest starts. Scripts compare this with the stored one. */
@@ -102,7 +100,6 @@ export class Layout implements ScriptLayout {
     this.salt = location.names.salt;
     this.reshardTimeout = location.reshardTimeout;
     this.codec = new Codec(compactKeys, dictionaries, models.held, compress);
-    this.model = models.held.get(manifest.models.at(-1)?.id ?? '');
     this.serverLimits = server.limits;
     const { entries, bytes } = (this.limits = limitsInForce(server.limits, grow, options));
     this.mayTouchAnyKey = grow;
@@ -113,15 +110,11 @@ export class Layout implements ScriptLayout {
     this.exceptions = route?.except.map((pattern) => compileGlob(Buffer.from(pattern))) ?? [];
 
     const text = serializeManifest(manifest);
-    const ifMissing = route
-      ? undefined
-      : manifest.ownNames || dictionaries.length + manifest.models.length > 0
-        ? 'refuse'
-        : 'restore';
+    const ifMissing = route ? undefined : dictionaries.length + manifest.models.length > 0 ? 'refuse' : 'restore';
     this.isChecked = !location.isSpread && text.length <= MOST_CHECKED_BYTES;
     this.start = text.slice(0, text.lastIndexOf('"dictionaries":['));
 
-    const common = { isCluster: location.connection.isCluster, grow, separates: manifest.separates, entries, bytes };
+    const common = { isCluster: location.connection.isCluster, grow, separates: true, entries, bytes };
     this.settings = encodeSettings({ ...common, route: route?.state, ifMissing });
     this.outside = {
       db: this.db,
@@ -132,6 +125,11 @@ export class Layout implements ScriptLayout {
       isRouted: true,
       introduce: (args) => args.push(encodeSettings({ ...common, route: 'plain' }), '', '0'),
     };
+  }
+
+  /** The newest model, if this client holds it. */
+  get model(): Model | undefined {
+    return this.models.held.get(this.manifest.models.at(-1)?.id ?? '');
   }
 
   /** Whether the route's state was read recently enough to act on. See timing.routeTrusted. */
@@ -209,7 +207,7 @@ export class Layout implements ScriptLayout {
   describe(): PackLayout {
     const { buckets, grow, compactKeys, compress, dictionaries, models, route } = this.manifest;
     return {
-      format: formatOf(this.manifest),
+      format: this.manifest.format,
       buckets,
       grow,
       compactKeys,

@@ -11,9 +11,12 @@ export interface PackOptions extends Sizing {
   maxListpackValue?: number;
   /** Whether a bucket may grow into leaves. Default true. It can be switched on later, but not off. */
   grow?: boolean;
-  /** Stores UUIDs, hex digests and ULIDs as raw bytes. Fixed when the namespace is created. */
+  /** Stores UUIDs, hex digests and ULIDs as raw bytes. Default: as `compress`. Fixed when the namespace is created. */
   compactKeys?: boolean;
-  /** Learns a model of the values, and stores them coded with it. It can be switched on later, but not off. */
+  /**
+   * Learns a model of the values, and stores them coded with it. Default true, unless the namespace is given a size,
+   * `dictionaries` or `grow: false`. It can be switched on later, but not off.
+   */
   compress?: boolean;
   /** Values are compressed with the first of these, and read with all. */
   dictionaries?: readonly Buffer[];

@@ -7,8 +7,10 @@ import { MAX_DICTIONARIES, type PackOptions } from './options';
 /** The options that a call opens its namespace with: those of packDefine, and packRoute's route in its first state. */
 export interface OpenOptions extends PackOptions {
   readonly route?: StoredRoute;
-  /** Compresses if this creates the namespace or its route, unless `compress` says otherwise. */
+  /** A new namespace compresses although it is given a size, unless `compress` says otherwise. */
   readonly prefersCompress?: boolean;
+  /** A new namespace has the bucket names `<ns>:<n>`, although it is given no size. */
+  readonly numberedNames?: boolean;
 }
 
 /** The dictionaries of both lists, each once, those of the first list first. */
@@ -86,21 +88,19 @@ export function reconcile(namespace: string, stored: Manifest, options: OpenOpti
   // A new exception would hide the packed keys that match it, so after a move only `move --except` can add one.
   const route = withExceptions(stored.route, stored.route.state === 'plain' ? options.route.except : []);
   const types = route.types ?? options.route.types;
-  const separates = stored.separates || types !== undefined;
-  return { ...stored, separates, grow, compress, dictionaries, route: { ...route, types } };
+  return { ...stored, grow, compress, dictionaries, route: { ...route, types } };
 }
 
 /**
  * Adds to a stored manifest what this client knows and it lacks. A manifest that was lost may have been
- * written again by a client that knew less, or by a version that knows only format 1.
+ * written again by a client that knew less.
  */
 export function complete(stored: Manifest, known: Manifest | undefined, options: PackOptions): Manifest {
   if (!stored.grow && !known?.compress) return stored;
   const dictionaries = joinDictionaries(stored.dictionaries, dictionariesOf(options));
   const compress = stored.compress || known?.compress === true;
   const forgotten = known?.models.filter(({ id }) => !stored.models.some((model) => model.id === id)) ?? [];
-  // Version 1.1 lists again each model that it remembers. Cutting the stored list here would undo that, back and forth.
-  const models = [...forgotten, ...stored.models].slice(-Math.max(LISTED_MODELS, stored.models.length));
+  const models = [...forgotten, ...stored.models].slice(-LISTED_MODELS);
   if (stored.route || !known?.route) return { ...stored, grow: true, dictionaries, compress, models };
   const buckets = known.route.bySlot ? known.buckets : stored.buckets;
   const state = known.route.state === 'plain' ? 'plain' : 'mixed';

@@ -3,6 +3,7 @@ import type { Connection } from '../ioredis/connection';
 import type { Gate } from '../send/gate';
 import { Outbox } from '../send/outbox';
 import { ServerFacts } from '../server/facts';
+import { timing } from '../timing';
 import type { Layout } from './layout';
 import { Namespace } from './namespace';
 import type { OpenOptions } from './reconcile';
@@ -30,7 +31,8 @@ export class Session {
     connection.beforeSending = this.outbox.flush;
     connection.onGivingUp((error) => this.gate.failAll(error));
     this.server = new ServerFacts(connection);
-    this.upkeep = new Upkeep(connection, this.server, () => this.namespaces(), JOBS);
+    this.upkeep = new Upkeep(this.server, () => this.prune(), JOBS);
+    connection.watch({ lost: () => this.namespaces().forEach(({ manifests }) => manifests.forget()), found: ignore });
   }
 
   /** The namespace of this name in the selected database. */
@@ -38,19 +40,15 @@ export class Session {
     const known = this.databases.get(db)?.get(name);
     if (known) return known;
     const namespaces = this.databases.get(db) ?? new Map<unknown, Namespace>();
-    // Names that were dropped or refused must not pile up.
-    const namespace: Namespace = this.separate(
-      name,
-      db,
-      () => namespaces.get(name) === namespace && namespaces.delete(name),
-    );
+    const namespace = this.separate(name, db);
+    this.upkeep.start();
     this.databases.set(db, namespaces.set(name, namespace));
     return namespace;
   }
 
   /** A namespace whose options leave no trace in this client. */
-  separate(name: unknown, db = this.connection.db, onBlank?: () => void): Namespace {
-    return new Namespace(new Location(this.connection, db, name as string), this.server, this.upkeep, onBlank);
+  separate(name: unknown, db = this.connection.db): Namespace {
+    return new Namespace(new Location(this.connection, db, name as string), this.server);
   }
 
   /** Opens a namespace for a call that covers all of it, once this client's earlier calls have been answered. */
@@ -106,6 +104,15 @@ export class Session {
     do this.outbox.flush();
     while (isFinal && this.gate.releaseAll());
     this.outbox.flush();
+  }
+
+  /** Lets go of the names that were dropped, refused or only read, once they are out of use. Gives the others. */
+  private prune(): Namespace[] {
+    const usedSince = performance.now() - timing.recheckInterval;
+    for (const byName of this.databases.values()) {
+      for (const [name, { isBlank, checkedAt }] of byName) if (isBlank && checkedAt < usedSince) byName.delete(name);
+    }
+    return this.namespaces();
   }
 
   private namespaces(): Namespace[] {

@@ -1,6 +1,6 @@
 /** Finds the application's own data at a namespace's names, as after a stray `SET users:17`. */
 import { ranges } from '../fan-out';
-import { examine, look, namesInUse } from '../storage/buckets';
+import { type BucketSample, fits, namesInUse, sampleBuckets } from '../storage/buckets';
 import type { Layout } from './layout';
 
 /** Enough to read every field of a listpack. */
@@ -27,18 +27,18 @@ export class Strays {
   /** Reads this many fields of each bucket that has not grown. */
   async find(fields: number): Promise<this> {
     const { location, manifest } = this.layout;
-    const belongs = ({ multiple }: { multiple: number }) => multiple % manifest.buckets === 0;
+    const belongs = (sample: BucketSample) => fits(location, sample, manifest.buckets);
     for await (const indexes of namesInUse(location, manifest.buckets)) {
       for (const [from, to] of ranges(indexes.length, location.concurrency * Math.ceil(FIELDS_AT_ONCE / fields))) {
-        for (const finding of await look(location, indexes.slice(from, to), fields, 0)) {
-          if (belongs(finding)) continue;
-          const { index, kind } = finding;
-          const entries = finding.fields.filter((field) => belongs(examine(location, index, kind, [field])));
+        for (const sample of await sampleBuckets(location, indexes.slice(from, to), fields, 0)) {
+          if (belongs(sample)) continue;
+          const { index, kind } = sample;
+          const entries = sample.fields.filter((field) => belongs({ index, kind, fields: [field] }));
           this.all.add(index);
           // A field of the application's own hash may fit by chance, but not most of them.
-          if (2 * entries.length >= finding.fields.length && entries.length > 0) {
+          if (2 * entries.length >= sample.fields.length && entries.length > 0) {
             this.entriesAmong.set(index, entries);
-            this.fieldsAmong += finding.fields.length - entries.length;
+            this.fieldsAmong += sample.fields.length - entries.length;
           } else {
             this.foreign.add(index);
           }

@@ -31,7 +31,7 @@ const LEASE_WAITS = 2.5;
 const LEASES_AFTER_REFUSAL = 6;
 
 /** Goes round and round a namespace's buckets. See lua/sweep.lua for the two depths. */
-class Tour {
+class SweepCursor {
   /** Rises with what is freed, and falls with what is looked at. */
   private credit = 0;
   private looks = 0;
@@ -89,13 +89,16 @@ class Tour {
 /** One client's part in sweeping one namespace. Only the holder of the namespace's lease sweeps. */
 class Sweeper {
   private readonly token = randomUUID();
-  private readonly tours: Tour[];
+  private readonly cursors: SweepCursor[];
   private holdsLease = false;
   /** The first look is put off, so that a program that makes a few calls and ends does not sweep. */
   private dueAt = performance.now() + timing.sweepInterval / 4;
 
   constructor(readonly first: Layout) {
-    this.tours = [new Tour('entries', first.manifest.buckets), new Tour('headers', first.manifest.buckets)];
+    this.cursors = [
+      new SweepCursor('entries', first.manifest.buckets),
+      new SweepCursor('headers', first.manifest.buckets),
+    ];
   }
 
   async step(layout: Layout, round: number): Promise<boolean> {
@@ -112,8 +115,8 @@ class Sweeper {
       this.dueAt = now + wait - timing.recheckInterval / 2;
     }
     if (!this.holdsLease) return false;
-    for (const tour of this.tours) if (isDue || tour.pays) await tour.step(layout);
-    return this.tours.some(({ pays }) => pays);
+    for (const cursor of this.cursors) if (isDue || cursor.pays) await cursor.step(layout);
+    return this.cursors.some(({ pays }) => pays);
   }
 
   private async askForLease(location: Location, lease: number): Promise<'held' | 'taken' | 'refused'> {

@@ -1,8 +1,7 @@
 /** All that a client does by the clock. No timer here keeps the process alive, and `quit` waits for none of it. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../errors';
-import { fenceOf } from '../format/manifest';
-import type { Connection } from '../ioredis/connection';
+import { OneAtATime } from '../once';
 import type { ServerFacts } from '../server/facts';
 import { timing } from '../timing';
 import type { Namespace } from './namespace';
@@ -21,23 +20,17 @@ export interface Job {
   step(namespace: Namespace, round: number): Promise<boolean>;
 }
 
-/** Reads the manifest, the models and the fence. That counts as a use, so a full cache keeps them longer than leaves. */
+/** Reads the manifest and the models. That counts as a use, so a full cache keeps them longer than leaves. */
 export const keepWarm: Job = {
   perBeat: 200,
   async step(namespace) {
-    const { layout, location } = namespace;
-    if (!layout) return false;
-    const wasJustRead = performance.now() - layout.readAt.here < timing.recheckInterval / 2;
-    await Promise.all([
-      wasJustRead || namespace.check(),
-      fenceOf(layout.manifest) && location.touch(location.names.fence),
-    ]);
+    if (performance.now() - namespace.checkedAt >= timing.recheckInterval / 2) await namespace.check();
     return false;
   },
 };
 
 /** Gives the namespaces their turns at one job, one step at a time. */
-class Rota {
+class JobQueue {
   private readonly waiting = new Set<Namespace>();
   private next = 0;
   private round = 0;
@@ -57,8 +50,7 @@ class Rota {
     // The loop also visits what is added to the set meanwhile.
     for (const namespace of this.waiting) {
       const began = performance.now();
-      const mayRun = namespace.isStored && namespace.location.connection.isReady;
-      const hasMore = mayRun && (await this.job.step(namespace, this.round).catch(ignore));
+      const hasMore = (await isDue(namespace)) && (await this.job.step(namespace, this.round).catch(ignore));
       if (hasMore) await sleep(Math.min(3 * (performance.now() - began), LONGEST_REST), undefined, { ref: false });
       this.waiting.delete(namespace);
       if (hasMore) this.waiting.add(namespace);
@@ -66,29 +58,30 @@ class Rota {
   }
 }
 
-/** At each beat, checks the server's limits and the manifests of the namespaces in use, and moves each job on. */
+/** Whether the server is there, and has the namespace. After a reconnect, this reads the manifest to find out. */
+async function isDue(namespace: Namespace): Promise<boolean> {
+  if (!namespace.location.connection.isReady) return false;
+  if (namespace.manifests.exists === undefined) await namespace.check();
+  return namespace.manifests.exists === true;
+}
+
+/** At each beat, checks the server's limits, and moves each job on. */
 export class Upkeep {
-  private readonly rotas: Rota[];
-  private used: Namespace[] = [];
+  private readonly queues: JobQueue[];
+  private readonly limitsCheck = new OneAtATime();
   private isScheduled = false;
 
+  /** `namespaces` lets go of those that the client no longer needs, and gives the others. */
   constructor(
-    private readonly connection: Connection,
     private readonly server: ServerFacts,
     private readonly namespaces: () => Namespace[],
     jobs: readonly Job[],
   ) {
-    this.rotas = jobs.map((job) => new Rota(job));
+    this.queues = jobs.map((job) => new JobQueue(job));
   }
 
-  /** Has the namespace checked at the next beat, without waiting for a turn. */
-  noteUse(namespace: Namespace): void {
-    namespace.isInUse = true;
-    this.used.push(namespace);
-    this.schedule();
-  }
-
-  private schedule(): void {
+  /** The beats go on from now until the client has no namespace left. */
+  start(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
     // The timer must not keep a client that the application has let go of.
@@ -97,15 +90,13 @@ export class Upkeep {
   }
 
   private beat(): void {
-    const used = this.used.splice(0);
-    for (const namespace of used) namespace.isInUse = false;
-    const open = this.namespaces().filter(({ isStored }) => isStored);
+    const all = this.namespaces();
     this.isScheduled = false;
-    if (open.length > 0) this.schedule();
-    const any = used[0] ?? open[0];
-    if (!any || !this.connection.isReady) return;
-    this.server.recheckLimits(any.location.db).catch(ignore);
-    for (const namespace of used) namespace.check().catch(ignore);
-    for (const rota of this.rotas) rota.advance(open);
+    if (all.length > 0) this.start();
+    const open = all.filter(({ layout, manifests }) => layout && manifests.exists !== false);
+    const location = open[0]?.location;
+    if (!location?.connection.isReady) return;
+    void this.limitsCheck.run(() => this.server.recheckLimits(location.db));
+    for (const queue of this.queues) queue.advance(open);
   }
 }

@@ -7,6 +7,7 @@ import { replyError } from '../errors';
 import { MAX_COUNT, scanKeys } from '../commands/scan';
 import { type Data, toBuffer } from '../format/data';
 import { compileGlob } from '../format/glob';
+import { isBookkeeping } from '../format/manifest';
 import { slotOf } from '../format/slots';
 import type { KeyType } from '../format/types';
 import type { Layout } from '../namespace/layout';
@@ -162,7 +163,14 @@ class RoutedScan {
   private async plainKeys(layouts: Layout[], cursor: bigint, options: Data[]): Promise<[string, Buffer[]]> {
     const server = this.router.session.connection.serverAt(this.node, this.db);
     const [next, keys] = (await server('scan', String(cursor), ...options)) as [Buffer, Buffer[]];
-    const isOwn = (key: string) => layouts.some(({ location, manifest }) => location.names.owns(key, manifest.buckets));
+    const fences = new Set<string>();
+    // The application may have a key of a fence's name, so its value decides.
+    for (const name of keys.filter((key) => layouts.some(({ location }) => location.names.fence === String(key)))) {
+      const [value] = (await server('mget', name)) as [Buffer | null];
+      if (value && isBookkeeping(name, value)) fences.add(String(name));
+    }
+    const isOwn = (key: string) =>
+      fences.has(key) || layouts.some(({ location, manifest }) => location.names.owns(key, manifest.buckets));
     return [next.toString(), keys.filter((key) => !isOwn(key.toString()))];
   }
 

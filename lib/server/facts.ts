@@ -14,7 +14,7 @@ const NAMES_TO_COMPARE = 32;
 /** An earlier identity can come back after two flushes, so one difference is not enough. */
 const TRIES_TO_DIFFER = 3;
 
-/** What the server at the other end of one client allows. Each fact is found once, not once per namespace. */
+/** What the server at the other end of one client allows. Each fact is found once for each connection. */
 export class ServerFacts {
   /** The limits that were last found. Undefined if CONFIG does not tell, and no write has needed the probe. */
   limits: Limits | undefined;
@@ -26,18 +26,23 @@ export class ServerFacts {
   private isFresh = false;
   private asking = new Once<void>();
   private probing = new Once<void>();
-  private readonly abilities = new Once<void>();
-  private readonly untagged = new Once<boolean>();
+  private abilities = new Once<void>();
+  private untagged = new Once<boolean>();
   private isOneServer = false;
 
   constructor(private readonly connection: Connection) {
     this.commands = new ServerCommands(connection);
-    const forget = () => {
-      this.hasAsked = this.isFresh = false;
-      this.asking = new Once();
-      this.probing = new Once();
-    };
-    connection.watch({ lost: forget, found: () => connection.isCluster && forget() });
+    // A master that joins a Cluster may have other limits.
+    connection.watch({ lost: () => this.forget(), found: () => connection.isCluster && this.forgetLimits() });
+  }
+
+  /** Has everything found again, because the next command may reach another server. */
+  private forget(): void {
+    this.forgetLimits();
+    this.limits = undefined;
+    this.abilities = new Once();
+    this.untagged = new Once();
+    this.isOneServer = this.connection.hasReadOnlyScripts = false;
   }
 
   /** Whether a write can go ahead. `given`: the namespace's options state both limits, which spares the probe. */
@@ -99,6 +104,12 @@ export class ServerFacts {
     return this.isOneServer;
   }
 
+  private forgetLimits(): void {
+    this.hasAsked = this.isFresh = false;
+    this.asking = new Once();
+    this.probing = new Once();
+  }
+
   private async readConfig(db: number): Promise<void> {
     const limits = await askLimits(this.connection, db);
     this.hasAsked = true;
@@ -128,7 +139,7 @@ export class ServerFacts {
         "The server's Lua is not Redis's Lua 5.1 with its struct library, and would compute other key names",
       );
     }
-    if (Number(readsClock) === 1) return;
+    if (Number(readsClock) === 1) return void (connection.clockOffset = undefined);
     const [seconds, micros] = ((await connection.ask(db, key, 'time')) ?? []) as Buffer[];
     connection.clockOffset = seconds ? Math.round(Number(seconds) * 1000 + Number(micros) / 1000 - Date.now()) : 0;
   }

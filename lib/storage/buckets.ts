@@ -1,135 +1,123 @@
-/** Reads what is stored at a namespace's names. Writes nothing. */
-import { decodeField } from '../format/field';
-import { compact, expand } from '../format/compact';
+/** Reads what is stored at a namespace's bucket names. Writes nothing. */
+import { fanOut, ranges } from '../fan-out';
 import { toKey } from '../format/data';
+import { decodeField } from '../format/field';
 import { hashKey } from '../format/fnv1a';
 import { escapeGlob } from '../format/glob';
 import { MAX_BUCKETS } from '../format/sizing';
 import type { Reply } from '../ioredis/connection';
-import { fanOut, ranges } from '../fan-out';
+import { scan } from '../server/scan';
 import type { Location } from './location';
-
-/** The search for a namespace's names stops after this many SCAN calls per server, each with this COUNT. */
-const [SCANS, SCAN_COUNT] = [2, '5000'];
 
 const NAMES_AT_ONCE = 4096;
 
 /** How many fields are read of a hash that may be a bucket. */
 export const SAMPLED_FIELDS = 32;
 
-export const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
-
-/** What is stored at one of the namespace's names. */
-export interface Finding {
+/** What is stored at one bucket name. */
+export interface BucketSample {
   readonly index: number;
-  /** A Redis type, or for one of our headers what lua/survey.lua gives, which starts with 'grown'. */
+  /** A Redis type, or for one of our headers `header` or, if values may be compressed, `coded header`. */
   readonly kind: string;
-  /**
-   * The greatest common divisor of `hash - index` over the fields. In a real bucket, every hash modulo the bucket
-   * count is `index`, so the count divides this number. NaN if the key cannot be a bucket.
-   */
-  readonly multiple: number;
-  /** Whether its fields show compact keys to be on or off, if they show either. */
-  readonly compactKeys: boolean | undefined;
   readonly fields: readonly Buffer[];
 }
 
-/** Whether a field shows compact keys to be on or off, if it shows either. */
-export function showsCompactKeys(field: Buffer): boolean | undefined {
-  if (expand(field) !== undefined) return true;
-  const key = toKey(decodeField(field));
-  return typeof key === 'string' && compact(key) ? false : undefined;
-}
+export const isHeader = ({ kind }: BucketSample) => kind.endsWith('header');
 
-export function examine(location: Location, index: number, kind: string, fields: Buffer[]): Finding {
-  let multiple = kind === 'hash' || kind.startsWith('grown') ? 0 : NaN;
-  let compactKeys: boolean | undefined;
+/** The number that decides a field's bucket. NaN for a field that no version writes. */
+export function hashOfField(field: Buffer): number {
   try {
-    for (const field of fields) {
-      const hash = location.names.bySlot ? index : hashKey(toKey(decodeField(field)));
-      multiple = hash < index || Number.isNaN(multiple) ? NaN : gcd(multiple, hash - index);
-      compactKeys ??= showsCompactKeys(field);
-    }
+    return hashKey(toKey(decodeField(field)));
   } catch {
-    // A field that no version writes.
-    multiple = NaN;
+    return NaN;
   }
-  return { index, kind, multiple, compactKeys, fields };
 }
 
-/**
- * Describes the buckets among `indexes` that exist. It reads `plain` fields of a hash and `grown` of a grown bucket.
- */
-export async function look(
+/** Whether a namespace with this many buckets could have written what was sampled. */
+export function fits({ names }: Location, sample: BucketSample, buckets: number): boolean {
+  const { index, kind, fields } = sample;
+  if (index >= buckets || !(kind === 'hash' || isHeader(sample))) return false;
+  return fields.map(hashOfField).every((hash) => (names.bySlot ? hash >= 0 : hash % buckets === index));
+}
+
+/** Samples the buckets among `indexes` that exist: `plain` fields of a hash, and `grown` fields of a grown bucket. */
+export async function sampleBuckets(
   location: Location,
   indexes: readonly number[],
   plain = SAMPLED_FIELDS,
   grown = plain,
-): Promise<Finding[]> {
-  const findings: Finding[] = [];
+): Promise<BucketSample[]> {
+  const samples: BucketSample[] = [];
   const args = [location.readingSettings, String(plain), String(grown)];
   await fanOut(ranges(indexes.length, Math.min(location.span, 256)), location.concurrency, async ([from, to]) => {
-    const keys = indexes.slice(from, to).map((index) => location.names.bucket(index));
+    const keys = indexes.slice(from, to).map((index) => location.names.nameOf(index));
     const rows = (await location.run('survey', { keys, args, readOnly: true })) as [Reply, Buffer, Buffer[]][];
     for (const [offset, kind, fields] of rows) {
-      findings.push(examine(location, indexes[from + Number(offset)] as number, kind.toString(), fields));
+      samples.push({ index: indexes[from + Number(offset)] as number, kind: kind.toString(), fields });
     }
   });
-  return findings;
+  return samples.sort((a, b) => a.index - b.index);
 }
 
-/** The bucket numbers that a short SCAN finds in use, and whether it has seen every key. */
-export async function scanNames(location: Location): Promise<{ indexes: number[]; isComplete: boolean }> {
-  const { connection, names } = location;
-  const found = new Set<number>();
-  const filter = ['MATCH', `${escapeGlob(names.bucketStem)}[0-9]*`, 'COUNT', SCAN_COUNT];
-  const ends = await Promise.all(
-    location.servers.map(async (server) => {
-      let cursor = '0';
-      for (let scans = 0; scans < SCANS; scans++) {
-        const reply = (await server('scan', cursor, ...filter)) as [Buffer, Buffer[]] | null;
-        if (!reply) return false;
-        for (const key of reply[1]) {
-          const { bucket = MAX_BUCKETS, leaf } = names.parse(key.toString()) ?? {};
-          if (leaf === undefined && bucket < MAX_BUCKETS) found.add(bucket);
-        }
-        if ((cursor = reply[0].toString()) === '0') return true;
-      }
-      return false;
-    }),
-  );
+/** The names that a short SCAN has found, and whether it has seen every key. */
+export interface ScannedNames {
+  readonly names: readonly string[];
+  readonly isComplete: boolean;
+}
+
+/** Looks for the namespace's buckets under every way of naming them, among the first 10,000 keys of each server. */
+export async function scanNames({ connection, names, servers, isSpread }: Location): Promise<ScannedNames> {
+  const found = new Set<string>();
+  const filter = { match: `${escapeGlob(names.stem)}[0-9p]*`, count: 5000, mostCalls: 2 };
+  const sawAll = await scan(servers, filter, (page) => page.forEach((name) => found.add(name.toString())));
   // A proxy may send SCAN to one of its shards only.
-  const reachesAll = connection.isCluster || !location.isSpread;
-  return {
-    indexes: [...found].sort((a, b) => a - b),
-    isComplete: reachesAll && ends.length > 0 && ends.every(Boolean),
-  };
+  return { names: [...found], isComplete: sawAll && (connection.isCluster || !isSpread) };
 }
 
-/** Yields lists of bucket numbers below `end`. They include every bucket that exists, and perhaps others. */
+/** The numbers of the buckets among scanned names, in order. */
+export function bucketsAmong({ names }: Location, scanned: ScannedNames): number[] {
+  const places = scanned.names.flatMap((name) => names.parse(name) ?? []);
+  const buckets = places.filter(({ bucket, leaf }) => leaf === undefined && bucket < MAX_BUCKETS);
+  return buckets.map(({ bucket }) => bucket).sort((a, b) => a - b);
+}
+
+/** Yields lists of bucket numbers from `start` to below `end`. They include every bucket that exists, and perhaps others. */
 export async function* namesInUse(
   location: Location,
   end: number,
-  scanned?: Awaited<ReturnType<typeof scanNames>>,
+  scanned?: ScannedNames,
+  start = 0,
 ): AsyncGenerator<number[]> {
   const known = scanned ?? (location.isSpread ? await scanNames(location) : undefined);
   if (known?.isComplete) {
-    yield known.indexes.filter((index) => index < end);
+    yield bucketsAmong(location, known).filter((index) => index >= start && index < end);
     return;
   }
-  for (const [from, to] of ranges(end, NAMES_AT_ONCE)) {
-    const indexes = Array.from({ length: to - from }, (_, i) => from + i);
+  for (const [from, to] of ranges(end - start, NAMES_AT_ONCE)) {
+    const indexes = Array.from({ length: to - from }, (_, i) => start + from + i);
     // One script can look at many names on one server. Elsewhere, EXISTS spares a script for each unused name.
     yield location.isSpread ? await location.existing(indexes) : indexes;
   }
 }
 
-/** Whether any of the namespace's buckets exists. */
-export async function holdsData(location: Location, buckets: number): Promise<boolean> {
-  for await (const indexes of namesInUse(location, buckets)) {
-    for (const [from, to] of ranges(indexes.length, location.span)) {
-      if ((await look(location, indexes.slice(from, to), 0)).length > 0) return true;
+/** Samples the buckets that exist among these lists of numbers, and stops once it has `enough`. */
+export async function firstBuckets(
+  location: Location,
+  lists: AsyncIterable<number[]> | Iterable<number[]>,
+  enough: number,
+  fields = SAMPLED_FIELDS,
+): Promise<BucketSample[]> {
+  const samples: BucketSample[] = [];
+  for await (const indexes of lists) {
+    for (const [from, to] of ranges(indexes.length, location.isSpread ? enough : 256)) {
+      samples.push(...(await sampleBuckets(location, indexes.slice(from, to), fields)));
+      if (samples.length >= enough) return samples;
     }
   }
-  return false;
+  return samples;
+}
+
+/** Whether any of the namespace's buckets exists. */
+export async function holdsData(location: Location, buckets: number): Promise<boolean> {
+  return (await firstBuckets(location, namesInUse(location, buckets), 1, 0)).length > 0;
 }

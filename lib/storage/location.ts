@@ -7,10 +7,11 @@ import { DEFAULT_RESHARD_TIMEOUT, runScript } from '../server/retry';
 
 const BUCKETS_PER_SCRIPT = 1024;
 
-/** The text of a manifest, or undefined for none, and the server's clock when it was read. */
+/** The text of a manifest, or undefined for none, the server's clock when it was read, and this one's when it was asked for. */
 export interface Reading {
   readonly text: string | undefined;
   readonly time: number;
+  readonly sentAt: number;
 }
 
 /** Where a namespace lives: its client, database and names. */
@@ -72,7 +73,7 @@ export class Location {
     const { connection, db, names } = this;
     let asked: Promise<Reply>[] = [];
     connection.together(() => {
-      asked = indexes.map((index) => connection.send(db, names.bucket(index), 'exists', names.bucket(index)));
+      asked = indexes.map((index) => connection.send(db, names.nameOf(index), 'exists', names.nameOf(index)));
     });
     const counts = await Promise.all(asked);
     return indexes.filter((_, i) => Number(counts[i]) > 0);
@@ -82,8 +83,9 @@ export class Location {
    * Reads the manifest. If it is still `known`, it is replaced with `wanted`, and the server does not send its text.
    */
   async manifest(known?: string, wanted?: string): Promise<Reading> {
+    const sentAt = performance.now();
     const { found, time } = await this.exchange(this.names.manifest, known, wanted);
-    return { text: found?.toString(), time };
+    return { text: found?.toString(), time, sentAt };
   }
 
   /** Like `manifest`, for any string key. */

@@ -22,7 +22,7 @@ export interface Place {
 
 /** Runs a walking script once, from `place` up to the bucket `end` at the most. */
 export async function stride(
-  { location, settings }: Walkable,
+  { location, settings }: Omit<Walkable, 'manifest'>,
   script: WalkScript,
   place: Place,
   end: number,

@@ -29,7 +29,7 @@ export class PackHash {
   /** Makes a store on an ioredis `Redis` or `Cluster`. */
   constructor(client: PackClient, { namespace = 'ph', ...given }: PackHashOptions = {}) {
     const options = checkPackOptions(given);
-    this.client = withOptions(withPack(client), options);
+    this.client = withOptions(withPack(client), options, { numberedNames: true });
     this.namespace = namespace;
     this.plannedBuckets = options.buckets ?? sizeBuckets(options);
     this.plannedEntries = options.maxListpackEntries ?? DEFAULT_LISTPACK_ENTRIES;

@@ -68,7 +68,7 @@ export class PackSessionStore extends Store {
       this.entries = new RoutedEntries(redis, this.namespace, prefix, { ...packOptions, ...route });
     } else {
       this.namespace = own.namespace ?? 'express-session';
-      this.entries = new PackedEntries(withOptions(redis, packOptions, { compress: true }), this.namespace);
+      this.entries = new PackedEntries(withOptions(redis, packOptions, { prefersCompress: true }), this.namespace);
     }
     this.ttl = Number(own.ttl ?? 86_400);
     this.disableTouch = own.disableTouch ?? false;

@@ -1,4 +1,4 @@
-import { fnv1a } from '../../lib';
+import { fnv1a, PackHash } from '../../lib';
 import { timing } from '../../lib/timing';
 import {
   expectHolds,
@@ -37,6 +37,53 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await other.packDefine('n', { buckets: 7 });
     await other.packSet('n', 'a', 1);
     expect(await redis.packGet('n', 'a')).toBe('1');
+  });
+
+  test.each([
+    ['no options', {}, true, true],
+    ['compress: false', { compress: false }, true, false],
+    ['dictionaries', { dictionaries: [Buffer.from('a dictionary')] }, true, false],
+    ['a size and compress', { expectedKeys: 5000, compress: true }, true, true],
+    ['a size', { expectedKeys: 5000 }, false, false],
+    ['a bucket count', { buckets: 4 }, false, false],
+    ['grow: false', { grow: false }, false, false],
+  ])('a new namespace with %s gets its names and compression', async (_name, options, ownNames, compress) => {
+    const layout = await redis.packDefine('n', options);
+    await redis.packSet('n', 'a', 1);
+    const bucket = `n:${ownNames ? 'packhash:' : ''}${fnv1a('a') % layout.buckets}`;
+    expect([layout.format, layout.compress ?? false, await redis.exists(bucket)]).toEqual([3, compress, 1]);
+    expect(await redis.exists('n:0')).toBe(Number(bucket === 'n:0'));
+  });
+
+  test('a size, or a PackHash, keeps the numbered names', async () => {
+    const key = 'f47ac10b-58cc-4372-a567-0e02b2c3d479';
+    await redis.packDefine('users', { expectedKeys: 1_000_000 });
+    await redis.packSet('users', key, 'Ada');
+    expect(await redis.hget('users:1342', key)).toBe('Ada');
+    const store = new PackHash(redis, { namespace: 'ph', compress: true });
+    const planned = store.bucketKeyFor('a');
+    await store.set('a', 1);
+    expect([store.bucketKeyFor('a'), await redis.exists(planned)]).toEqual([`ph:${fnv1a('a') % 1024}`, 1]);
+  });
+
+  test.each([1, 2, 300, 5000])('%i old entries with no options open with no manifest', async (count) => {
+    await writeFixed(redis, 'n', 1024, pairs(count));
+    await redis.set('n:5000', "the application's");
+    await expectHolds(redis, 'n', pairs(count));
+    expect(await redis.packDefine('n')).toEqual({
+      format: 3,
+      buckets: 1024,
+      grow: true,
+      compactKeys: false,
+      dictionaries: [],
+    });
+  });
+
+  test('old entries with a stray key among them are refused, and do not look empty', async () => {
+    await writeFixed(redis, 'n', 1024, pairs(50));
+    await redis.del('n:17');
+    await redis.hset('n:17', { name: 'a', mail: 'b' });
+    await expect(redis.packGet('n', 'k1')).rejects.toMatchObject(failure('NAMESPACE_TAKEN', /n:17/));
   });
 
   test('the stored layout wins over hints, and refuses contradictions', async () => {
@@ -83,14 +130,17 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await servers.promoted()).toEqual([]);
   });
 
-  test.each([2048, 2605, 500])('refuses data written with %i buckets, and names that count', async (buckets) => {
-    await writeFixed(redis, 'n', buckets, pairs(300));
-    const before = await servers.keys();
-    const refusal = failure('LAYOUT_CONFLICT', new RegExp(`n:\\d+ .*buckets: ${buckets}`));
-    await expect(redis.packSet('n', 'a', 1)).rejects.toMatchObject(refusal);
-    await expect(redis.packGet('n', 'k1')).rejects.toMatchObject(refusal);
-    expect(await servers.keys()).toEqual(before);
-  });
+  test.each([2048, 2605, 512, 500, 3, 1, 78_125])(
+    'refuses data written with %i buckets, and names that count',
+    async (buckets) => {
+      await writeFixed(redis, 'n', buckets, pairs(300));
+      const before = await servers.keys();
+      const refusal = failure('LAYOUT_CONFLICT', new RegExp(`n:\\d+ .*buckets: ${buckets}`));
+      await expect(redis.packSet('n', 'a', 1)).rejects.toMatchObject(refusal);
+      await expect(redis.packGet('n', 'k1')).rejects.toMatchObject(refusal);
+      expect(await servers.keys()).toEqual(before);
+    },
+  );
 
   test.each([
     ['user:17', (key) => redis.set(key, 'text')],
@@ -99,11 +149,13 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     ['user:packhash', (key) => redis.set(key, 'null')],
     ['user:packhash', (key) => redis.sadd(key, 1)],
   ])("refuses the application's own %s, until it is gone", async (key, write) => {
+    const store = new PackHash(redis, { namespace: 'user' });
     await write(key);
-    await expect(redis.packSet('user', 'a', 1)).rejects.toMatchObject(failure('NAMESPACE_TAKEN', new RegExp(key)));
+    await expect(store.set('a', 1)).rejects.toMatchObject(failure('NAMESPACE_TAKEN', new RegExp(key)));
     expect(await servers.keys()).toEqual([key]);
     await redis.del(key);
-    expect(await redis.packSet('user', 'a', 1)).toBe('OK');
+    await store.set('a', 1);
+    expect(await store.get('a')).toBe('1');
   });
 
   test('leaves alone a key that takes one of its names later', async () => {
@@ -118,7 +170,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test('looks again before it clears a namespace that has no manifest', async () => {
-    await redis.packGet('user', 'a');
+    await new PackHash(redis, { namespace: 'user' }).get('a');
     await redis.hset('user:17', { name: 'a', mail: 'b' });
     await expect(redis.packClear('user')).rejects.toMatchObject(failure('NAMESPACE_TAKEN'));
     expect(await servers.keys()).toEqual(['user:17']);

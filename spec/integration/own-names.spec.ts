@@ -13,14 +13,14 @@ const KINDS = {
 describe.each(TOPOLOGIES)('%s', (topology) => {
   const servers = useDeployment(topology);
 
-  describe.each(Object.keys(KINDS))('with compress, beside %s', (kind) => {
+  describe.each(Object.keys(KINDS))('with no options, beside %s', (kind) => {
     let redis, theirs, layout;
     beforeEach(async () => {
       redis = servers.connect();
       await Promise.all(range(100).map((i) => KINDS[kind](redis, `users:${i}`)));
       theirs = await servers.keys();
-      layout = await redis.packDefine('users', { compress: true });
       await redis.packMset('users', USERS);
+      layout = await redis.packDefine('users');
     });
 
     test('no command on a numbered key costs an entry', async () => {
@@ -42,7 +42,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test.each([
-      ['the same options', { compress: true }],
+      ['compress', { compress: true }],
       ['no options', {}],
     ])('with the manifest lost, a client with %s finds every entry', async (_name, options) => {
       await redis.packCompress('users');
@@ -58,7 +58,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test.each(['strings', 'hashes'])('one entry is found beside %s with the manifest lost', async (kind) => {
     const redis = servers.connect();
-    await KINDS[kind](redis, 'users:0');
+    await KINDS[kind](redis, 'users:1');
     await redis.packDefine('users', { compress: true });
     await redis.packSet('users', 'token', 'old');
     await redis.del('users:packhash');
@@ -89,6 +89,17 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await other.packCount('users')).toBe(200);
   });
 
+  test("a route's SCAN gives the application's users:0, and not the fence of version 2", async () => {
+    const redis = servers.connect();
+    await redis.packRoute('users', 'u:*', { start: 'packed' });
+    await redis.set('users:0', 'Ada');
+    const keys = async () =>
+      (await Promise.all((redis.nodes?.('master') ?? [redis]).map((node) => node.keys('*')))).flat();
+    expect(await keys()).toEqual(['users:0']);
+    await redis.set('users:0', Buffer.from('\xffPKH\x03\0\0\0\0\0', 'latin1'));
+    expect(await keys()).toEqual([]);
+  });
+
   test.each(['strings', 'hashes'].flatMap((kind) => [2, 17, 90_210].map((number) => [kind, `users:${number}`])))(
     'without compress, first use is refused beside %s such as %s',
     async (kind, key) => {
@@ -107,12 +118,15 @@ describe('a lone hash whose fields all belong in the bucket that it is named lik
   const RECORD = { name: 'Ada', mail: 'ada@example.com' };
 
   test.each([
-    ['compress', (redis) => redis.packDefine('users', { compress: true })],
+    ['no options', (redis) => redis.packDefine('users')],
     ['a route', (redis) => redis.packRoute('users', 'u:*')],
-  ])('is not adopted by a namespace with %s', async (_name, open) => {
-    await servers.admins[0].hset('users:2', RECORD);
-    await expect(open(servers.connect())).rejects.toMatchObject(failure('NAMESPACE_TAKEN', /users:2 .*buckets: 4/));
-    expect(await servers.keys()).toEqual(['users:2']);
+  ])('is left to the application by a namespace with %s', async (_name, open) => {
+    const redis = servers.connect();
+    await redis.hset('users:2', RECORD);
+    await open(redis);
+    expect(await redis.packCount('users')).toBe(0);
+    await redis.packDrop('users');
+    expect([await servers.keys(), await redis.hgetall('users:2')]).toEqual([['users:2'], RECORD]);
   });
 
   test('is adopted if the options give the bucket count', async () => {

@@ -12,7 +12,11 @@ export { infoNumber, until } from './servers';
 
 export const SOAK = Boolean(process.env.SOAK);
 
-export const TOPOLOGIES = ['standalone', 'cluster'];
+/** `npm test` leaves the repeats on a Cluster to the suite `repeats`, which runs the tests with "cluster" in their name. */
+export const TOPOLOGIES = { main: ['standalone'], repeats: ['cluster'] }[process.env.SUITE ?? 'main'] ?? [
+  'standalone',
+  'cluster',
+];
 
 export const limits = (entries, bytes = 64) => ({
   'hash-max-ziplist-entries': entries,

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, PackError } from '../../errors';
-import { formatOf } from '../../format/manifest';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import { walk } from '../../storage/walk';
@@ -24,9 +23,8 @@ export async function upgradeNamespace(session: Session, namespace: Namespace): 
   if (!found.manifest.grow) {
     throw new PackError('NEEDS_GROW', `${describe(name)} has grow: false, so it holds no TTLs and stays at format 1`);
   }
-  const result = { from: formatOf(found.manifest), moved: 0 };
+  const result = { from: found.manifest.format, moved: 0 };
   await namespace.whenOpen(true);
-  await namespace.amend((manifest) => ({ ...manifest, separates: true }));
   // Until every client has read the manifest, one may still grow a bucket in the old way.
   await sleep(timing.everyoneKnows);
   const layout = await namespace.open(true);

@@ -2,7 +2,7 @@ import { describe, PackError } from '../../errors';
 import { compileGlob, escapeGlob } from '../../format/glob';
 import { BOOLEAN, FUNCTION, type PackOptions, splitOptions, STRING } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
-import { survey } from '../../namespace/survey';
+import { findOwnEntries } from '../../namespace/existing-data';
 import { Keyspace } from '../../server/keyspace';
 import { measure } from '../maintain/stats';
 import { Pager, type Progress } from '../pager';
@@ -79,7 +79,7 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   const keyspace = new Keyspace(connection, db, location.isSpread);
   const overlaps = location.names.overlaps(keyPrefix + prefix);
   // The application may have taken some of the namespace's names since it was created.
-  if (overlaps) await survey(location, [manifest.buckets], {});
+  if (overlaps) await findOwnEntries(location, manifest.buckets);
 
   const isSharded = connection.isCluster || location.isSpread;
   const source = new PlainSource(keyspace, {
