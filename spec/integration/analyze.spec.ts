@@ -1,19 +1,11 @@
-import { createHash } from 'node:crypto';
+// What analyze reads from a server. spec/unit/analyze.spec.ts tests the groups and the advice that it makes of that.
 import { sessionOf } from '../../lib/api/sessions';
 import { analysis } from '../../lib/cli/analysis';
-import { compileGlob } from '../../lib/format/glob';
 import { analyzeDatabase } from '../../lib/tools/analyze/analyze';
 import { infoNumber, limits, range, sleep, SOAK, TOPOLOGIES, until, useDeployment } from '../support/harness';
+import { job, name, random, token, user, uuid } from '../support/keys';
 import { useProxies } from '../support/proxies';
 import { fullCities, sessions } from '../support/records';
-
-const random = (seed, length) => createHash('shake256', { outputLength: length }).update(String(seed)).digest();
-const uuid = (i) =>
-  random(i, 16)
-    .toString('hex')
-    .replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
-const token = (i) => random(i, 24).toString('base64url');
-const name = (i) => String.fromCharCode(...random(i, 7).map((byte) => 103 + (byte % 20)));
 
 async function fill(redis, count, entry, ...options) {
   for (let from = 0; from < count; from += 2000) {
@@ -21,17 +13,8 @@ async function fill(redis, count, entry, ...options) {
   }
 }
 
-const user = (i) => ({
-  name: name(i),
-  email: `${name(i)}@example.com`,
-  plan: ['free', 'pro', 'team'][i % 3],
-  locale: 'en-GB',
-  created: 1.7e9 + i * 977,
-  logins: i % 300,
-  verified: i % 2,
-  theme: i % 5 ? 'light' : 'dark',
-  avatar: `https://images.example.com/avatars/large/${uuid(i)}.png`,
-});
+/** Too few samples to learn a model from, which would take most of the time. */
+const FEW = { samples: 40 };
 
 describe('on one server', () => {
   const servers = useDeployment();
@@ -40,131 +23,38 @@ describe('on one server', () => {
   const put = (count, ...keys) => Promise.all(keys.map((key) => fill(redis, count, (i) => [key(i), `value ${i}`])));
   const counts = (groups) => Object.fromEntries(groups.map(({ shape, count }) => [shape, count]));
 
-  /** The keys that the recommended routes would pack. */
-  async function covered(groups) {
-    const matches = (pattern, key) => compileGlob(Buffer.from(pattern))(Buffer.from(key));
-    const routes = [...new Set(groups.flatMap(({ route }) => route ?? []))];
-    return (await servers.keys()).filter((key) =>
-      routes.some(({ pattern, except }) => matches(pattern, key) && !except.some((other) => matches(other, key))),
-    );
-  }
-
-  test('groups by the shape of the whole key', async () => {
-    const shapes = {
-      'user:<id>': (i) => `user:${i}`,
-      'user:<id>:email': (i) => `user:${i}:email`,
-      'app-user-<id>': (i) => `app-user-${i}`,
-      'app-cart-<id>': (i) => `app-cart-${i}`,
-      'oauth2_token:<id>': (i) => `oauth2_token:${random(i, 20).toString('hex')}`,
-      'sess:<id>': (i) => `sess:${token(i)}`,
-      'sk_live_<id>': (i) => `sk_live_${token(i)}`,
-      'member:<id>:name': (i) => `member:${name(i)}:name`,
-      'mail:<id>:seen': (i) => `mail:${name(i)}.${name(i + 1)}@example.com:seen`,
-      'hits/<id>/<id>': (i) => `hits/10.0.${i >> 8}.${i % 256}/2026-01-15`,
-      'order.{<id>}.total': (i) => `order.{${uuid(i)}}.total`,
-      'job<id>': (i) => `job${i}`,
-      'raw:<any>': (i) => Buffer.concat([Buffer.from('raw:'), Buffer.of(0xff), random(i, 8)]),
-      '<id>': uuid,
-    };
-    await put(SOAK ? 1500 : 600, ...Object.values(shapes));
-    expect(counts(await redis.packAnalyze({ samples: 50 }))).toEqual(
-      Object.fromEntries(Object.keys(shapes).map((shape) => [shape, SOAK ? 1500 : 600])),
-    );
-  });
-
-  test('a route covers the shapes that it lists, and leaves locks and what would not shrink', async () => {
+  test('reads enough of a key to tell its use, and gives patterns that an import takes', async () => {
     await put(
-      1000,
+      200,
       (i) => `user:${i}`,
       (i) => `user:${i}:email`,
-      (i) => `user:seen:${i}`,
-      (i) => `bull:mail:${i}`,
       uuid,
     );
-    await put(3, (i) => `user:${i}:lock`);
-    await put(
-      1000,
-      (i) => `lock:order:${i}`,
-      (i) => `cart-${name(i)}`,
-    );
-    await put(2, (i) => `cart-${name(i)}-lock`);
-    await fill(redis, 100, (i) => [`user:${i}:avatar`, random(i, 3000)]);
-    await Promise.all(range(100).map((i) => redis.pfadd(`user:${i}:visitors`, i)));
-
-    const groups = await redis.packAnalyze();
-    const route = {
-      namespace: 'packed:user',
-      pattern: 'user:*',
-      except: ['user:*:avatar', 'user:*:lock', 'user:*:visitors'],
-    };
-    expect(Object.fromEntries(groups.map((group) => [group.shape, group.route ?? group.obstacle]))).toEqual({
-      'user:<id>': route,
-      'user:<id>:email': route,
-      'user:seen:<id>': route,
-      'user:<id>:lock': 'lock',
-      'user:<id>:avatar': 'large',
+    await Promise.all(range(40).flatMap((i) => [redis.pfadd(`user:${i}:visitors`, i), redis.hset(`job:${i}`, job(i))]));
+    const groups = await redis.packAnalyze(FEW);
+    expect(Object.fromEntries(groups.map(({ shape, obstacle }) => [shape, obstacle]))).toEqual({
+      'user:<id>': null,
+      'user:<id>:email': null,
       'user:<id>:visitors': 'hyperloglog',
-      'lock:order:<id>': 'lock',
-      'bull:mail:<id>': 'scripts',
-      'cart-<id>': { namespace: 'packed:cart', pattern: 'cart-*', except: ['cart-*-lock'] },
-      'cart-<id>-lock': 'lock',
+      'job:<id>': 'scripts',
       '<id>': 'no-prefix',
     });
-    expect(await covered(groups)).toHaveLength(4000);
-    for (const { match, prefix, count } of groups.filter((group) => group.match !== null)) {
+    const exact = groups.filter((group) => group.match !== null);
+    expect(exact).toHaveLength(4);
+    for (const { match, prefix, count } of exact) {
       expect([match, (await redis.packImport('n', { prefix, match, dryRun: true })).imported]).toEqual([match, count]);
     }
-    expect(groups.find(({ shape }) => shape === '<id>').match).toBe('????????-????-????-????-????????????');
-  });
-
-  test.each([
-    ['user:*:email', /^user:\d+:email$/],
-    ['*:email', /^user:\d+:email$/],
-    ['user:*[0-9]', /^user:\d+$/],
-    ['user:1*', /^user:1\d/],
-    ['user:*5', /^$/],
-  ])('a route covers no more than %s asks for', async (match, expected) => {
-    await put(
-      2000,
-      (i) => `user:${i}`,
-      (i) => `user:${i}:email`,
-      (i) => `users:${i}`,
-    );
-    const groups = await redis.packAnalyze({ match });
-    expect(groups.reduce((sum, { count }) => sum + count, 0)).toBe((await servers.keys(match)).length);
-    expect(await covered(groups)).toEqual((await servers.keys()).filter((key) => expected.test(key)));
-  });
-
-  test.each([
-    ['many words', (i) => `k:${i}:${'p:'.repeat(12)}`],
-    ['binary ids', (i) => Buffer.concat([Buffer.from('k:'), Buffer.of(1, 0xff), Buffer.from(`${i}:`)])],
-  ])('leaves a lock out of a route when its name has %s', async (_, start) => {
-    const named = (end) => (i) => Buffer.concat([Buffer.from(start(i)), Buffer.from(end)]);
-    await put(500, named('name'), named('lock'));
-    const keys = await covered(await redis.packAnalyze());
-    expect([keys.length, keys.filter((key) => key.endsWith('lock'))]).toEqual([500, []]);
-  });
-
-  test('gives routes namespaces that differ, and that no route covers', async () => {
-    await put(
-      1000,
-      (i) => `packed:${i}`,
-      (i) => `a:${i}`,
-      (i) => `a-${i}`,
-    );
-    const names = (await redis.packAnalyze()).map(({ route }) => route.namespace);
-    expect(names.sort()).toEqual(['2-packed:a', '2-packed:packed', '3-packed:a']);
   });
 
   test('recommends no name that is taken, and no route that overlaps one', async () => {
     await redis.packSet('packed:cart', 'a', 1);
     await servers.connect().packRoute('mine', 'sess:*');
     await put(
-      1000,
+      300,
       (i) => `cart:${i}`,
       (i) => `sess:web:${i}`,
     );
-    const groups = await servers.connect().packAnalyze();
+    const groups = await servers.connect().packAnalyze(FEW);
     expect(
       Object.fromEntries(groups.map(({ shape, route, obstacle }) => [shape, route?.namespace ?? obstacle])),
     ).toEqual({
@@ -187,20 +77,10 @@ describe('on one server', () => {
   });
 
   const printed = async (client = redis) =>
-    analysis(await analyzeDatabase(sessionOf(client), { samples: 40 }), {}).replace(/\s+/g, ' ');
-
-  test('keys of another type with the same shape are a group of their own, and need no except', async () => {
-    await put(1000, (i) => `k:${i}`);
-    await Promise.all(range(100, 1000).map((i) => redis.rpush(`k:${i}`, i)));
-    expect(await redis.packAnalyze()).toMatchObject([
-      { type: 'string', shape: 'k:<id>', count: 1000, match: 'k:*[0-9]', route: { except: [] } },
-      { type: 'list', shape: 'k:<id>', count: 100, route: null },
-    ]);
-    expect(await printed()).toMatch(/all string 1,000 .* all list 100 .* total 1,100 /);
-  });
+    analysis(await analyzeDatabase(sessionOf(client), FEW), {}).replace(/\s+/g, ' ');
 
   test('says what will matter on this server', async () => {
-    await put(1000, (i) => `k:${i}`);
+    await put(300, (i) => `k:${i}`);
     expect(await printed()).toContain('resident memory');
     expect(await printed()).not.toMatch(/maxmemory|notify|setting alone|denies/);
     await servers.configure({ maxmemory: '1gb', 'maxmemory-policy': 'allkeys-lfu', 'notify-keyspace-events': 'Ex' });
@@ -221,64 +101,19 @@ describe('on one server', () => {
     await redis.sadd('tags', 'a');
     await redis.acl('SETUSER', 'limited', 'on', '>pw', '~*', '+@all', '-memory', '-object', '-config');
     const limited = servers.connect({ username: 'limited', password: 'pw' });
-    const [[measured], [guessed]] = [await redis.packAnalyze(), await limited.packAnalyze()];
+    const [[measured], [guessed]] = [await redis.packAnalyze(FEW), await limited.packAnalyze(FEW)];
     expect(Math.abs(guessed.bytes / measured.bytes - 1)).toBeLessThan(0.15);
     expect(await printed(limited)).toMatch(/tags set 1 .*denies MEMORY USAGE/);
   });
 
   const putHashes = (count, key, fields = user, client = redis) =>
     Promise.all(range(count).map((i) => client.hset(key(i), fields(i))));
-  const verdicts = (groups) =>
-    Object.fromEntries(groups.map(({ type, shape, route, obstacle }) => [`${type} ${shape}`, route ?? obstacle]));
-  const job = (i) => ({ name: 'send', data: `{"to":${i}}`, opts: '{"attempts":0}', timestamp: 1.7e12 + i });
-
-  test('a route takes hashes, and leaves those that need real keys or are too large', async () => {
-    await put(
-      300,
-      (i) => `user:${i}:email`,
-      (i) => `sess:${i}`,
-    );
-    await putHashes(300, (i) => `user:${i}`);
-    await putHashes(100, (i) => `user:${i}:job`, job);
-    await putHashes(
-      40,
-      (i) => `user:${i}:wide`,
-      () => range(2 * 129),
-    );
-    await putHashes(
-      40,
-      (i) => `user:${i}:long`,
-      () => ({ text: 'x'.repeat(8192) }),
-    );
-    await putHashes(100, (i) => `bull:mail:${i}`);
-    // A pattern for these hashes would match the strings too, so that route keeps to strings.
-    await putHashes(100, (i) => `sess:${1000 + i}`, job);
-    const route = {
-      namespace: 'packed:user',
-      pattern: 'user:*',
-      types: ['string', 'hash'],
-      except: ['user:*:job', 'user:*:long', 'user:*:wide'],
-    };
-    expect(verdicts(await redis.packAnalyze())).toEqual({
-      'hash user:<id>': route,
-      'string user:<id>:email': route,
-      'hash user:<id>:job': 'scripts',
-      'hash user:<id>:wide': 'oversized',
-      'hash user:<id>:long': 'oversized',
-      'hash bull:mail:<id>': 'scripts',
-      'string sess:<id>': { namespace: 'packed:sess', pattern: 'sess:*', except: [] },
-      'hash sess:<id>': 'scripts',
-    });
-    expect(await printed()).toContain(
-      "packRoute('packed:user', 'user:*', { types: ['string', 'hash'], except: ['user:*:job', 'user:*:long', 'user:*:wide'] });",
-    );
-  });
 
   test('leaves hashes with field TTLs, on a server that has them', async () => {
     await putHashes(300, (i) => `k:${i}`);
     const expire = (i) => redis.call('HEXPIRE', `k:${i}`, 999, 'FIELDS', 1, 'plan');
     const [{ status }] = await Promise.allSettled(range(300).map(expire));
-    const [{ obstacle }] = await redis.packAnalyze();
+    const [{ obstacle }] = await redis.packAnalyze(FEW);
     expect(obstacle).toBe(status === 'fulfilled' ? 'field-ttl' : null);
   });
 
@@ -300,28 +135,10 @@ describe('on one server', () => {
     const proxy = await proxies.small((command) => ({ 'ft._list': ['i'], 'ft.info': info })[command]);
     const client = proxy.connect({ keyPrefix: 'app:' });
     for (const prefix of ['doc:', 'user:']) await putHashes(100, (i) => prefix + i, user, client);
-    const left = (await client.packAnalyze()).filter(({ route }) => !route);
+    const left = (await client.packAnalyze(FEW)).filter(({ route }) => !route);
     expect(left.map(({ shape, obstacle }) => [shape, obstacle]).sort()).toEqual(
       indexed.map((shape) => [shape, 'indexed']),
     );
-  });
-
-  test('keeps a bounded number of groups', async () => {
-    await put(8000, (i) => `k:${[0, 1, 2, 3].map((place) => name(Math.floor(i / 10 ** place) % 10)).join(':')}`);
-    const groups = await redis.packAnalyze({ samples: 40 });
-    // Each key has a shape of its own. Groups of under 30 keys are folded, and scan order decides how many those are.
-    expect(groups.length).toBeLessThan(8000 / 30);
-    expect(groups.reduce((sum, { count }) => sum + count, 0)).toBe(8000);
-  });
-
-  test('says when a higher hash-max-listpack-value would pay', async () => {
-    const higherLimit = async () => (await analyzeDatabase(sessionOf(redis), {})).higherLimit;
-    await put(3000, (i) => `short:${i}`);
-    expect(await higherLimit()).toBeNull();
-    await fill(redis, 3000, (i) => [`wide:${i}`, random(i, 118)], 'EX', 999);
-    expect(await higherLimit()).toMatchObject({ from: 64, to: 128 });
-    await servers.configure(limits(512, 128));
-    expect(await higherLimit()).toBeNull();
   });
 });
 
@@ -367,13 +184,14 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     if (tracking) await servers.configure({ [tracking]: 'no' });
     const redis = connect();
     await fill(redis, 600, (i) => [`k:${i}`, 'x'.repeat(i % 100)], 'EX', 999);
-    await redis.packAnalyze();
+    await redis.packAnalyze(FEW);
     await redis.packImport('n', { prefix: 'k:', delete: true, buckets: 4 });
     await redis.packDrop('n');
   });
 
-  // A Cluster takes a script for each key, and a route pays there only for many keys. SOAK runs those cases.
-  const isBrief = topology === 'cluster' && !SOAK;
+  // The suite `server` runs every case on one server of each version. A Cluster takes a script for each key, and a route
+  // pays there only for many keys, so only SOAK runs them all on a Cluster.
+  const isBrief = !SOAK && (topology === 'cluster' || !process.env.SUITE?.includes('server'));
   const COUNT = SOAK ? 30_000 : isBrief ? 6000 : 8000;
 
   const imports = [
@@ -389,7 +207,7 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     await load(entry, options);
     const plain = (await used()) - before;
     const redis = connect();
-    const [group] = await redis.packAnalyze();
+    const [group] = await redis.packAnalyze(isBrief ? FEW : {});
     await redis.packImport(group.namespace, { prefix: group.prefix, ...group.options, delete: true });
     expectNear('plain', group.bytes, plain);
     expectNear('packed', group.packedBytes, (await used()) - (await emptied()));

@@ -58,7 +58,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 });
 
-describe('what is the same on a Cluster', () => {
+describe('on one server', () => {
   const servers = useDeployment();
   const { run, json, connect } = commandLine(servers);
 
@@ -178,7 +178,7 @@ describe('what is the same on a Cluster', () => {
     };
     expect(await warnings('compressed', { compress: true }, page)).toEqual([]);
     expect(await warnings('dictionary', { dictionaries }, page)).toEqual([]);
-    expect(await warnings('raw', {}, page)).toEqual(['MOSTLY_OVERFLOW', 'SPARSE']);
+    expect(await warnings('raw', { compress: false }, page)).toEqual(['MOSTLY_OVERFLOW', 'SPARSE']);
     expect(await warnings('noise', { compress: true }, () => noise(5000))).toEqual(['MOSTLY_OVERFLOW', 'SPARSE']);
   });
 });

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { createServer as createListener } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -9,7 +9,7 @@ import { createServer } from 'node:tls';
 import { runInNewContext } from 'node:vm';
 import { fnv1a } from '../../lib';
 import { count } from '../../lib/cli/flags';
-import { inThisProcess, MAIN, packhash } from '../support/cli';
+import { inThisProcess, packhash } from '../support/cli';
 import {
   expectHolds,
   infoNumber,
@@ -51,7 +51,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await Promise.all(range(500).map((i) => redis.set(`user:${i}`, record(i))));
     const file = join(folder, `${topology}.dict`);
 
-    expect((await run('analyze --match user:*')).stdout).toMatch(/^shape .*\nuser:<id> +string +500 /);
+    expect((await run('analyze --match user:* --samples 40')).stdout).toMatch(/^shape .*\nuser:<id> +string +500 /);
     expect(await json(`train --match user:* --out ${file}`)).toMatchObject({
       bytes: readFileSync(file).length,
     });
@@ -80,9 +80,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test('analyze prints a route, and an import that works as it stands, in 80 columns', async () => {
     const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
     const keys = (i) => [`o'u[x]:${i}`, `o'u[x]:${i}:an-unusually-long-named-lock`];
-    await Promise.all(range(2000).flatMap((i) => keys(`{a}${i}`).map((key) => redis.set(key, record(i)))));
+    await Promise.all(range(500).flatMap((i) => keys(`{a}${i}`).map((key) => redis.set(key, record(i)))));
     await Promise.all([...range(2000).map(() => redis.set(randomUUID(), 1)), redis.hset('profile', 'a', 1)]);
-    const { stdout } = await run('analyze');
+    const { stdout } = await run('analyze --samples 40');
     expect(tooWide(stdout)).toEqual([]);
     expect(stdout).toMatch(/^profile +hash +1 [^]*would save about [\d.]+ kB, \d+% of the [\d.]+ MB/m);
 
@@ -95,10 +95,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     );
 
     const [, line] = /packhash (import(?:.*\\\n)*.*)/.exec(stdout);
-    const env = { REDIS_URL: servers.target.url, NODE: process.execPath, MAIN };
-    expect(execFileSync('/bin/sh', ['-c', `"$NODE" "$MAIN" ${line}`], { env }).toString()).toMatch(
-      /^imported +2,000\n/,
-    );
+    const words = execFileSync('/bin/sh', ['-c', `printf '%s\\n' ${line}`])
+      .toString()
+      .trim()
+      .split('\n');
+    expect((await inThisProcess(words, { REDIS_URL: servers.target.url })).stdout).toMatch(/^imported +2,000\n/);
   });
 
   test('compresses a namespace, an import and a copy, and shows the ratio', async () => {
@@ -239,7 +240,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test('an import that is killed can run again', async () => {
     const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
-    const entries = pairs(servers.isCluster ? 3000 : 15_000);
+    const entries = pairs(servers.isCluster ? 3000 : 10_000);
     await Promise.all([...entries].map(([key, value]) => redis.set(`u:${key}`, value)));
     const first = packhash(argsFor(servers, 'import n --prefix u: --delete --buckets 8'));
     await until(() => redis.exists('n:0'));
@@ -262,7 +263,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 });
 
-describe('wording, which is the same on a Cluster', () => {
+describe('wording', () => {
   const servers = useDeployment();
   const run = (line) => inThisProcess(argsFor(servers, line));
 
@@ -293,8 +294,8 @@ describe('wording, which is the same on a Cluster', () => {
   test('analyze and list fit 80 columns when the prefixes are long', async () => {
     const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
     const prefix = 'production:feature_flags:{tenant}:';
-    await Promise.all(range(2000).map((i) => redis.set(prefix + i, record(i))));
-    const { stdout } = await run('analyze');
+    await Promise.all(range(500).map((i) => redis.set(prefix + i, record(i))));
+    const { stdout } = await run('analyze --samples 40');
     expect([tooWide(stdout), stdout]).toEqual([[], expect.stringContaining('  npx packhash move ')]);
     await runInNewContext(/redis\.packRoute[^;]*;/.exec(stdout)[0], { redis });
     const list = (await run('list')).stdout;
@@ -302,27 +303,29 @@ describe('wording, which is the same on a Cluster', () => {
   });
 });
 
-describe('a route that was taken from one server to a Cluster', () => {
-  const [single, cluster] = ['standalone', 'cluster'].map((topology) => useDeployment(topology));
+if (TOPOLOGIES.includes('cluster'))
+  describe('a route that was taken from one server to a cluster', () => {
+    const [single, cluster] = ['standalone', 'cluster'].map((topology) => useDeployment(topology));
 
-  test('can be exported to its own keys', async () => {
-    const [from, to] = [single.connect(), cluster.connect()];
-    const routed = single.connect({ keyPrefix: 'app:' });
-    await routed.packRoute('n', 's:*', { start: 'packed' });
-    await routed.set('s:1', 'a');
-    for (const key of await single.keys()) await to.restore(key, 0, await from.dumpBuffer(key));
-    expect(await inThisProcess(argsFor(cluster, 'export n --prefix s:'))).toMatchObject({ code: 0 });
-    expect(await to.get('app:s:1')).toBe('a');
+    test('can be exported to its own keys', async () => {
+      const [from, to] = [single.connect(), cluster.connect()];
+      const routed = single.connect({ keyPrefix: 'app:' });
+      await routed.packRoute('n', 's:*', { start: 'packed' });
+      await routed.set('s:1', 'a');
+      for (const key of await single.keys()) await to.restore(key, 0, await from.dumpBuffer(key));
+      expect(await inThisProcess(argsFor(cluster, 'export n --prefix s:'))).toMatchObject({ code: 0 });
+      expect(await to.get('app:s:1')).toBe('a');
+    });
   });
-});
 
 describe('move', () => {
-  const deployments = TOPOLOGIES.map((topology) => useDeployment(topology));
-  const entries = new Map(range(600).map(sessions(0).entry));
+  const deployments = Object.fromEntries(TOPOLOGIES.map((topology) => [topology, useDeployment(topology)]));
+  const entries = new Map(range(300).map(sessions(0).entry));
   const fill = (redis) => Promise.all([...entries].map(([key, value]) => redis.set(`s:${key}`, value, 'EX', 9999)));
 
-  async function thereAndBack(servers) {
-    const run = (line) => packhash(argsFor(servers, line));
+  test.each(TOPOLOGIES)('can be killed, run again and undone, on a %s', async (topology) => {
+    const servers = deployments[topology];
+    const run = (line) => inThisProcess(argsFor(servers, line));
     const plainKeys = async () => (await servers.keys('app:s:*')).length;
     const [redis, unrouted] = range(2).map(() => servers.connect({ keyPrefix: 'app:' }));
     const expectAll = async (client) =>
@@ -334,7 +337,7 @@ describe('move', () => {
     await redis.packRoute('n', 's:*', { start: servers.isCluster ? 'packed' : 'plain' });
     if (!servers.isCluster) await redis.eval('return 1', 1, 's:1');
 
-    const first = run('move n --rate 20 --force');
+    const first = packhash(argsFor(servers, 'move n --rate 20 --force'));
     await until(async () => (await plainKeys()) < entries.size, 120_000);
     first.child.kill('SIGKILL');
     const { stderr } = await first;
@@ -354,11 +357,7 @@ describe('move', () => {
     expect(tooWide(stderr + back.stderr)).toEqual([]);
     await expectAll(unrouted);
     expect(await unrouted.ttl(`s:${[...entries.keys()][0]}`)).toBeGreaterThan(9000);
-  }
-
-  // Most of a move is waiting, so the two run side by side.
-  test('can be killed, run again and undone, on one server and on a Cluster', () =>
-    Promise.all(deployments.map(thereAndBack)));
+  });
 
   test('fails if the server goes away while it learns', async () => {
     const servers = await start();
@@ -378,7 +377,7 @@ describe('move', () => {
 test('uses the password and the database of the URL, and prints no password', async () => {
   const servers = await start('standalone', { requirepass: 's3cret/x' });
   const at = `${HOST}:${servers.target.port}`;
-  expect(await packhash(['set', 'n', 'a', '1', '--url', ` :s3cret%2Fx@${at}/3\r\n`])).toMatchObject({ code: 0 });
+  expect(await inThisProcess(['set', 'n', 'a', '1', '--url', ` :s3cret%2Fx@${at}/3\r\n`])).toMatchObject({ code: 0 });
   expect(await servers.connect({ password: 's3cret/x', db: 3 }).packGet('n', 'a')).toBe('1');
 
   for (const [args, code, message, env] of [
@@ -397,8 +396,7 @@ test('uses the password and the database of the URL, and prints no password', as
     [[], 2, 'REDIS_URL'],
     [[], 2, 'REDIS_URL', { REDIS_URL: '' }],
   ]) {
-    // The cases with no address need an environment of their own.
-    const result = await (args.length > 0 ? inThisProcess : packhash)(['stats', 'n', ...args], env);
+    const result = await inThisProcess(['stats', 'n', ...args], env);
     expect(result).toEqual({
       code,
       stdout: '',
@@ -443,16 +441,14 @@ test('takes the addresses that ioredis takes', async () => {
   expect([code, stderr]).toEqual([2, expect.not.stringContaining('%2F')]);
 });
 
-test.each(['redis', 'rediss'])('gives up on a %s:// server that accepts and does not answer', async (scheme) => {
+// A process of its own shows that nothing keeps it from ending.
+test.each([
+  ['redis', inThisProcess],
+  ['rediss', packhash],
+])('gives up on a %s:// server that accepts and does not answer', async (scheme, run) => {
   const listener = createListener((socket) => socket.on('error', () => {}).resume());
   await once(listener.listen(0, HOST), 'listening');
-  const result = await packhash([
-    'list',
-    '--timeout',
-    '0.3',
-    '--url',
-    `${scheme}://${HOST}:${listener.address().port}`,
-  ]);
+  const result = await run(['list', '--timeout', '0.3', '--url', `${scheme}://${HOST}:${listener.address().port}`]);
   listener.close();
   expect(result).toMatchObject({ code: 1, stderr: expect.stringMatching(/no answer within 0.3 s.*--timeout/) });
 });
@@ -471,16 +467,13 @@ test('asks on a terminal before it deletes', async () => {
   const servers = await start();
   const redis = servers.connect();
   await redis.packSet('n', 'a', 1);
-  const preload = join(folder, 'terminal.js');
-  writeFileSync(preload, 'process.stdin.isTTY = true;');
   for (const [answer, code, left] of [
     ['', 1, '1'],
     ['\n', 1, '1'],
     ['no\n', 1, '1'],
     ['Y\n', 0, null],
   ]) {
-    const asking = packhash(['drop', 'n', '--url', servers.target.url], { NODE_OPTIONS: `--require "${preload}"` });
-    asking.child.stdin.end(answer);
+    const asking = inThisProcess(['drop', 'n', '--url', servers.target.url], {}, answer);
     expect(await asking).toMatchObject({ code, stderr: expect.stringContaining('Delete 1 entry of "n" and its') });
     expect(await redis.packGet('n', 'a')).toBe(left);
   }
@@ -488,14 +481,14 @@ test('asks on a terminal before it deletes', async () => {
 
 test('prints its help in 80 columns', async () => {
   for (const command of [[], ['move'], ['import']]) {
-    const { code, stdout } = await packhash([...command, '--help']);
+    const { code, stdout } = await inThisProcess([...command, '--help']);
     expect([code, stdout.startsWith('Usage: packhash'), tooWide(stdout)]).toEqual([0, true, []]);
   }
 });
 
 test('prints its version', async () => {
   const { version } = JSON.parse(readFileSync(join(__dirname, '../../package.json')));
-  expect(await packhash(['--version'])).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
+  expect(await inThisProcess(['--version'])).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
 });
 
 test.each([
@@ -504,9 +497,11 @@ test.each([
 ])('an import on a full server under %s fails, and says what to do', async (policy, message) => {
   const servers = await start('standalone', { 'maxmemory-policy': policy });
   const redis = servers.connect();
-  await redis.mset(new Map(range(60_000).map((i) => [`u:${i}`, 'x'.repeat(60)])));
+  await redis.mset(new Map(range(15_000).map((i) => [`u:${i}`, 'x'.repeat(60)])));
   await servers.configure({ maxmemory: (await infoNumber(redis, 'memory', 'used_memory')) - 200_000 });
-  expect(await packhash(['import', 'n', '--prefix', 'u:', '--url', servers.target.url])).toMatchObject({
+  expect(
+    await inThisProcess(['import', 'n', '--prefix', 'u:', '--no-compress', '--url', servers.target.url]),
+  ).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(message),
   });
@@ -516,13 +511,13 @@ test('names the host in a TLS handshake', async () => {
   const names = [];
   const listener = createServer({ SNICallback: (name, done) => done(new Error(`${names.push(name)}`)) });
   await once(listener.listen(0, HOST), 'listening');
-  await packhash(['stats', 'n', '--url', `rediss://localhost:${listener.address().port}`]);
+  await inThisProcess(['stats', 'n', '--url', `rediss://localhost:${listener.address().port}`]);
   listener.close();
   expect(names).toEqual(['localhost']);
 });
 
 test('asks what a star at the end of a prefix means', async () => {
-  expect(await packhash(['import', 'n', '--prefix', 'user:*'])).toMatchObject({
+  expect(await inThisProcess(['import', 'n', '--prefix', 'user:*'])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('not a pattern'),
   });

@@ -81,6 +81,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await expectHolds(redis, 'n', pairs(1500));
     });
 
+    test('counts in a dry run what the import then finds, also with TTLs', async () => {
+      await setPlain('u:', pairs(3), 'EX', 100);
+      await redis.packImport('n', { prefix: 'u:' });
+      await Promise.all([redis.persist('u:k0'), redis.set('u:new', 1), redis.set('u:far', 1, 'PX', 2 ** 50)]);
+      const counts = { imported: 1, present: 2, different: 1, tooLarge: 1 };
+      expect(await redis.packImport('n', { prefix: 'u:', dryRun: true })).toMatchObject(counts);
+      expect(await redis.packImport('n', { prefix: 'u:' })).toMatchObject(counts);
+    });
+
     test('writes nothing in a dry run', async () => {
       await setPlain('u:', pairs(20));
       const before = await servers.keys();

@@ -1,10 +1,17 @@
 import KeyvRedis from '@keyv/redis';
 import Keyv from 'keyv';
+import { trainDictionary } from '../../lib';
+import { timing } from '../../lib/timing';
 import { inThisProcess } from '../support/cli';
 import { failure, infoNumber, range, sleep, TOPOLOGIES, until, useDeployment, useShortWaits } from '../support/harness';
 import { HOST } from '../support/servers';
 
 useShortWaits();
+
+afterEach(() => jest.restoreAllMocks());
+
+/** For a check that does not depend on the traffic. */
+const watchBriefly = () => jest.replaceProperty(timing, 'watch', 20);
 
 const PACKED = { start: 'packed' };
 const SECRET = 'hunter2';
@@ -32,7 +39,8 @@ function useRoutes(topology) {
   const servers = useDeployment(topology, { 'notify-keyspace-events': '' });
   const routed = async (options = {}, clientOptions = {}, pattern = 's:*') => {
     const client = servers.connect(clientOptions);
-    await client.packRoute('n', pattern, options);
+    // Learning a model would take most of the time.
+    await client.packRoute('n', pattern, { compress: false, ...options });
     return client;
   };
   const move = (options = {}) => servers.connect().packMove('n', options);
@@ -167,7 +175,7 @@ describe('on one server', () => {
 
   test('one call by a process that then quits counts as a use, and the move tells what to expect', async () => {
     // Fewer keys would not save more than the scripts take.
-    await fill(servers.connect(), 20_000);
+    await servers.connect().mset(new Map(range(20_000).map((i) => [`s:${i}`, i])));
     const redis = await routed();
     await redis.get('s:1');
     await redis.quit();
@@ -201,13 +209,15 @@ describe('on one server', () => {
     ['', 'psubscribe', 'news:*', []],
   ])('with the notifications %j, a client that does %s %s gives %j', async (classes, command, channels, expected) => {
     await servers.configure({ 'notify-keyspace-events': classes });
-    await (await routed()).set('s:1', 1);
+    watchBriefly();
+    await (await routed(PACKED)).set('s:1', 1);
     await servers.connect()[command](...channels.split(' '));
     expect(codes(await move({ dryRun: true }))).toEqual(expected);
   });
 
   test('a client that tracks keys stops a move', async () => {
-    await (await routed()).set('s:1', 1);
+    watchBriefly();
+    await (await routed(PACKED)).set('s:1', 1);
     await servers.connect({ connectionName: 'cache' }).client('TRACKING', 'ON');
     await expect(move()).rejects.toMatchObject(failure('ROUTED_KEY', /named cache.*CLIENT TRACKING/));
   });
@@ -245,7 +255,7 @@ describe('on one server', () => {
       await fill(servers.connect(), COUNT);
       servers.disconnect();
       plainSize = await info('used_memory');
-      redis = await routed(PACKED);
+      redis = await routed({ ...PACKED, dictionaries: [trainDictionary(range(100).map(session))] });
       await move({ force: true });
       packedSize = await info('used_memory');
       await servers.onAll('config', 'resetstat');
@@ -283,7 +293,7 @@ describe('on one server', () => {
     }, 120_000);
 
     test('an export and a copy are refused, and stop in time if forced', async () => {
-      for (const line of ['export n --prefix out:', 'copy n big']) {
+      for (const line of ['export n --prefix out:', 'copy n big --no-compress']) {
         const before = await servers.keys('[ob]*');
         expect(await packhash(`${line} --dry-run`)).toEqual({
           code: 1,

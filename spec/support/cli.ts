@@ -1,6 +1,7 @@
 // Two ways to run the packhash program. Both resolve to its exit code and its output.
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
+import { PassThrough } from 'node:stream';
 import { run } from '../../lib/cli/run';
 import { SOAK } from './harness';
 import { ROOT } from './setup';
@@ -19,13 +20,29 @@ export function packhash(args, env = {}) {
   return Object.assign(result, { child });
 }
 
-/** Like `packhash`, without the third of a second that a new process takes. Only one can run at a time. */
-export async function inThisProcess(args) {
+/** Gives a property another value, and returns the function that restores it. */
+function replace(object, name, value) {
+  const before = Object.getOwnPropertyDescriptor(object, name);
+  Object.defineProperty(object, name, { value, configurable: true, enumerable: true, writable: true });
+  return () => (before ? Object.defineProperty(object, name, before) : delete object[name]);
+}
+
+/**
+ * Like `packhash`, without the third of a second that a new process takes. Only one can run at a time. With `typed`,
+ * its input is a terminal on which that is typed.
+ */
+export async function inThisProcess(args, env = {}, typed = undefined) {
   const output = { stdout: '', stderr: '' };
-  const spies = Object.keys(output).map((name) =>
-    jest.spyOn(process[name], 'write').mockImplementation((chunk) => Boolean((output[name] += chunk) || true)),
-  );
+  const stdin = Object.assign(new PassThrough().end(typed), { isTTY: typed !== undefined });
+  const restorers = [
+    replace(process, 'env', env),
+    replace(process, 'stdin', stdin),
+    ...Object.keys(output).flatMap((name) => [
+      replace(process[name], 'isTTY', false),
+      replace(process[name], 'write', (chunk) => Boolean((output[name] += chunk) || true)),
+    ]),
+  ];
   const code = await run(args);
-  for (const spy of spies) spy.mockRestore();
+  for (const restore of restorers) restore();
   return { code, ...output };
 }
