@@ -1,20 +1,23 @@
 /** Brings each command and pipeline of the application to the gate, in the order in which they were called. */
 import { closedError, ignore } from '../errors';
+import { stateOf } from '../ioredis/client-state';
 import { traitsOf } from '../ioredis/command-table';
 import { callerOf, type Client, type Command } from '../ioredis/internals';
-import type { Pipeline } from '../ioredis/pipelines';
-import { type Interceptor, stateOf } from '../ioredis/client-state';
+import { interceptPipelines, type Pipeline } from '../ioredis/pipelines';
 import type { Session } from '../namespace/session';
+import { barrier, type Ticket } from '../send/gate';
 import { listOf } from '../young';
 import { InlineTransaction } from './inline-transaction';
+import { LoneCommand } from './lone-command';
 import { Native } from './native';
-import { PackStep } from './pack-call';
-import { begin, type CallPlan } from './pending';
+import { parsedCallOf, PipelinedCall } from './pack-call';
+import { begin } from './pending';
+import { Planned } from './planned';
 import type { Routing } from './routing';
+import type { Source } from './step';
 import { Transaction } from './transaction';
-import type { Step } from './transaction-part';
 
-const isNamed = (step: Step | undefined, name: string) => step !== undefined && traitsOf(step).name === name;
+const isNamed = (source: Source | undefined, name: string) => source !== undefined && traitsOf(source).name === name;
 
 /** The dispatcher of one client. */
 export class Dispatcher {
@@ -23,9 +26,8 @@ export class Dispatcher {
 
   constructor(readonly session: Session) {
     const { connection, gate } = session;
-    let earlier: Promise<unknown> | undefined = connection.takeOverAutoPipelining()?.then(() => (earlier = undefined));
-    if (earlier)
-      gate.enter({ keys: [], concernsAll: true, writes: true, prepare: () => earlier, pass: ignore, fail: ignore });
+    const earlier = connection.takeOverAutoPipelining();
+    if (earlier) gate.enter(barrier(() => earlier, ignore, true));
     this.listenTo(connection.client);
   }
 
@@ -33,33 +35,40 @@ export class Dispatcher {
   listenTo(node: Client): void {
     const { outbox, connection } = this.session;
     const isNode = node !== connection.client;
-    const interceptor: Interceptor = {
-      command: (command, send) => {
-        const isDirect = isNode ? !traitsOf(command).concernsAll : outbox.isBypassed && !this.session.isQuitting;
-        if (isDirect && !this.routing?.concerns(command) && !this.isInline(command, node)) return false;
-        if (this.session.isQuitting) command.reject(closedError());
-        else this.enter(command, node, send);
-        return true;
-      },
-      pipeline: (pipeline) => this.enterPipeline(pipeline, node),
+    stateOf(node).interceptor = (command, send) => {
+      const isDirect = isNode ? !traitsOf(command).concernsAll : outbox.isBypassed && !this.session.isQuitting;
+      if (isDirect && !this.routing?.concerns(command) && !this.isInline(command, node)) return false;
+      if (this.session.isQuitting) command.reject(closedError());
+      else this.enter(command, node, send);
+      return true;
     };
-    stateOf(node).interceptor = interceptor;
+    interceptPipelines(node, (pipeline) => this.enterPipeline(pipeline, node));
   }
 
-  /** The call that takes a step's place, if it is not a native command. */
-  planOf(step: Step): CallPlan | undefined {
-    return step instanceof PackStep ? step.takePlan() : this.routing?.planOf(step);
+  private enter(source: Source, node: Client, send: () => void): void {
+    const ticket = this.ticketOf(source, node, send);
+    if (ticket) this.session.gate.enter(ticket);
   }
 
-  private enter(step: Step, node: Client, send: () => void): void {
+  /** `send` sends the command as it is. There is no ticket for a command that has been answered here. */
+  private ticketOf(source: Source, node: Client, send: () => void): Ticket | undefined {
     const { session, routing } = this;
-    const command = step as Command;
-    if (!(step instanceof PackStep) && this.isInline(command, node)) return this.enterInline(command, node);
-    const plan = this.planOf(step);
-    const ticket = plan
-      ? begin(session, plan, step instanceof PackStep ? step : callerOf(step))
-      : (routing?.ticketOf(command, node, send) ?? new Native(session, routing, listOf(command), send));
-    if (ticket) session.gate.enter(ticket);
+    const command = source as Command;
+    if (!(source instanceof PipelinedCall) && this.isInline(command, node)) {
+      const sources = this.inline?.take(command);
+      this.inline = sources ? undefined : (this.inline ?? new InlineTransaction(command));
+      return sources && this.transactionOf(sources, node);
+    }
+    const parsed = parsedCallOf(source, routing);
+    if (parsed) return begin(session, parsed, source instanceof PipelinedCall ? source : callerOf(source));
+    if (!routing?.concerns(command)) return new Native(session, routing, listOf(command), send);
+    return (
+      routing.scanOf(command, node) ?? new Planned(session, node, new LoneCommand(session, routing, command, send))
+    );
+  }
+
+  private transactionOf(sources: readonly Source[], node: Client): Ticket {
+    return new Planned(this.session, node, new Transaction(this.session, this.routing, node, sources));
   }
 
   private isInline(command: Command, node: Client): boolean {
@@ -67,36 +76,30 @@ export class Dispatcher {
     return isKept && (this.inline !== undefined || isNamed(command, 'multi'));
   }
 
-  private enterInline(command: Command, node: Client): void {
-    const steps = this.inline?.take(command);
-    this.inline = steps ? undefined : (this.inline ?? new InlineTransaction(command));
-    if (steps) this.session.gate.enter(new Transaction(this, node, steps));
-  }
-
-  /** A pipeline of native commands waits as a whole. Any other is taken apart into its steps and transactions. */
+  /** A pipeline of native commands waits as a whole. Any other is taken apart into its commands and transactions. */
   private enterPipeline(pipeline: Pipeline, node: Client): void {
     const { session, routing } = this;
-    const steps = pipeline.steps as readonly Step[];
+    const sources = pipeline.steps as readonly Source[];
     const state = stateOf(node);
-    if (session.isQuitting) return steps.forEach((step) => step.reject(closedError()));
-    const isNative = (step: Step): step is Command =>
-      !(step instanceof PackStep || this.inline || routing?.concerns(step));
-    if (steps.every(isNative)) {
+    if (session.isQuitting) return sources.forEach((source) => source.reject(closedError()));
+    const isNative = (source: Source): source is Command =>
+      !(source instanceof PipelinedCall || this.inline || routing?.concerns(source));
+    if (sources.every(isNative)) {
       const send = () => pipeline.sendWhole();
-      if (node === session.connection.client) session.gate.enter(new Native(session, routing, steps, send));
+      if (node === session.connection.client) session.gate.enter(new Native(session, routing, sources, send));
       else send();
-      for (const step of steps) state.called(step);
+      for (const source of sources) state.called(source);
       return;
     }
     session.outbox.gather(() => {
-      for (let at = 0; at < steps.length; at++) {
-        const step = steps[at] as Step;
-        const end = isNamed(step, 'multi') && !this.inline ? endOfTransaction(steps, at) : undefined;
+      for (let at = 0; at < sources.length; at++) {
+        const source = sources[at] as Source;
+        const end = isNamed(source, 'multi') && !this.inline ? endOfTransaction(sources, at) : undefined;
         if (end === undefined) {
-          this.enter(step, node, () => pipeline.sendAlone(step as Command));
-          state.called(step as Command);
+          this.enter(source, node, () => pipeline.sendAlone(source as Command));
+          state.called(source as Command);
         } else {
-          session.gate.enter(new Transaction(this, node, steps.slice(at, end + 1)));
+          session.gate.enter(this.transactionOf(sources.slice(at, end + 1), node));
           at = end;
         }
       }
@@ -104,9 +107,9 @@ export class Dispatcher {
   }
 }
 
-function endOfTransaction(steps: readonly Step[], start: number): number | undefined {
-  for (let at = start + 1; at < steps.length; at++) {
-    if (isNamed(steps[at], 'exec') || isNamed(steps[at], 'discard')) return at;
+function endOfTransaction(sources: readonly Source[], start: number): number | undefined {
+  for (let at = start + 1; at < sources.length; at++) {
+    if (isNamed(sources[at], 'exec') || isNamed(sources[at], 'discard')) return at;
   }
   return undefined;
 }

@@ -8,7 +8,7 @@ import { type Callback, popCallback, withCallback, withCallerStack } from '../io
 import type { Client, Method } from '../ioredis/internals';
 import { clientOf } from '../ioredis/pipelines';
 import type { OpenOptions } from '../namespace/reconcile';
-import { PackCall, PackStep } from './pack-call';
+import { PackCall, PipelinedCall } from './pack-call';
 import { begin, run } from './pending';
 import { sessionOf } from './sessions';
 
@@ -41,8 +41,8 @@ export function commandMethod(name: string, row: CommandRow, binary: boolean): M
     const callback = popCallback(args);
     const promise = new Promise((resolve, reject) => {
       const session = sessionOf(client);
-      const plan = new PackCall(session, namespace, name, row, args, form, this[OPTIONS]);
-      const call = begin(session, plan, new Settlers(resolve, reject));
+      const parsed = new PackCall(session, namespace, name, row, args, form, this[OPTIONS]);
+      const call = begin(session, parsed, new Settlers(resolve, reject));
       if (call) session.gate.enter(call);
     });
     return answered(client, callback, promise);
@@ -83,7 +83,11 @@ export function stepMethod(name: string, row: CommandRow, binary: boolean): Meth
   const form = binary ? 'binary' : 'text';
   return function (namespace, ...args) {
     const callback = popCallback(args);
-    new PackStep(this, new PackCall(sessionOf(clientOf(this)), namespace, name, row, args, form, undefined), callback);
+    new PipelinedCall(
+      this,
+      new PackCall(sessionOf(clientOf(this)), namespace, name, row, args, form, undefined),
+      callback,
+    );
     return this;
   };
 }

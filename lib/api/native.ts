@@ -5,7 +5,7 @@ import type { Command } from '../ioredis/internals';
 import type { Session } from '../namespace/session';
 import { keyIdOf, type Ticket } from '../send/gate';
 import { listOf } from '../young';
-import type { Check, Routing } from './routing';
+import type { Routing } from './routing';
 
 /** Native commands at the gate: one alone, or a pipeline that has no others. */
 export class Native implements Ticket {
@@ -16,11 +16,10 @@ export class Native implements Ticket {
   private readonly mayBlock: boolean = false;
 
   constructor(
-    private readonly session: Session,
+    protected readonly session: Session,
     routing: Routing | undefined,
     private readonly commands: readonly Command[],
     private readonly send: () => void,
-    private readonly check?: Check,
   ) {
     for (const command of commands) {
       const { name, isReadOnly, mayBlock, concernsAll } = traitsOf(command);
@@ -34,9 +33,7 @@ export class Native implements Ticket {
     }
   }
 
-  prepare(): Promise<unknown> | undefined {
-    return this.check?.();
-  }
+  prepare(): undefined {}
 
   pass(): undefined {
     const { outbox } = this.session;

@@ -3,14 +3,16 @@ import { NamespaceHandle } from '../commands/namespace-handle';
 import type { Request } from '../commands/request';
 import type { CommandRow } from '../commands/table';
 import { type Callback, invoke } from '../ioredis/callbacks';
+import type { Command } from '../ioredis/internals';
 import { PipelineSlot } from '../ioredis/pipelines';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
 import { listOf } from '../young';
-import type { CallPlan } from './pending';
+import type { ParsedCall } from './pending';
+import type { Routing } from './routing';
 
 /** A call of a pack command. It reads its arguments at once, because the application may change them afterwards. */
-export class PackCall implements CallPlan {
+export class PackCall implements ParsedCall {
   private readonly request: Request | undefined;
   private readonly failure: unknown;
 
@@ -40,20 +42,20 @@ export class PackCall implements CallPlan {
 }
 
 /** A pack command in a pipeline. */
-export class PackStep extends PipelineSlot implements Caller {
+export class PipelinedCall extends PipelineSlot implements Caller {
   constructor(
     pipeline: object,
-    private plan: CallPlan | undefined,
+    private parsed: ParsedCall | undefined,
     private readonly callback: Callback | undefined,
   ) {
     super(pipeline);
   }
 
   /** An ioredis pipeline lasts until the next full collection, so it must not keep the call. */
-  takePlan(): CallPlan | undefined {
-    const { plan } = this;
-    this.plan = undefined;
-    return plan;
+  take(): ParsedCall | undefined {
+    const { parsed } = this;
+    this.parsed = undefined;
+    return parsed;
   }
 
   resolve(result: unknown): void {
@@ -71,4 +73,9 @@ export class PackStep extends PipelineSlot implements Caller {
     const { callback } = this;
     if (callback) void Promise.resolve().then(() => invoke(callback, ...outcome));
   }
+}
+
+/** The call that takes the place of what the application has called, unless that is a native command. */
+export function parsedCallOf(source: Command | PipelinedCall, routing: Routing | undefined): ParsedCall | undefined {
+  return source instanceof PipelinedCall ? source.take() : routing?.parse(source);
 }

@@ -3,8 +3,8 @@ import { inlineTransactionError } from '../ioredis/client-state';
 import type { Session } from '../namespace/session';
 import { type Trace, trace } from './diagnostics';
 
-/** A call that is yet to be made. */
-export interface CallPlan {
+/** A call whose arguments have been read, and that is yet to be made. */
+export interface ParsedCall {
   /** For the diagnostics channel. */
   readonly namespace: unknown;
   readonly commandName: string;
@@ -42,12 +42,12 @@ export class Pending implements Caller {
 }
 
 /** Makes a call for the application. If that fails, the caller gets the error, and there is no call. */
-export function begin(session: Session, plan: CallPlan, caller: Caller): Call | undefined {
+export function begin(session: Session, parsed: ParsedCall, caller: Caller): Call | undefined {
   let pending: Caller = caller;
   try {
-    pending = new Pending(session, plan.namespace, plan.commandName, caller);
+    pending = new Pending(session, parsed.namespace, parsed.commandName, caller);
     if (session.connection.state.inTransaction) throw inlineTransactionError();
-    return plan.makeCall(pending);
+    return parsed.makeCall(pending);
   } catch (error) {
     pending.reject(error);
     return undefined;

@@ -2,7 +2,7 @@ import type { Data } from '../format/data';
 import type { Client, Command } from '../ioredis/internals';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Ticket } from '../send/gate';
-import type { CallPlan } from './pending';
+import type { ParsedCall } from './pending';
 
 /** Gives a promise while a native command cannot be sent yet. */
 export type Check = () => Promise<unknown> | undefined;
@@ -22,9 +22,9 @@ export interface Routing {
   /** Whether any of the following could have something to say about the command. */
   concerns(command: Command): boolean;
   /** The pack call that takes the command's place. */
-  planOf(command: Command): CallPlan | undefined;
+  parse(command: Command): ParsedCall | undefined;
   /** For a command that cannot work on packed keys, and is sent as it is until a move begins. */
   checkOf(command: Command): Check | undefined;
-  /** The ticket for a command outside a transaction that has no plan. `send` sends it as it is. */
-  ticketOf(command: Command, node: Client, send: () => void): Ticket;
+  /** For a SCAN or KEYS outside a transaction, the ticket that answers it. */
+  scanOf(command: Command, node: Client): Ticket | undefined;
 }

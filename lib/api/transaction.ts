@@ -1,20 +1,21 @@
-import type { Caller } from '../commands/call';
-import { hasCode, isRefusal, PackError, replyError } from '../errors';
+import type { Call, Caller } from '../commands/call';
+import { permitting } from '../commands/native';
+import { hasCode, ignore, isRefusal, PackError, replyError } from '../errors';
+import { stateOf } from '../ioredis/client-state';
 import { traitsOf } from '../ioredis/command-table';
 import type { Client, Command, Outcome, Reply } from '../ioredis/internals';
-import { stateOf } from '../ioredis/client-state';
-import { Holder, type Ticket } from '../send/gate';
+import type { Session } from '../namespace/session';
 import { type Queued, sendMulti } from '../send/multi';
+import { Operation } from '../send/operation';
 import { listOf } from '../young';
-import type { Dispatcher } from './dispatcher';
 import { Native } from './native';
-import { PackStep } from './pack-call';
+import { parsedCallOf, PipelinedCall } from './pack-call';
 import { begin } from './pending';
-import { unpackAhead } from './pins';
-import type { Check } from './routing';
-import { admit, Scripted } from './scripted';
-import { Part, type Step } from './transaction-part';
-import { type Plan, planTransaction, type Waiter } from './transaction-plan';
+import { callOf, unpacking } from './plan-calls';
+import type { StepList } from './planned';
+import { keysToUnpack, type ListKind, type Plan } from './planner';
+import type { Check, Routing } from './routing';
+import { type Source, Step } from './step';
 
 const [OK, QUEUED] = [Buffer.from('OK'), Buffer.from('QUEUED')];
 
@@ -22,199 +23,177 @@ const [OK, QUEUED] = [Buffer.from('OK'), Buffer.from('QUEUED')];
 const failsWhole = (error: unknown) =>
   hasCode(error, 'SLOT_MOVING') || !(error instanceof PackError || isRefusal(error));
 
+/** A step between MULTI and EXEC, which keeps its result until all have one. */
+class QueuedStep extends Step implements Caller {
+  /** Why the server did not queue it. */
+  refusal: Error | undefined;
+  /** What stands for it in the reply to EXEC. */
+  result: unknown = null;
+  hasFailed = false;
+  transaction!: Transaction;
+
+  resolve(result: unknown): void {
+    this.result = result;
+    this.transaction.countDown();
+  }
+
+  reject(error: unknown): void {
+    this.hasFailed = true;
+    this.resolve(error);
+  }
+}
+
 /**
- * A MULTI that has pack or routed steps. It goes as one script, which runs its native commands too. That is as atomic,
- * and if the server has lost the script, nothing is applied. What a script cannot do, such as seeing a WATCH, needs a
- * real MULTI, which has to carry the script's source.
+ * A MULTI that has pack or routed steps. It gives the application the replies of a plain MULTI, however it is sent.
+ *
+ * One script is as atomic as a MULTI, and if the server has lost the script, nothing is applied. What a script cannot
+ * do, such as seeing a WATCH, needs a real MULTI, which has to carry the script's source.
  */
-export class Transaction implements Ticket, Waiter {
+export class Transaction implements StepList {
   readonly keys = listOf<number>();
   readonly concernsAll: boolean = false;
   readonly writes = true;
+  readonly kind: ListKind;
+  readonly steps = listOf<QueuedStep>();
+  readonly last: Command;
+  readonly check: Check | undefined;
   private readonly multi: Command;
-  private readonly end: Command;
-  private readonly parts = listOf<Part>();
-  private readonly checks = listOf<Check>();
   private readonly watches: boolean;
-  private plan: Plan | undefined;
-  private failure: Error | undefined;
-  /** The calls and operations that have no result yet, and one more until it has been sent or answered. */
+  private isScript = false;
+  /** The calls that have no result yet, and one more until it has been sent as a script or answered as a MULTI. */
   private left = 1;
-  /** What MULTI and EXEC give. EXEC gives the parts' results if its reply is a list. */
+  /** What MULTI and EXEC give. EXEC gives the steps' results if its reply is a list. */
   private opened: Outcome = [null, OK];
   private ended: Outcome = [null, []];
 
-  /** `steps` begin with the MULTI, and end with its EXEC or DISCARD. */
+  /** `sources` begin with the MULTI, and end with its EXEC or DISCARD. */
   constructor(
-    private readonly dispatcher: Dispatcher,
+    private readonly session: Session,
+    routing: Routing | undefined,
     private readonly node: Client,
-    steps: readonly Step[],
+    sources: readonly Source[],
   ) {
-    const { session, routing } = dispatcher;
-    const natives = listOf<Command>();
     const state = stateOf(node);
-    this.multi = steps[0] as Command;
-    this.end = steps.at(-1) as Command;
+    const natives = listOf<Command>();
+    this.multi = sources[0] as Command;
+    this.last = sources.at(-1) as Command;
     this.watches = state.watches;
-    state.called(this.end);
-    for (let at = 1; at < steps.length - 1; at++) {
-      const step = steps[at] as Step;
-      const plan = dispatcher.planOf(step);
-      const part = new Part(step, !plan, this);
-      this.parts.push(part);
-      if (plan) {
-        this.left++;
-        part.call = begin(session, plan, part);
-        if (part.call) for (const key of part.call.keys) this.keys.push(key);
+    state.called(this.last);
+    for (let at = 1; at < sources.length - 1; at++) {
+      const source = sources[at] as Source;
+      const parsed = parsedCallOf(source, routing);
+      const step = new QueuedStep(session, routing, source, !parsed);
+      step.transaction = this;
+      this.steps.push(step);
+      if (parsed) {
+        step.call = begin(session, parsed, this.callerOf(step));
+        if (step.call) for (const key of step.call.keys) this.keys.push(key);
       } else {
-        const command = step as Command;
-        natives.push(command);
-        if (!this.check(command)) part.scripted = new Scripted(session, routing, command);
-        if (traitsOf(command).name === 'select') state.called(command);
+        natives.push(step.command);
+        if (traitsOf(source).name === 'select') state.called(step.command);
       }
     }
-    this.check(this.end);
+    this.check = routing?.checkOf(this.last);
+    const isChecked = this.check !== undefined || this.steps.some(({ check }) => check);
+    this.kind = this.watches || isChecked || traitsOf(this.last).name !== 'exec' ? 'multi' : 'transaction';
     if (natives.length === 0) return;
-    const { keys, concernsAll } = new Native(session, routing, natives, () => undefined);
+    const { keys, concernsAll } = new Native(session, routing, natives, ignore);
     for (const key of keys) this.keys.push(key);
     this.concernsAll = concernsAll;
   }
 
-  prepare(): Promise<unknown> | undefined {
-    for (const { call } of this.parts) {
-      const opening = call?.prepare();
-      if (opening) return opening;
-      // The rest of a transaction must not commit without a step whose namespace cannot be opened.
-      this.failure ??= call?.openFailure;
-    }
-    for (const check of this.checks) {
-      const pending = check();
-      if (pending) return pending;
-    }
-    const mayBeOneScript = !this.watches && this.checks.length === 0 && traitsOf(this.end).name === 'exec';
-    // Each native command starts to prepare itself now, so that they share their round trip.
-    let pending: Promise<unknown> | undefined;
-    for (const { scripted } of this.parts) {
-      if (!scripted || !(mayBeOneScript || scripted.mayBeRouted)) continue;
-      pending = scripted.prepare() ?? pending;
-      this.failure ??= scripted.failure;
-    }
-    if (pending || this.failure || this.plan) return pending;
-    this.plan = planTransaction(this.dispatcher.session, this.parts, mayBeOneScript, this);
-    const anchors = this.parts.flatMap((part) => part.anchors());
-    return admit(anchors, this.end);
+  callerOf(step: QueuedStep): Caller {
+    this.left++;
+    return step;
   }
 
-  fits(script: Holder, isAllThere: boolean): boolean {
-    const { operations, packed = [] } = this.plan ?? {};
-    return (
-      operations !== undefined &&
-      packed.length === 0 &&
-      this.dispatcher.session.outbox.fits(operations, script, isAllThere)
+  /** Before the script changes anything, it makes the checks of Redis before it queues a step, and unpacks. */
+  preliminaries({ scriptKey }: Plan): Call[] {
+    const { session, steps } = this;
+    const calls = listOf<Call>();
+    if (!scriptKey) return calls;
+    const add = (step: QueuedStep, placed: Parameters<typeof callOf>[1]) => {
+      this.left++;
+      const reject = (error: unknown) => this.refuse(step, error as Error);
+      calls.push(callOf(session, placed, { resolve: () => this.countDown(), reject }));
+    };
+    const needsRoom = steps.find(({ isNative, info, call, source }) =>
+      isNative ? info?.flags.has('denyoom') : call?.needsRoom && !(source instanceof PipelinedCall),
     );
+    if (needsRoom) add(needsRoom, [[new Operation('room', scriptKey.key), scriptKey]]);
+    for (const step of steps) {
+      if (step.isNative) add(step, [[permitting(step.command, step.keys, scriptKey.key), scriptKey]]);
+      // Nothing has changed before the first step, so the script can still stop there.
+      const unpackings = step === steps[0] ? [] : keysToUnpack(step).map((key) => unpacking(key));
+      if (unpackings.length > 0) add(step, unpackings);
+    }
+    return calls;
   }
 
-  pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined {
-    const { operations, packed = [] } = this.plan ?? {};
-    const { session } = this.dispatcher;
-    if (this.failure) {
-      this.fail(this.failure);
-    } else if (packed.length > 0) {
-      // Only the client can decode a value, and a real MULTI cannot stop to ask it.
-      this.plan &&= { ...this.plan, packed: [] };
-      return unpackAhead(session, packed, this.end, since).then((failure) => (this.failure = failure));
-    } else if (operations) {
-      session.outbox.add(this, operations, script, since);
-      this.partDone();
-    } else {
-      this.sendReal(since);
-    }
-    return undefined;
+  sentAsScript(): void {
+    this.isScript = true;
+    this.countDown();
+  }
+
+  sendNatively(since: number | undefined): void {
+    const { connection, gate, outbox } = this.session;
+    const sent = this.steps.filter(({ isNative, call }) => (call ? call.operations?.length : isNative));
+    const queued = sent.map(({ command, call }): Queued => call?.operations ?? command);
+    // Only on a Cluster is it ever sent again.
+    const holder = gate.holdAll(connection.isCluster ? this.keys : [], true);
+
+    const send = async () => {
+      const { multi, last, watches, node } = this;
+      // A refused transaction has lost its WATCH.
+      const outcome = await sendMulti(connection, node, { multi, queued, end: last, mayRetry: !watches, since });
+      gate.release(holder);
+      ({ opened: this.opened, ended: this.ended } = outcome);
+      const [error, replies] = this.ended;
+      sent.forEach((step, i) => {
+        step.refusal = outcome.refusals[i];
+        if (!step.call) step.result = outcome.results[i];
+        else if (error) step.call.fail(error);
+        else if (!Array.isArray(replies)) step.call.discard();
+      });
+      this.countDown();
+    };
+    outbox.write(() => void send());
   }
 
   fail(error: Error): void {
     this.ended = [error];
-    for (const { call } of this.parts) call?.fail(error);
-    for (const call of this.plan?.preliminary ?? []) call.fail(error);
-    this.partDone();
+    this.countDown();
   }
 
-  awaitResult(part: Part): Caller {
-    this.left++;
-    return part;
-  }
-
-  awaitCheck(part: Part): Caller {
-    this.left++;
-    return { resolve: () => this.partDone(), reject: (error) => this.refused(part, error as Error) };
-  }
-
-  partDone(): void {
+  /** Once nothing is left to wait for, it settles the MULTI, each step and the EXEC. */
+  countDown(): void {
     if (--this.left > 0) return;
-    const { parts } = this;
-    const isLost = ({ call, hasFailed, result }: Part) => call && hasFailed && failsWhole(result);
-    const lost = this.plan?.operations && parts.find(isLost);
-    if (lost) this.ended = [lost.result as Error];
-    const [error, reply] = this.ended;
+    const { steps } = this;
+    const lost = this.isScript && steps.find(({ call, hasFailed, result }) => call && hasFailed && failsWhole(result));
+    const [error, reply] = lost ? [lost.result as Error] : this.ended;
 
     settle(this.multi, this.opened);
-    for (const { step, refusal, result, hasFailed } of parts) {
-      if (step instanceof PackStep) {
-        if (hasFailed || error) step.report(hasFailed ? result : error);
-        else step.report(null, result);
-        step.fill(refusal ? [refusal] : [null, 'QUEUED']);
-      } else if (refusal) {
-        step.reject(refusal);
+    for (const { source, refusal, result, hasFailed } of steps) {
+      if (source instanceof PipelinedCall) {
+        if (hasFailed || error) source.report(hasFailed ? result : error);
+        else source.report(null, result);
+        source.fill(refusal ? [refusal] : [null, 'QUEUED']);
       } else {
-        step.resolve(QUEUED);
+        settle(source, [refusal ?? null, QUEUED]);
       }
     }
     // Redis refuses a WATCH or a MULTI inside a transaction without discarding it, and gives no result for that step.
-    const results = () => parts.filter(({ refusal }) => !refusal).map(({ result }) => result);
-    settle(this.end, [error, Array.isArray(reply) ? results() : reply]);
-  }
-
-  /** Gives whether routes have a check for the command. */
-  private check(command: Command): boolean {
-    const check = this.dispatcher.routing?.checkOf(command);
-    if (check) this.checks.push(check);
-    return check !== undefined;
+    const results = () => steps.filter(({ refusal }) => !refusal).map(({ result }) => result);
+    settle(this.last, [error, Array.isArray(reply) ? results() : reply]);
   }
 
   /** After one refusal, the script applies no step. */
-  private refused(part: Part, error: Error): void {
+  private refuse(step: QueuedStep, error: Error): void {
     if (!this.ended[0] && !failsWhole(error)) {
-      part.refusal = error;
+      step.refusal = error;
       this.ended = [replyError('Transaction discarded because of previous errors.', 'EXECABORT')];
     }
-    this.partDone();
-  }
-
-  private sendReal(since: number | undefined): void {
-    const { connection, gate, outbox } = this.dispatcher.session;
-    const sent = this.parts.filter(({ isNative, call }) => (call ? call.operations?.length : isNative));
-    const queued = sent.map(({ step, call }): Queued => call?.operations ?? (step as Command));
-    // Only on a Cluster is it ever sent again.
-    const holder = new Holder();
-    holder.isOpen = false;
-    if (connection.isCluster) for (const key of this.keys) gate.hold(holder, key, true);
-
-    const send = async () => {
-      const { multi, end, watches, node } = this;
-      // A refused transaction has lost its WATCH.
-      const outcome = await sendMulti(connection, node, { multi, queued, end, mayRetry: !watches, since });
-      gate.release(holder);
-      ({ opened: this.opened, ended: this.ended } = outcome);
-      const [error, replies] = this.ended;
-      sent.forEach((part, i) => {
-        part.refusal = outcome.refusals[i];
-        if (!part.call) part.result = outcome.results[i];
-        else if (error) part.call.fail(error);
-        else if (!Array.isArray(replies)) part.call.discard();
-      });
-      this.partDone();
-    };
-    outbox.write(() => void send());
+    this.countDown();
   }
 }
 

@@ -2,8 +2,10 @@
 import { modelIdOf } from '../compress/model/model';
 import { hasCode } from '../errors';
 import { untyped } from '../format/types';
+import type { Server } from '../ioredis/connection';
 import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
+import { infoOf } from '../server/info';
 
 /** Fetches what the value needs. Rejects if the servers do not have that. */
 export async function decodeLate(namespace: Namespace, stored: Buffer): Promise<Buffer> {
@@ -24,10 +26,8 @@ export async function mayBeEvicted(
   { location: { connection, db, names } }: Namespace,
   stored: Buffer,
 ): Promise<boolean> {
-  const ask = async (section: string) =>
-    (
-      (await connection.ask(db, names.model(modelIdOf(untyped(stored))), 'info', section)) as Buffer | undefined
-    )?.toString();
-  const [memory = '', stats = ''] = await Promise.all([ask('memory'), ask('stats')]);
-  return /^maxmemory_policy:allkeys-/m.test(memory) && /^evicted_keys:[1-9]/m.test(stats);
+  const model = names.model(modelIdOf(untyped(stored)));
+  const master: Server = async (...words) => (await connection.ask(db, model, ...words)) ?? null;
+  const [memory, stats] = await Promise.all([infoOf(master, 'memory'), infoOf(master, 'stats')]);
+  return memory.get('maxmemory_policy')?.startsWith('allkeys-') === true && Number(stats.get('evicted_keys')) > 0;
 }

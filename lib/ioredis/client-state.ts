@@ -2,7 +2,6 @@
 import { PackError } from '../errors';
 import { traitsOf } from './command-table';
 import { type Command, onMasters, type RawClient, type RawCommand } from './internals';
-import type { Pipeline } from './pipelines';
 
 /** What ioredis sends by itself while it connects. Nothing else can go out until these have. */
 const HANDSHAKE = new Set(['auth', 'hello', 'client', 'readonly', 'info', 'cluster']);
@@ -12,12 +11,11 @@ const RESUMPTION = new Set(['select', 'subscribe', 'psubscribe', 'ssubscribe']);
 
 const ENDS_TRANSACTION = new Set(['exec', 'discard', 'reset']);
 
-/** Decides when the application's commands are sent, and whether something else is sent in their place. */
-export interface Interceptor {
-  /** Gives false if the command is to be sent now. Otherwise it settles the command, or calls `send` in due course. */
-  command(command: Command, send: () => void): boolean;
-  pipeline(pipeline: Pipeline): void;
-}
+/**
+ * Decides when a command of the application is sent, and whether something else is sent in its place. It gives false if
+ * the command is to be sent now. Otherwise it settles the command, or calls `send` in due course.
+ */
+type Interceptor = (command: Command, send: () => void) => boolean;
 
 export function inlineTransactionError(): PackError {
   return new PackError(
@@ -92,7 +90,7 @@ export class ClientState {
     const isNew = !command.hasEntered && !this.isOfIoredis(command);
     command.hasEntered = true;
     if (isNew) {
-      const isTaken = !stream && this.interceptor?.command(command, () => this.write(native, command));
+      const isTaken = !stream && this.interceptor?.(command, () => this.write(native, command));
       this.called(command);
       if (isTaken) return command.promise;
     }
@@ -125,8 +123,6 @@ export function stateOf(client: object): ClientState {
   if (!state) states.set(client, (state = new ClientState(client as RawClient)));
   return state;
 }
-
-export const interceptorOf = (client: object) => states.get(client)?.interceptor;
 
 /** Wraps `sendCommand`. A client's commands go through its ClientState from its first pack call, MULTI or WATCH on. */
 export function watchCommands(native: RawClient['sendCommand']): RawClient['sendCommand'] {

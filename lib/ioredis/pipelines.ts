@@ -3,7 +3,6 @@ import { Writable } from 'node:stream';
 import { withCallback } from './callbacks';
 import { traitsOf } from './command-table';
 import type { Client, Command, Method, Outcome, RawClient, RawCommand, RawPipeline, Reply } from './internals';
-import { interceptorOf } from './client-state';
 
 /** Says what has become of a pipeline. ioredis calls `exec` again to follow a redirect. */
 const FATE = Symbol('fate');
@@ -73,14 +72,21 @@ export class Pipeline {
   }
 }
 
+const interceptors = new WeakMap<object, (pipeline: Pipeline) => void>();
+
+/** From now on, `interceptor` gets each pipeline of the client at its `exec`, and has to send or settle its steps. */
+export function interceptPipelines(client: Client, interceptor: (pipeline: Pipeline) => void): void {
+  interceptors.set(client, interceptor);
+}
+
 /** Wraps `exec` on the prototype of pipelines. */
 export function watchPipelines(exec: RawPipeline['exec']): RawPipeline['exec'] {
   return function (this: Taken, ...args) {
     if (this[FATE] === 'taken') return this.promise;
-    const interceptor = interceptorOf(this.redis);
+    const interceptor = interceptors.get(this.redis);
     // While a MULTI is open, `exec` only adds the EXEC.
     if (!interceptor || this[FATE] || this._transactions > 0 || this._queue.length === 0) return exec.apply(this, args);
-    interceptor.pipeline(new Pipeline(this, exec));
+    interceptor(new Pipeline(this, exec));
     return withCallback(this.promise, args[0]);
   };
 }
@@ -93,7 +99,7 @@ export function watchTransactions(multi: Method): Method {
     if (!pipeline.isCluster) return pipeline;
     // Until a Cluster is ready, ioredis puts this `exec` off, and later commands would pass the transaction.
     pipeline.exec = (callback) => {
-      if (!pipeline[FATE] && interceptorOf(this)) pipeline.isCluster = false;
+      if (!pipeline[FATE] && interceptors.has(this)) pipeline.isCluster = false;
       return exec.call(pipeline, callback);
     };
     return pipeline;

@@ -8,7 +8,7 @@ import type { Command } from '../ioredis/internals';
 import { whenWritten } from '../ioredis/wire';
 import type { Namespace } from '../namespace/namespace';
 import type { Route } from './route';
-import type { Router } from './router';
+import type { RouteTable } from './route-table';
 import { isScan, patternOf } from './scan';
 
 /** The commands that name keys, and that a script cannot run. */
@@ -71,7 +71,7 @@ function hashPrefixesOf(args: readonly Data[]): string[] {
 }
 
 /** The key or the pattern by which the command would miss the route's packed keys, if it would. */
-function obstacleIn(command: Command, name: string, route: Route, { session }: Router): Data | undefined {
+function obstacleIn(command: Command, name: string, route: Route, { session }: RouteTable): Data | undefined {
   const { args } = command;
   const mayBePacked = (key: Data) => route.covers(key) && !session.namespace(route.namespace).layout?.isExcepted(key);
   if (UNSCRIPTABLE.has(name)) return keysOf(command).find(mayBePacked);
@@ -98,7 +98,7 @@ export class Guard {
   /** The routes in which keys are watched, and how often each had changed its state when WATCH was sent. */
   private watched = new Map<Namespace, { route: Route; moves?: number }>();
 
-  constructor(private readonly router: Router) {}
+  constructor(private readonly table: RouteTable) {}
 
   /** Whether it may have a check for a command that names no routed key. */
   concerns(command: Command): boolean {
@@ -106,12 +106,12 @@ export class Guard {
     return this.endsWatch(name) || TAKE_PATTERNS.has(name);
   }
 
-  /** Takes each command of the application that has no plan, in call order. */
+  /** Takes each command of the application that may concern a route and is no pack call, in call order. */
   checkOf(command: Command): Check | undefined {
     const { name } = traitsOf(command);
     if (this.endsWatch(name)) return this.endWatch(command);
-    const checks = this.router.routes.flatMap((route) => {
-      const key = obstacleIn(command, name, route, this.router);
+    const checks = this.table.routes.flatMap((route) => {
+      const key = obstacleIn(command, name, route, this.table);
       return key === undefined ? [] : [this.guard(command, name === 'client' ? 'client tracking' : name, route, key)];
     });
     return checks.length > 0 ? allOf(checks) : undefined;
@@ -122,14 +122,14 @@ export class Guard {
   }
 
   private guard(command: Command, name: string, route: Route, key: Data): StateCheck {
-    const { session } = this.router;
+    const { session } = this.table;
     const namespace = session.namespace(route.namespace);
     const check = new StateCheck(namespace, route, session.connection.blockersOf(key));
     if (name === 'watch' && !this.watched.has(namespace)) this.watched.set(namespace, { route });
     const watch = name === 'watch' ? this.watched.get(namespace) : undefined;
     whenWritten(command, () => {
       // The check may have brought news of an exception.
-      if (UNSCRIPTABLE.has(name) && obstacleIn(command, name, route, this.router) === undefined) return undefined;
+      if (UNSCRIPTABLE.has(name) && obstacleIn(command, name, route, this.table) === undefined) return undefined;
       const { layout } = namespace;
       const { state, moves } = layout?.manifest.route ?? {};
       if (state === 'plain' && !layout?.isOutdated) {

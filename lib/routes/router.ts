@@ -1,8 +1,6 @@
 /** Decides what becomes of each ordinary command of a client that has routes. */
-import { Native } from '../api/native';
 import type { Check, Routing } from '../api/routing';
-import { Scripted } from '../api/scripted';
-import type { CallPlan } from '../api/pending';
+import type { ParsedCall } from '../api/pending';
 import { Call, type Caller } from '../commands/call';
 import { HASH_READS } from '../commands/hash-reads';
 import { MOST_ARGUMENTS } from '../commands/native';
@@ -14,18 +12,17 @@ import type { Data } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import { hasWrongArity, keysOf, traitsOf } from '../ioredis/command-table';
 import { type Client, type Command, wantsText } from '../ioredis/internals';
-import type { Session } from '../namespace/session';
 import { keyIdOf, type Ticket } from '../send/gate';
 import { listOf } from '../young';
 import { Guard } from './guard';
 import type { Route } from './route';
-import { isScan, ScanTicket } from './scan';
-import { Unpacking } from './unpacking';
+import { RouteTable } from './route-table';
+import { isScan, scanTicket } from './scan';
 
 /** A command on routed keys, as a pack call. Its other keys may have other routes than the first, or none. */
-class RoutedCall implements CallPlan {
+class RoutedCall implements ParsedCall {
   constructor(
-    private readonly router: Router,
+    private readonly table: RouteTable,
     private readonly first: Route,
     readonly commandName: string,
     private readonly request: Request | Error,
@@ -37,15 +34,15 @@ class RoutedCall implements CallPlan {
   }
 
   makeCall(caller: Caller): Call {
-    const { router, first, command, request } = this;
-    const { session } = router;
+    const { table, first, command, request } = this;
+    const { session } = table;
     if (!('operations' in request)) throw request;
     // A plain command is atomic however many keys it has.
     request.isAtomic = request.operations.length > 1;
     request.name = this.commandName;
     const routes = listOf(first);
     for (const operation of request.operations) {
-      const route = request.operations.length === 1 ? first : router.routeOver(operation.key);
+      const route = request.operations.length === 1 ? first : table.routeOver(operation.key);
       if (route) operation.key = route.keyOf(operation.key);
       if (route && !routes.includes(route)) routes.push(route);
       operation.isOutside = !route;
@@ -56,32 +53,15 @@ class RoutedCall implements CallPlan {
   }
 }
 
-export class Router implements Routing {
-  private readonly guard: Guard = new Guard(this);
-
-  constructor(
-    readonly session: Session,
-    readonly routes: Route[],
-  ) {}
-
-  /** A key is left to Redis alone only once its exception is known to be stored. Until then it may be packed. */
-  routeOf(name: Data): Route | undefined {
-    const route = this.routeOver(name);
-    return route?.excepts(name) && this.session.namespace(route.namespace).layout?.isExcepted(name) ? undefined : route;
-  }
-
-  /** The route that covers a name, whatever its exceptions. The gate goes by this, because it never changes. */
-  routeOver(name: Data): Route | undefined {
-    for (const route of this.routes) if (route.covers(name)) return route;
-    return undefined;
-  }
+export class Router extends RouteTable implements Routing {
+  private readonly guard = new Guard(this);
 
   concerns(command: Command): boolean {
     for (const arg of command.args) if (this.routeOf(arg)) return true;
     return isScan(command) || this.guard.concerns(command);
   }
 
-  planOf(command: Command): CallPlan | undefined {
+  parse(command: Command): ParsedCall | undefined {
     const { name } = traitsOf(command);
     const row = COMMAND_ROWS.get(name) ?? HASH_READS.get(name);
     if (!row || hasWrongArity(command)) return undefined;
@@ -103,14 +83,10 @@ export class Router implements Routing {
     return types !== undefined && !(state === 'plain' && layout?.isTrusted) && args.length <= MOST_ARGUMENTS;
   }
 
-  ticketOf(command: Command, node: Client, send: () => void): Ticket {
-    const { session } = this;
-    if (isScan(command) && !session.connection.state.inTransaction) return new ScanTicket(this, command, node);
-    const check = this.checkOf(command);
-    const scripted = !check && this.concerns(command) ? new Scripted(session, this, command) : undefined;
-    return scripted?.mayBeRouted
-      ? new Unpacking(session, this, scripted, node, send)
-      : new Native(session, this, listOf(command), send, check);
+  scanOf(command: Command, node: Client): Ticket | undefined {
+    return isScan(command) && !this.session.connection.state.inTransaction
+      ? scanTicket(this, command, node)
+      : undefined;
   }
 
   checkOf(command: Command): Check | undefined {

@@ -2,7 +2,7 @@
 import { wrongArity } from '../commands/arguments';
 import { traitsOf } from '../ioredis/command-table';
 import type { Client, Command, Reply } from '../ioredis/internals';
-import type { Ticket } from '../send/gate';
+import { barrier, type Ticket } from '../send/gate';
 import { replyError } from '../errors';
 import { MAX_COUNT, scanKeys } from '../commands/scan';
 import { type Data, toBuffer } from '../format/data';
@@ -11,7 +11,7 @@ import { isBookkeeping } from '../format/manifest';
 import { slotOf } from '../format/slots';
 import type { KeyType } from '../format/types';
 import type { Layout } from '../namespace/layout';
-import type { Router } from './router';
+import type { RouteTable } from './route-table';
 
 /** A cursor holds the number of moves modulo this, so that a scan can start over when a move begins or ends. */
 const MOVES = 16n;
@@ -33,47 +33,18 @@ export function isScan(command: Command): boolean {
 }
 
 /** A SCAN or KEYS at the gate. It takes several round trips, and later commands wait until it has its answer. */
-export class ScanTicket implements Ticket {
-  readonly keys = [];
-  readonly concernsAll = true;
-  readonly writes = false;
-  private readonly scan: RoutedScan;
-  private work: Promise<void> | undefined;
-  private isDone = false;
-
-  constructor(
-    router: Router,
-    private readonly command: Command,
-    node: Client,
-  ) {
-    this.scan = new RoutedScan(router, node);
-  }
-
-  prepare(): Promise<unknown> | undefined {
-    const { command } = this;
-    this.work ??= this.answer()
-      .then(
-        (reply) => command.resolve(reply),
-        (error: unknown) => command.reject(error as Error),
-      )
-      .then(() => void (this.isDone = true));
-    return this.isDone ? undefined : this.work;
-  }
-
-  pass(): undefined {}
-
-  fail(error: Error): void {
-    this.command.reject(error);
-  }
-
-  private async answer(): Promise<Reply> {
-    const { args } = this.command;
-    const { name } = traitsOf(this.command);
+export function scanTicket(table: RouteTable, command: Command, node: Client): Ticket {
+  const scan = new RoutedScan(table, node);
+  const { args } = command;
+  const { name } = traitsOf(command);
+  const answer = async (): Promise<Reply> => {
     if (args.length === 0 || (name === 'keys' && args.length > 1)) throw wrongArity(name);
-    if (name === 'keys') return this.scan.all(args[0] as Data);
-    const [cursor, keys] = await this.scan.call(args);
+    if (name === 'keys') return scan.all(args[0] as Data);
+    const [cursor, keys] = await scan.call(args);
     return [Buffer.from(cursor), keys];
-  }
+  };
+  const fail = (error: unknown) => command.reject(error as Error);
+  return barrier(() => answer().then((reply) => command.resolve(reply), fail), fail);
 }
 
 /** A scan of one server, or of one node of a Cluster. */
@@ -81,10 +52,10 @@ class RoutedScan {
   private readonly db: number;
 
   constructor(
-    private readonly router: Router,
+    private readonly table: RouteTable,
     private readonly node: Client,
   ) {
-    this.db = router.session.connection.db;
+    this.db = table.session.connection.db;
   }
 
   /** One SCAN call. It goes on from one part of the keys to the next until it has looked at about COUNT of them. */
@@ -116,7 +87,7 @@ class RoutedScan {
       ({ manifest: { route } }, i) =>
         [undefined, 'string', ...(route?.types ?? [])].includes(type) &&
         route?.state !== 'plain' &&
-        this.router.routes[i]?.mayMatch(pattern.toString()),
+        this.table.routes[i]?.mayMatch(pattern.toString()),
     );
     const isMoving = packed.some(({ manifest }) => manifest.route?.state === 'mixed');
     const parts = packed.length > 0 ? [undefined, ...packed, undefined] : [undefined];
@@ -150,7 +121,7 @@ class RoutedScan {
   }
 
   private layouts(): Promise<Layout[]> {
-    const { session, routes } = this.router;
+    const { session, routes } = this.table;
     return Promise.all(
       routes.map(async ({ namespace: name, options }) => {
         const namespace = session.namespace(name, this.db);
@@ -161,7 +132,7 @@ class RoutedScan {
   }
 
   private async plainKeys(layouts: Layout[], cursor: bigint, options: Data[]): Promise<[string, Buffer[]]> {
-    const server = this.router.session.connection.serverAt(this.node, this.db);
+    const server = this.table.session.connection.serverAt(this.node, this.db);
     const [next, keys] = (await server('scan', String(cursor), ...options)) as [Buffer, Buffer[]];
     const fences = new Set<string>();
     // The application may have a key of a fence's name, so its value decides.
@@ -176,7 +147,7 @@ class RoutedScan {
 
   private async unpackedKeys(layouts: Layout[], cursor: bigint, options: Data[]): Promise<[string, Buffer[]]> {
     const [next, keys] = await this.plainKeys(layouts, cursor, options);
-    return [next, keys.filter((key) => this.router.routeOf(key))];
+    return [next, keys.filter((key) => this.table.routeOf(key))];
   }
 
   private async packedKeys(
@@ -186,7 +157,7 @@ class RoutedScan {
     pattern: Data,
     type: KeyType | undefined,
   ): Promise<[string, Buffer[]]> {
-    const { client } = this.router.session.connection;
+    const { client } = this.table.session.connection;
     const { names } = layout.location;
     const { host, port } = this.node.options;
     // If the client learned of an earlier resharding half-way, both nodes could leave the moved slots out.
@@ -194,7 +165,7 @@ class RoutedScan {
     const serves = (bucket: number) =>
       client.slots[names.bySlot ? bucket : slotOf(names.manifest)]?.includes(`${host}:${port}`) === true;
     const [next, keys] = await scanKeys(
-      this.router.session,
+      this.table.session,
       layout,
       cursor,
       count,

@@ -7,7 +7,7 @@ import { listOf } from '../young';
 export interface Ticket {
   readonly keys: readonly number[];
   /** Whether it also concerns keys that it does not name. It then waits for all that came before it. */
-  readonly concernsAll?: boolean;
+  readonly concernsAll?: boolean | undefined;
   readonly writes: boolean;
   /** Gives a promise if something has to happen first, such as opening a namespace. It is asked again after that. */
   prepare(): Promise<unknown> | undefined;
@@ -21,6 +21,20 @@ export interface Ticket {
    */
   pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined;
   fail(error: Error): void;
+}
+
+/**
+ * A ticket that calls `work` once all that came before it has been sent, and each script among that has been answered.
+ * It keeps its place until the work has ended. On a Cluster, later tickets wait for it only if it `writes`.
+ */
+export function barrier(work: () => Promise<unknown> | void, fail: Ticket['fail'], writes = false): Ticket {
+  let hasRun = false;
+  const pass = () => {
+    if (hasRun) return undefined;
+    hasRun = true;
+    return work() ?? undefined;
+  };
+  return { keys: [], concernsAll: true, writes, prepare: () => undefined, pass, fail };
 }
 
 /** Something that tickets can wait for. */
@@ -92,7 +106,7 @@ export class Gate {
   /** The last waiter in each lane. One server has a single lane, and a Cluster has one for each key. */
   private readonly last = new Map<number, Waiter>();
   /** On a Cluster, the last waiter that may change any key. All later tickets wait behind it. */
-  private barrier: Waiter | undefined;
+  private lastBarrier: Waiter | undefined;
   private readonly due = listOf<Waiter>();
 
   /** `gather` runs a function that lets tickets pass which have waited, and sends them together. */
@@ -115,8 +129,8 @@ export class Gate {
     if (offlineError) return ticket.fail(offlineError);
     const waiter = new Waiter(ticket, isCluster ? keys : ONE_LANE);
     if (isCluster && concernsAll) for (const earlier of this.waiters) follow(waiter, earlier);
-    else if (this.barrier) follow(waiter, this.barrier);
-    if (isCluster && concernsAll && writes) this.barrier = waiter;
+    else if (this.lastBarrier) follow(waiter, this.lastBarrier);
+    if (isCluster && concernsAll && writes) this.lastBarrier = waiter;
     for (const lane of waiter.lanes) {
       const earlier = this.last.get(lane);
       if (earlier && earlier !== waiter) follow(waiter, earlier);
@@ -133,20 +147,7 @@ export class Gate {
   /** Resolves once everything that has entered so far has been sent, and each script among it has been answered. */
   settled(): Promise<void> {
     if (this.isIdle) return Promise.resolve();
-    return new Promise((resolve, fail) => {
-      const pass = () => {
-        resolve();
-        return undefined;
-      };
-      this.enter({
-        keys: [],
-        concernsAll: true,
-        writes: false,
-        prepare: () => undefined,
-        pass,
-        fail,
-      });
-    });
+    return new Promise((resolve, reject) => this.enter(barrier(resolve, reject)));
   }
 
   /** Notes that a script which has passed names this key. */
@@ -162,6 +163,14 @@ export class Gate {
       this.holds.set(key, new Hold(holder, writes));
     }
     holder.held.push(key);
+  }
+
+  /** Holds keys for a native command that may be followed up or sent again. Nothing can join it. */
+  holdAll(keys: readonly number[], writes: boolean): Holder {
+    const holder = new Holder();
+    holder.close();
+    for (const key of keys) this.hold(holder, key, writes);
+    return holder;
   }
 
   /** Notes that a script has been answered, and will not be sent again. */
@@ -244,7 +253,7 @@ export class Gate {
   private remove(waiter: Waiter): void {
     clearTimeout(waiter.timer);
     this.waiters.delete(waiter);
-    if (this.barrier === waiter) this.barrier = undefined;
+    if (this.lastBarrier === waiter) this.lastBarrier = undefined;
     for (const lane of waiter.lanes) if (this.last.get(lane) === waiter) this.last.delete(lane);
   }
 
