@@ -354,6 +354,14 @@ describe('transactions', () => {
     expect(await redis.mget('k:a', 'k:b')).toEqual(['new', LONG]);
   });
 
+  test('SET with NX, GET or a deadline leaves its key packed', async () => {
+    const redis = await routed();
+    const transaction = redis.multi().set('k:a', 0, 'EX', 100, 'NX').incr('k:a').getset('k:b', 1);
+    const replies = await transaction.set('k:c', 1, 'PXAT', 4e12).exec();
+    expect(replies.map(([error, reply]) => error ?? reply)).toEqual(['OK', 1, null, 'OK']);
+    expect([await servers.keys('k:*'), await redis.packCount('n')]).toEqual([[], 3]);
+  });
+
   test('multi({ pipeline: false })', async () => {
     const work = async (redis) => {
       await redis.set('k:a', LONG);
