@@ -1,5 +1,5 @@
 /** The calls on a whole namespace. */
-import { dropAllModels } from '../compress/drop';
+import { dropModels } from '../compress/drop';
 import { describe, ignore, PackError, someOf } from '../errors';
 import { isBookkeeping } from '../format/manifest';
 import { SAMPLED_FIELDS } from '../storage/buckets';
@@ -57,16 +57,16 @@ async function dropBookkeeping(layout: Layout, strays: Strays): Promise<void> {
   const { location, manifest } = layout;
   const { names } = location;
   const listed = manifest.models.map(({ id }) => id);
-  const models = manifest.compress ? await dropAllModels(location, listed) : [];
+  const hadModels = manifest.compress && (await dropModels(location, listed));
   // Other clients may have written with a model until it went, and would store it again for those entries.
-  if (models.length > 0) await walk(layout, 'clear', undefined, strays.all);
+  if (hadModels) await walk(layout, 'clear', undefined, strays.all);
   const keys = [names.sweepLease, names.routeLog];
   // The application may have a key of the fence's name.
   const { found } = (await location.exchange(names.fence).catch(ignore)) ?? {};
   if (names.scheme !== 'numbered' && found && isBookkeeping(Buffer.from(names.fence), found as Buffer))
     keys.push(names.fence);
   for (const key of new Set([...keys, names.manifest])) await location.run('drop', { keys: [key], args: [] });
-  if (manifest.compress) await location.run('drop', { keys: [names.dropNotice], args: [] });
+  if (hadModels) await location.run('drop', { keys: [names.dropNotice], args: [] });
 }
 
 /** Deletes the entries. This client's later calls on the namespace wait, so that none of their writes is deleted. */

@@ -1,80 +1,72 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignore } from '../errors';
-import { Backlog } from './backlog';
+import { hasCode, ignore } from '../errors';
+import type { Data } from '../format/data';
+import { LISTED_MODELS, type Manifest } from '../format/manifest';
+import { Mutex } from '../mutex';
 import { MOST_MODELLED_BYTES } from './codec';
-import { type Data, toBuffer } from '../format/data';
-import { LISTED_MODELS, type Manifest, type ModelNote } from '../format/manifest';
-import type { Layout } from '../namespace/layout';
+import { type CompressedLayout, noteOf } from './layout';
 import type { ModelStore } from './model-store';
-import { type Sample, sample } from './sample';
-import { inSlices } from './slices';
-import { isOutgrown, MOST_SHARE, Thrift } from './thrift';
-import { bytesOf, storedBytes, train, type Trained } from './training';
-import { timing } from '../timing';
+import type { Model } from './model/model';
+import { isOutgrown, RequiredSaving } from './required-saving';
+import { estimateEntries, sample } from './sample';
+import { train, type Trained } from './training';
 
 export const SAMPLES = 2400;
-const GLANCE = 64;
 
-/** The learner samples the server at this client's first write, this many writes later, and then as writes double. */
-const SECOND_LOOK = 64;
-const LONGEST_BETWEEN_LOOKS = 2 ** 18;
+/** Reviews come at the first write, and then as the writes double, with this many between two. */
+const [LEAST_GAP, MOST_GAP] = [64, 1024];
 
-/** A namespace with fewer writes than this gets no model, because too few more may follow to repay its size. */
+/** After each try that gives no model the gap doubles, up to this. So data that suits no model costs little. */
+const MOST_GAP_AFTER_TRY = 2 ** 18;
+
+/** A namespace with fewer entries and writes than this gets no model, because too few may follow to repay its size. */
 const FEWEST_WRITES = 256;
 
-/** Values have drifted when they take at least this much more than the model promised, over this many writes. */
-const DRIFT = 1.1;
-const WINDOW = 512;
-const LONGEST_REST = 512;
-
-/** After a drift, the values of the next writes are kept to learn from, until one of these limits is reached. */
-const MOST_KEPT_WRITES = 2048;
-const MOST_KEPT_BYTES = 512 * 1024;
-const LONGEST_KEEPING_MS = 600_000;
-
-interface Taught {
-  readonly layout: Layout | undefined;
+/** What the learner needs of its namespace. */
+interface LearningNamespace {
+  readonly layout: CompressedLayout | undefined;
   readonly models: ModelStore;
   readonly location: { readonly connection: object };
-  refreshed(): Promise<Layout | undefined>;
+  refreshed(): Promise<CompressedLayout | undefined>;
   amend(edit: (manifest: Manifest) => Manifest): Promise<Manifest>;
 }
 
-const newest = ({ models }: Manifest) => models.at(-1);
+/** A client holds one sample at a time, however many namespaces it has. One whose server hangs holds up no other. */
+const samplers = new WeakMap<object, Mutex>();
 
-/** Decides when a compressed namespace needs a new model, and learns it. No call waits for this. */
+/**
+ * Gives a compressed namespace a model in the background. It reviews this client's writes now and then, and learns from
+ * a sample of the stored values if the namespace has no model, has outgrown it, or the writes have drifted from it.
+ */
 export class Learner {
+  /** Background learning passes over a namespace while other work holds this. */
+  readonly mutex = new Mutex();
+  private readonly required = new RequiredSaving();
+  private isReviewing = false;
+  /** The model of the latest write. The counts start again when it changes. */
+  private model: Model | undefined;
   private writes = 0;
-  private nextLook = 1;
-  private hadModel = false;
-  /** Whether background learning is under way, or waits for values or for its turn. */
-  private isEngaged = false;
-  private running: Promise<unknown> | undefined;
-  /** Totals for the latest writes. */
-  private window = { writes: 0, raw: 0, stored: 0 };
-  /** Takes the values that are written, while they are being kept. */
-  private keep: ((keyHash: number, value: Data) => void) | undefined;
-  /** How many drifting windows to skip. It doubles after each attempt, so data that no model suits costs little. */
-  private rest = { left: 0, next: 1 };
-  private readonly thrift = new Thrift();
+  private nextReview = 1;
+  private tries = 0;
+  /** The bytes of the values that were written since the last review, as they were given and as they were stored. */
+  private givenBytes = 0;
+  private storedBytes = 0;
 
-  constructor(private readonly namespace: Taught) {}
+  constructor(private readonly namespace: LearningNamespace) {}
 
   /** Takes each value that is written, and the bytes that it is stored in. */
-  saw(layout: Layout, keyHash: number, value: Data, stored: Data): void {
-    // A namespace that has lost its model, as by a drop, learns as soon as a new one would.
-    if (this.hadModel && !layout.model) [this.writes, this.nextLook] = [0, 1];
-    this.hadModel = layout.model !== undefined;
-    if (++this.writes >= this.nextLook && !this.isEngaged && !this.running) {
-      this.nextLook = this.writes + Math.min(Math.max(this.writes, SECOND_LOOK), LONGEST_BETWEEN_LOOKS);
-      this.engage(() => this.inTurn((current) => this.look(current)));
+  saw(layout: CompressedLayout, _keyHash: number, value: Data, stored: Data): void {
+    const { model } = layout;
+    if (model !== this.model) {
+      this.model = model;
+      this.writes = this.tries = this.givenBytes = this.storedBytes = 0;
+      this.nextReview = 1;
     }
-    if (value.length > MOST_MODELLED_BYTES) return;
-    this.keep?.(keyHash, value);
-    const { window } = this;
-    window.raw += Buffer.byteLength(value);
-    window.stored += Buffer.byteLength(stored);
-    if (++window.writes >= WINDOW) this.judgeWindow(layout);
+    if (value.length <= MOST_MODELLED_BYTES) {
+      this.givenBytes += Buffer.byteLength(value);
+      this.storedBytes += Buffer.byteLength(stored);
+    }
+    if (++this.writes >= this.nextReview && !this.isReviewing) this.review(layout);
   }
 
   /** Learns from samples of `entries` values. Resolves to whether the namespace has a new model afterwards. */
@@ -85,142 +77,76 @@ export class Learner {
     return trained !== undefined && this.publish(trained, layout);
   }
 
-  /** Runs `work` after the learner's current work. No background learning starts until it has finished. */
-  alone<T>(work: () => Promise<T>): Promise<T> {
-    const result = (this.running ?? Promise.resolve()).then(work);
-    const running: Promise<unknown> = (this.running = result.then(ignore, ignore).then(() => {
-      if (this.running === running) this.running = undefined;
-    }));
-    return result;
+  private review(layout: CompressedLayout): void {
+    const note = noteOf(layout);
+    const ratio = this.writes > LEAST_GAP ? this.storedBytes / this.givenBytes : 0;
+    const hasDrifted = note !== undefined && ratio > this.required.after(note).aboveRatio;
+    this.givenBytes = this.storedBytes = 0;
+    this.nextReview = this.writes + Math.min(Math.max(this.writes, LEAST_GAP), MOST_GAP);
+    // Most reviews end here, with no word to the server.
+    if (note && !hasDrifted && !isOutgrown(note, Infinity)) return;
+
+    const [{ model }, { connection }] = [layout, this.namespace.location];
+    const sampler = samplers.get(connection) ?? new Mutex();
+    samplers.set(connection, sampler);
+    const learn = async () => {
+      if (this.mutex.isIdle) await this.mutex.run(() => this.learnIfNeeded(model, hasDrifted));
+    };
+    this.isReviewing = true;
+    // The write that set off the review is sent first.
+    void sleep(1, undefined, { ref: false })
+      .then(() => sampler.run(learn))
+      .catch(ignore)
+      .then(() => (this.isReviewing = false));
+  }
+
+  /** It samples the server, because one process may see too few values, or only one kind. */
+  private async learnIfNeeded(reviewed: Model | undefined, hasDrifted: boolean): Promise<void> {
+    const { layout } = this.namespace;
+    if (!layout?.manifest.compress || layout.model !== reviewed || !layout.location.connection.isReady) return;
+    const note = noteOf(layout);
+    const entries = await estimateEntries(layout);
+    const goal = note && !isOutgrown(note, entries) ? this.required.after(note) : undefined;
+    if ((goal && !hasDrifted) || Math.max(entries, this.writes) < FEWEST_WRITES) return;
+
+    // Values that are written before the first model stay uncompressed, so the first try hurries if many pass it by.
+    const { writes } = this;
+    const isUrgent = () => !note && this.tries === 0 && this.writes > writes + FEWEST_WRITES;
+    const trained = await train(await sample(layout, SAMPLES, isUrgent), layout, goal, isUrgent);
+    // A new model starts the counts again, so this gap holds only if none comes of the try.
+    this.nextReview = this.writes + Math.min(FEWEST_WRITES * 2 ** ++this.tries, MOST_GAP_AFTER_TRY);
+    if (trained) await this.publish(trained, layout);
   }
 
   /** Makes a model the successor of the newest in `layout`. Resolves to whether that has a successor afterwards. */
-  private async publish({ model, entries, ratio }: Trained, layout: Layout): Promise<boolean> {
-    const { models } = this.namespace;
+  private async publish(
+    { model, entries, ratio }: Trained,
+    { manifest, location }: CompressedLayout,
+  ): Promise<boolean> {
+    const { namespace } = this;
     // Many processes may have learned at once. The first to list its model wins, and the others take that.
-    const isFirst = (manifest: Manifest) => manifest.compress && newest(manifest)?.id === newest(layout.manifest)?.id;
-    const fresh = await this.namespace.refreshed();
+    const isFirst = ({ compress, models }: Manifest) => compress && models.at(-1)?.id === manifest.models.at(-1)?.id;
+    const fresh = await namespace.refreshed();
     if (!fresh || !isFirst(fresh.manifest)) return fresh !== undefined;
-    const stored = await models.store(model);
+    const stored = await namespace.models.store(model);
     if (stored === 'taken') return false;
-    if (layout.location.isSpread) await sleep(timing.replication, undefined, { ref: false });
-    let isListed = false;
-    try {
-      const note = { id: model.id, entries, ratio };
-      const withNote = (notes: readonly ModelNote[]) =>
-        [...notes.filter(({ id }) => id !== note.id), note].slice(-LISTED_MODELS);
-      const manifest = await this.namespace.amend((found) =>
-        isFirst(found) ? { ...found, models: withNote(found.models) } : found,
-      );
-      isListed = manifest.models.some(({ id }) => id === model.id);
-    } catch (error) {
+
+    const list = (found: Manifest): Manifest => {
+      const models = [...found.models.filter(({ id }) => id !== model.id), { id: model.id, entries, ratio }];
+      return isFirst(found) ? { ...found, models: models.slice(-LISTED_MODELS) } : found;
+    };
+    const amended = await namespace.amend(list).catch((error: unknown) => {
       // After any other failure the model may have been listed.
-      if ((error as { code?: string }).code !== 'LAYOUT_CONFLICT') throw error;
-    }
-    if (isListed && !models.held.has(model.id)) {
+      if (!hasCode(error, 'LAYOUT_CONFLICT')) throw error;
+    });
+    const isListed = amended?.models.some(({ id }) => id === model.id);
+    if (isListed && !namespace.models.held.has(model.id)) {
       // A full cache has evicted it already. Once this client holds it, it stores it again.
-      models.held.set(model.id, model);
-      await this.namespace.refreshed();
+      namespace.models.held.set(model.id, model);
+      await namespace.refreshed();
     } else if (!isListed && stored === 'created') {
-      await layout.location.run('drop', { keys: [layout.location.names.model(model.id)], args: [] });
+      await location.run('drop', { keys: [location.names.model(model.id)], args: [] });
     }
     return true;
-  }
-
-  private get backlog(): Backlog {
-    return Backlog.of(this.namespace.location.connection);
-  }
-
-  private engage(work: () => Promise<void>): void {
-    this.isEngaged = true;
-    void sleep(1, undefined, { ref: false })
-      .then(work)
-      .catch(ignore)
-      .then(() => (this.isEngaged = false));
-  }
-
-  /** Samples and trains in the client's turn, so a namespace holds no sample while it waits. */
-  private async inTurn(learn: (layout: Layout) => Promise<Trained | undefined>): Promise<void> {
-    const endTurn = await this.backlog.turn();
-    const { layout } = this.namespace;
-    if (this.running || !layout?.manifest.compress || !layout.location.connection.isReady) {
-      endTurn();
-      return;
-    }
-    await this.alone(async () => {
-      const trained = await learn(layout).finally(endTurn);
-      if (trained) await this.publish(trained, layout);
-    });
-  }
-
-  /** The ratio above which values have drifted far enough for a new model to be worth trying. */
-  private driftedRatio(note: ModelNote): number {
-    return note.ratio * Math.max(DRIFT, 1 / this.thrift.mostShare(note));
-  }
-
-  private train(found: Sample, layout: Layout): Promise<Trained | undefined> {
-    const note = layout.model && newest(layout.manifest);
-    return train(found, layout, note && !isOutgrown(note, found.entries) ? this.thrift.mostShare(note) : MOST_SHARE);
-  }
-
-  /** Samples from the server, because one process may see too few values, or only one kind. */
-  private async look(layout: Layout): Promise<Trained | undefined> {
-    const { entries, values } = await sample(layout, GLANCE);
-    const note = layout.model && newest(layout.manifest);
-    if (note && !isOutgrown(note, entries)) {
-      const ratio = (await inSlices(storedBytes(values, layout.codec, layout.model))) / bytesOf(values);
-      // The extra margin is for the small sample, whose ratio can be off by a tenth.
-      if (!(ratio > this.driftedRatio(note) * 1.15)) return undefined;
-    }
-    if (Math.max(entries, this.writes) < FEWEST_WRITES || values.length === 0) return undefined;
-    return this.train(await sample(layout, SAMPLES), layout);
-  }
-
-  private judgeWindow(layout: Layout): void {
-    const { raw, stored } = this.window;
-    this.window = { writes: 0, raw: 0, stored: 0 };
-    // A lost model counts as drift. A model that is only briefly out of use (see `modelToWrite`) does not.
-    const note = layout.model === layout.modelToWrite() ? newest(layout.manifest) : undefined;
-    const hasDrifted = note !== undefined && stored / raw > this.driftedRatio(note);
-    if (!hasDrifted || this.isEngaged || this.running || --this.rest.left >= 0) return;
-    this.rest = { left: this.rest.next, next: Math.min(2 * this.rest.next, LONGEST_REST) };
-    this.engage(() => this.followDrift(note));
-  }
-
-  /** Learns from the next writes and the stored values. With no place to keep writes, the stored values have to do. */
-  private async followDrift(from: ModelNote): Promise<void> {
-    const hasPlace = this.backlog.takePlace();
-    try {
-      const kept = hasPlace ? await this.nextValues() : [];
-      await this.inTurn(async (layout) => {
-        if (newest(layout.manifest)?.id !== from.id) return undefined;
-        // Stored values are added, or the model would fit only this minute's timestamps and this process's values.
-        const { entries, values } = await sample(layout, hasPlace ? Math.max(GLANCE, kept.length >> 1) : SAMPLES);
-        return this.train({ entries, values: [...kept.map((text) => Buffer.from(text, 'latin1')), ...values] }, layout);
-      });
-    } finally {
-      if (hasPlace) this.backlog.leavePlace();
-    }
-  }
-
-  /** The values that are written from now on, as Latin-1 strings. A small Buffer would keep its whole pool alive. */
-  private nextValues(): Promise<string[]> {
-    return new Promise((resolve) => {
-      // Only one value is kept per key. A model would learn a secret that many versions of one value repeat.
-      const kept = new Map<number, string>();
-      let [writes, bytes] = [0, 0];
-      const finish = () => {
-        clearTimeout(timer);
-        this.keep = undefined;
-        resolve([...kept.values()]);
-      };
-      const timer = setTimeout(finish, LONGEST_KEEPING_MS).unref();
-      this.keep = (keyHash, value) => {
-        const text = toBuffer(value).toString('latin1');
-        bytes += text.length - (kept.get(keyHash)?.length ?? 0);
-        kept.set(keyHash, text);
-        if (++writes >= MOST_KEPT_WRITES || bytes >= MOST_KEPT_BYTES) finish();
-      };
-    });
   }
 }

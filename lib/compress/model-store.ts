@@ -1,79 +1,90 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore, PackError } from '../errors';
 import { type Data, toBuffer } from '../format/data';
 import { type ModelNote, parseManifest } from '../format/manifest';
-import type { Layout } from '../namespace/layout';
 import type { Location } from '../storage/location';
 import { timing } from '../timing';
+import { Copies, type ModelKeys } from './copies';
+import type { CompressedLayout } from './layout';
 import { Model } from './model/model';
-import { type Shelf, Shelves, type Stock } from './shelves';
 import { unused } from './usage';
 
-/** A shelf, and what it has. That is undefined if its server did not answer. */
-type Sight = readonly [Shelf, Stock | undefined];
+const ABSENT = new Error('The server does not have the model');
 
-interface Gap {
+/** Where one model was found, and where it was missing. A server that did not answer is in neither list. */
+interface Whereabouts {
   readonly id: string;
-  readonly having: readonly Shelf[];
-  readonly lacking: readonly Shelf[];
-  readonly isIndexed: boolean;
+  readonly having: ModelKeys[];
+  readonly lacking: ModelKeys[];
+  bytes: number;
 }
-
-const see = async (shelf: Shelf, ids: Iterable<string>): Promise<Sight> => [
-  shelf,
-  await shelf.look(ids).catch(() => undefined),
-];
 
 /** The models of one namespace that this client holds. While the namespace is in use, they are kept on every master. */
 export class ModelStore {
   readonly held = new Map<string, Model>();
-  /** The length of each model that the servers had at the last `sync`, whether the manifest lists it or not. */
+  /** The length of each model that is listed or held, and that a server had at the last `sync`. */
   stored = new Map<string, number>();
-  readonly shelves: Shelves;
-  /** False behind a proxy whose shards do not let a script reach a model. */
-  private isReachable = true;
+  private readonly copies: Copies;
+  /**
+   * No value may be stored whose model is not on the server. So the script that stores it looks for the model. Where
+   * scripts cannot look, the client trusts a model that it saw a moment ago.
+   */
+  private scriptsCanLook = true;
   private syncedAt = -Infinity;
   private touches = 0;
   private readonly fetching = new Map<string, Promise<void>>();
 
   constructor(
     private readonly location: Location,
-    private readonly layout: () => Layout | undefined,
+    private readonly layout: () => CompressedLayout | undefined,
   ) {
-    this.shelves = new Shelves(location);
+    this.copies = new Copies(location);
   }
 
   /** The key that a script has to find before it stores a value of this model in this bucket, if it can look. */
   proofOf({ id }: Model, bucket: Data): string | undefined {
-    return this.isReachable ? this.shelves.nameBeside(bucket, id) : undefined;
+    return this.scriptsCanLook ? this.copies.nameBeside(bucket, id) : undefined;
   }
 
-  /** Where no script can check that the model is stored, this client must have seen it there a moment ago. */
   mayWriteWith({ id }: Model): boolean {
-    return this.isReachable || (this.stored.has(id) && performance.now() - this.syncedAt < timing.modelTrusted);
+    return this.scriptsCanLook || (this.stored.has(id) && performance.now() - this.syncedAt < timing.modelTrusted);
   }
 
-  /** Fetches the listed models, touches all that are stored, and stores each wherever it is missing. */
+  /** Fetches the listed models, touches them and all that are held, and restores or lets go of any that is missing. */
   async sync(notes: readonly ModelNote[]): Promise<void> {
+    const asked = performance.now();
     const listed = notes.map(({ id }) => id);
-    // After a failure, the next check tries again.
-    if ((await this.findGaps(listed)).length > 0) await this.mend(listed).catch(ignore);
+    const [found] = await Promise.all([
+      this.locate([...new Set([...listed, ...this.held.keys()])]),
+      Promise.allSettled(listed.map((id) => this.load(id, [this.copies.original(id)]))),
+    ]);
+    this.stored = new Map(found.filter(({ bytes }) => bytes > 0).map(({ id, bytes }) => [id, bytes]));
+    this.syncedAt = asked;
+
+    await Promise.allSettled(found.map(({ id, having }) => this.load(id, having)));
+    const incomplete = found.filter(({ id, lacking }) => lacking.length > 0 && this.held.has(id));
+    // After a failure, the next sync tries again.
+    if (incomplete.length > 0) await this.restore(incomplete).catch(ignore);
   }
 
-  /** Counts as a use of the model's own key, and of the next master's copies. Resolves to whether all were there. */
+  /** Counts as a use of the model's own key, and of the next master's copies. Resolves to whether both had the model. */
   async touch(id: string): Promise<boolean> {
-    const all = await this.shelves.current();
-    const next = all[this.touches++ % all.length];
-    const stocks = await Promise.all([
-      next?.look(this.stored.keys()),
-      this.location.isSpread ? this.shelves.home(id).look([id]) : undefined,
+    const masters = await this.copies.onMasters();
+    const found = await Promise.all([
+      masters[this.touches++ % masters.length]?.lengths([...new Set([id, ...this.stored.keys()])]),
+      this.location.isSpread ? this.copies.original(id).lengths([id]) : undefined,
     ]);
-    return stocks.every((stock) => stock?.has(id) ?? true);
+    return found.every((lengths) => lengths?.has(id) ?? true);
   }
 
   /** Stores a new model under its own key. Resolves to `taken` if another model has its id. */
   async store({ id, bytes }: Model): Promise<'created' | 'present' | 'taken'> {
     const { found = '' } = await this.location.exchange(this.location.names.model(id), undefined, bytes);
-    return found === bytes ? 'created' : bytes.equals(toBuffer(found)) ? 'present' : 'taken';
+    if (!bytes.equals(toBuffer(found))) return 'taken';
+    // With no copy beside them, values could reach their replica before the model reaches its own.
+    await this.locate([id]);
+    if (!this.scriptsCanLook) await sleep(timing.replication, undefined, { ref: false });
+    return found === bytes ? 'created' : 'present';
   }
 
   /** Loads the model into `held`, if any master has it. Rejects if it may be on one that does not answer. */
@@ -83,105 +94,78 @@ export class ModelStore {
     return fetching;
   }
 
-  private async mend(listed: readonly string[]): Promise<void> {
-    const { location, held } = this;
-    const isDropping = await location.touch(location.names.dropNotice);
-    // The first look may have seen the middle of a drop that has ended since.
-    const gaps = await this.findGaps(listed);
-    const lost = gaps.map(({ id }) => id).filter((id) => !this.stored.has(id));
-    for (const id of isDropping ? lost : await this.dropped(lost)) held.delete(id);
-    if (isDropping) return;
-    await Promise.allSettled(
-      gaps.map(async ({ id, having, lacking, isIndexed }) => {
-        await this.load(id, having);
-        const model = held.get(id);
-        if (model) await Promise.allSettled(lacking.map((shelf) => shelf.store(id, model.bytes, isIndexed)));
-      }),
-    );
-  }
-
-  /** Looks at every shelf. Gives the models that some lack, and that this client or another shelf has. */
-  private async findGaps(listed: readonly string[]): Promise<Gap[]> {
-    const { location, shelves, held } = this;
-    const asked = performance.now();
-    const ids = new Set([...held.keys(), ...listed]);
-    if (ids.size === 0) {
-      this.stored.clear();
-      return [];
-    }
-    const [copies] = await Promise.all([
-      shelves.current().then((all) => Promise.all(all.map((shelf) => see(shelf, ids)))),
-      Promise.allSettled(listed.map((id) => this.load(id, [shelves.home(id)]))),
-    ]);
-    this.isReachable = !location.isSpread || location.connection.isCluster || copies.every(([, stock]) => stock);
-    for (const [, stock] of copies) for (const id of stock?.keys() ?? []) ids.add(id);
-
-    const stored = new Map<string, number>();
-    const gaps: Gap[] = [];
-    await Promise.all(
-      [...ids].map(async (id) => {
-        const sights = location.isSpread ? [await see(shelves.home(id), [id]), ...copies] : copies;
-        const bytes = sights.map(([, stock]) => stock?.get(id)?.bytes).find(Boolean);
-        if (bytes) stored.set(id, bytes);
-        // On one server the manifest is index enough, for the models that it lists.
-        const isIndexed = location.isSpread || !listed.includes(id);
-        const having = sights.flatMap(([shelf, stock]) => (stock?.has(id) ? [shelf] : []));
-        const lacking = sights.flatMap(([shelf, stock]) => {
-          const copy = stock?.get(id);
-          return stock && (!copy || (isIndexed && shelf.hasIndex && !copy.isIndexed)) ? [shelf] : [];
-        });
-        if (lacking.length > 0 && (bytes || held.has(id))) gaps.push({ id, having, lacking, isIndexed });
-      }),
-    );
-    [this.stored, this.syncedAt] = [stored, asked];
-    return gaps;
-  }
-
-  private async search(id: string): Promise<void> {
-    const { location, shelves } = this;
-    const atHome = this.load(id, [shelves.home(id)]);
-    await atHome.catch(ignore);
-    if (location.isSpread && !this.held.has(id)) {
-      const copies = [...(await shelves.current()), ...shelves.former()];
-      await this.load(id, copies).catch((error: unknown) => {
-        if (this.isReachable) throw error;
-      });
-    }
-    if (!this.held.has(id)) await atHome;
-  }
-
-  /** Takes the first sound copy that arrives. With none, it rejects if a shelf failed or has a damaged one. */
-  private async load(id: string, from: readonly Shelf[]): Promise<void> {
-    if (this.held.has(id)) return;
-    const failures: unknown[] = [];
-    const take = async (shelf: Shelf) => {
-      const found = await shelf.read(id);
-      if (!found || this.held.has(id)) return;
-      // A copy, so that it keeps no network buffer alive.
-      const model = new Model(Buffer.from(found));
-      if (model.id === id) this.held.set(id, model);
-      else throw new PackError('DAMAGED_VALUE', `The key ${shelf.nameOf(id)} does not hold the model of that name`);
+  /** Looks for these models under their own keys and on every master, and so finds out whether scripts can look. */
+  private async locate(ids: readonly string[]): Promise<Whereabouts[]> {
+    if (ids.length === 0) return [];
+    const { copies, location } = this;
+    const found = ids.map((id): Whereabouts => ({ id, having: [], lacking: [], bytes: 0 }));
+    const look = async (keys: ModelKeys, models: Whereabouts[]) => {
+      const lengths = await keys.lengths(models.map(({ id }) => id));
+      for (const model of models) {
+        model[lengths.has(model.id) ? 'having' : 'lacking'].push(keys);
+        model.bytes ||= lengths.get(model.id) ?? 0;
+      }
     };
-    await new Promise<void>((resolve) => {
-      const tries = from.map(async (shelf) => {
-        await take(shelf).catch((error: unknown) => failures.push(error));
-        if (this.held.has(id)) resolve();
-      });
-      void Promise.all(tries).then(() => resolve());
-    });
-    if (!this.held.has(id) && failures.length > 0) throw failures[0];
+    const [looks] = await Promise.all([
+      Promise.allSettled((await copies.onMasters()).map((keys) => look(keys, found))),
+      Promise.allSettled(location.isSpread ? found.map((model) => look(copies.original(model.id), [model])) : []),
+    ]);
+    // Some proxies' shards refuse a key that the script has not declared.
+    const isProxy = location.isSpread && !location.connection.isCluster;
+    this.scriptsCanLook = !isProxy || looks.every(({ status }) => status === 'fulfilled');
+    return found;
+  }
+
+  /** Stores each of these models where it is missing, or lets go of it if it has been dropped. */
+  private async restore(incomplete: readonly Whereabouts[]): Promise<void> {
+    for (const id of await this.dropped(incomplete.map(({ id }) => id))) this.held.delete(id);
+    await Promise.allSettled(
+      incomplete.flatMap(({ id, lacking }) => {
+        const model = this.held.get(id);
+        return model ? lacking.map((keys) => keys.store(id, model.bytes)) : [];
+      }),
+    );
   }
 
   /**
-   * Of the models that no master has, those that have to stay gone. An eviction or a stray DEL leaves the manifest that
-   * lists a model, or entries that need it. `packDrop` leaves neither, and no script stores such an entry afterwards.
+   * Of these missing models, those that have to stay gone. An eviction or a stray DEL leaves the manifest that lists a
+   * model, or entries that need it. `packDrop` leaves neither, and shows a notice until it has finished.
    */
-  private async dropped(lost: readonly string[]): Promise<string[]> {
+  private async dropped(missing: readonly string[]): Promise<readonly string[]> {
+    const { location } = this;
+    if (await location.touch(location.names.dropNotice)) return missing;
+    const { text } = await location.manifest();
+    const listed = text === undefined ? [] : parseManifest(location.names.manifest, text).models;
+    const unlisted = missing.filter((id) => !listed.some((note) => note.id === id));
     const layout = this.layout();
-    if (lost.length === 0 || !layout) return [];
-    const { text } = await this.location.manifest();
-    const listed = text === undefined ? [] : parseManifest(this.location.names.manifest, text).models;
-    const unlisted = lost.filter((id) => !listed.some((note) => note.id === id));
-    return unlisted.length === 0 ? [] : unused(layout, unlisted);
+    return layout && unlisted.length > 0 ? unused(layout, unlisted) : unlisted;
+  }
+
+  private async search(id: string): Promise<void> {
+    const { location, copies } = this;
+    const original = this.load(id, [copies.original(id)]);
+    await original.catch(ignore);
+    if (location.isSpread && !this.held.has(id)) {
+      await this.load(id, [...(await copies.onMasters()), ...copies.former()]).catch((error: unknown) => {
+        if (this.scriptsCanLook) throw error;
+      });
+    }
+    if (!this.held.has(id)) await original;
+  }
+
+  /** Holds the first sound copy that arrives. With none, it rejects if a server failed or has a damaged one. */
+  private async load(id: string, from: readonly ModelKeys[]): Promise<void> {
+    if (this.held.has(id)) return;
+    const take = async (keys: ModelKeys) => {
+      const found = await keys.read(id);
+      if (!found) throw ABSENT;
+      // A copy, so that it keeps no network buffer alive.
+      const model = this.held.get(id) ?? new Model(Buffer.from(found));
+      if (model.id === id) this.held.set(id, model);
+      else throw new PackError('DAMAGED_VALUE', `The key ${keys.nameOf(id)} does not hold the model of that name`);
+    };
+    await Promise.any(from.map(take)).catch((all: unknown) => {
+      for (const error of (all as AggregateError).errors) if (error !== ABSENT) throw error;
+    });
   }
 }

@@ -3,7 +3,7 @@ import { type Codec, MOST_MODELLED_BYTES } from './codec';
 import { isPlaceholder } from '../format/types';
 import type { Reply } from '../ioredis/connection';
 import { fanOut, ranges } from '../fan-out';
-import type { Layout } from '../namespace/layout';
+import type { CompressedLayout } from './layout';
 import { inSlices } from './slices';
 
 /** How many values one script picks, which bounds how long it holds the server. */
@@ -17,7 +17,7 @@ export interface Sample {
 
 /** About `wanted` values from all over a namespace, in their stored form, each of at most `mostBytes`. */
 export async function sampleStored(
-  { location, settings, manifest }: Layout,
+  { location, settings, manifest }: CompressedLayout,
   wanted: number,
   mostBytes: number,
 ): Promise<Sample> {
@@ -64,7 +64,12 @@ function* decodeAll(codec: Codec, picked: readonly Buffer[]): Generator<void, Bu
 }
 
 /** About `wanted` values from all over a namespace, of those that a model can code. */
-export async function sample(layout: Layout, wanted: number): Promise<Sample> {
+export async function sample(layout: CompressedLayout, wanted: number, isUrgent?: () => boolean): Promise<Sample> {
   const { entries, values } = await sampleStored(layout, wanted, MOST_MODELLED_BYTES);
-  return { entries, values: await inSlices(decodeAll(layout.codec, values)) };
+  return { entries, values: await inSlices(decodeAll(layout.codec, values), isUrgent) };
+}
+
+/** Roughly how many entries a namespace has. It looks at 16 buckets at most, and reads no value. */
+export async function estimateEntries(layout: CompressedLayout): Promise<number> {
+  return (await sampleStored(layout, 64, 0)).entries;
 }

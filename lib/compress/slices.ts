@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Mutex } from '../mutex';
 
 const SLICE_MS = 4;
 
@@ -21,28 +22,25 @@ async function rest(slice: number): Promise<void> {
   }
 }
 
-let turn = Promise.resolve();
-
-function slice<T>(steps: Generator<void, T>): Promise<IteratorResult<void, T>> {
-  let start = 0;
-  const last = turn.then(() => {
-    start = performance.now();
-    let step = steps.next();
-    while (!step.done && performance.now() < start + SLICE_MS) step = steps.next();
-    return step;
-  });
-  const restAfter = () => rest(performance.now() - start);
-  turn = last.then(restAfter, restAfter);
-  return last;
-}
+const slices = new Mutex();
+let lastSliceMs = 0;
 
 /**
  * Runs a generator in short slices, with timers that do not keep the process alive. The generators of a process take
- * turns, so together they get most of an idle process's time, and a twentieth of a busy one's.
+ * turns, so together they get most of an idle process's time, and a twentieth of a busy one's. While `isUrgent` holds,
+ * the rest between two slices is the shortest.
  */
-export async function inSlices<T>(steps: Generator<void, T>): Promise<T> {
+export async function inSlices<T>(steps: Generator<void, T>, isUrgent?: () => boolean): Promise<T> {
+  const slice = async () => {
+    await rest(isUrgent?.() ? 0 : lastSliceMs);
+    const start = performance.now();
+    let step = steps.next();
+    while (!step.done && performance.now() < start + SLICE_MS) step = steps.next();
+    lastSliceMs = performance.now() - start;
+    return step;
+  };
   for (;;) {
-    const step = await slice(steps);
+    const step = await slices.run(slice);
     if (step.done) return step.value;
   }
 }

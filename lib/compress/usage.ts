@@ -1,11 +1,11 @@
 import { namesInUse } from '../storage/buckets';
-import type { Layout } from '../namespace/layout';
+import type { CompressedLayout } from './layout';
 import { walk } from '../storage/walk';
 import { modelIdOf } from './model/model';
 
 /** Goes through the namespace, and calls `found` with the id of the model of each live entry that has one. */
 export async function eachModelUse(
-  layout: Layout,
+  layout: CompressedLayout,
   found: (id: string) => void,
   skipped?: ReadonlySet<number>,
 ): Promise<void> {
@@ -19,7 +19,7 @@ export async function eachModelUse(
 }
 
 /** Those of these models that no entry needs. If the namespace cannot be read to its end, any of them may be needed. */
-export async function unused(layout: Layout, ids: readonly string[]): Promise<string[]> {
+export async function unused(layout: CompressedLayout, ids: readonly string[]): Promise<string[]> {
   const left = new Set(ids);
   try {
     await eachModelUse(layout, (id) => {

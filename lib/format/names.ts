@@ -37,8 +37,6 @@ export class Names {
   readonly sweepLease: string;
   /** The commands that a route has let through, for `move` to warn of. */
   readonly routeLog: string;
-  /** The ids of the models that one server keeps. Version 1.1 takes it for a model, and so drops it too. */
-  readonly modelIndex: string;
   /** Exists while `packDrop` deletes the models, so that other clients do not take them for evicted. */
   readonly dropNotice: string;
   readonly tag: string | undefined;
@@ -71,7 +69,6 @@ export class Names {
     this.importLock = `${this.manifest}:import`;
     this.sweepLease = `${this.manifest}:sweep`;
     this.routeLog = `${this.manifest}:commands`;
-    this.modelIndex = this.model('stored');
     this.dropNotice = `${this.manifest}:drop`;
     this.tag = hashTag(this.stem);
     this.salt = hashKey(this.stem);

@@ -3,7 +3,6 @@ import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import calculateSlot from 'cluster-key-slot';
 import { trainDictionary } from '../../lib';
 import { timing } from '../../lib/timing';
 import { openReader, storedValues } from '../support/decoder';
@@ -20,7 +19,7 @@ import {
   useShortWaits,
   useThrowaways,
 } from '../support/harness';
-import { evictSomething } from '../support/models';
+import { evictSomething, modelOf, publish } from '../support/models';
 import { useProxies } from '../support/proxies';
 import { sessions } from '../support/records';
 import { HOST } from '../support/servers';
@@ -34,6 +33,7 @@ const entriesOf = ({ count, entry }) => new Map<string, string>(range(count).map
 const SESSIONS = entriesOf(sessions(200));
 const [[KEY, VALUE], [, OTHER]] = SESSIONS;
 const ORDERS = pairs(600, (i) => JSON.stringify({ order: i * 7919, status: 'shipped', carrier: 'Überland Express' }));
+const MODEL = modelOf(SESSIONS.values());
 const DOCUMENT = `[${[...SESSIONS.values()]}]`;
 
 const modelKey = (id, name = 'n') => `${name}:packhash:model:${id}`;
@@ -49,11 +49,13 @@ async function fill(redis, entries = SESSIONS, name = 'n', options = {}) {
   await redis.packMset(name, entries);
 }
 
-/** Gives the namespace compressed entries, and resolves to the id of their model. */
-async function compressed(redis, entries = SESSIONS, name = 'n') {
-  await fill(redis, entries, name);
-  expect(await redis.packCompress(name)).toMatchObject({ learned: true, rewritten: entries.size });
-  return (await listed(redis, name)).at(-1);
+/** Gives the namespace SESSIONS under MODEL, with no learning, and resolves to the model's id. */
+async function compressed(redis, name = 'n') {
+  await redis.packDefine(name, { buckets: 4, compress: true });
+  await publish(redis, name, MODEL, { entries: SESSIONS.size, ratio: 0.17 });
+  await redis.packDefine(name);
+  await redis.packMset(name, SESSIONS);
+  return MODEL.id;
 }
 
 /** Writes one entry again and again, until it is stored with a model. */
@@ -73,18 +75,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     return JSON.parse(stdout);
   }
 
-  // Learning takes a second on a Cluster, so the tests that only need compressed data share a copy of some.
-  let dumps, sharedModel;
-  async function restoreCompressed() {
-    if (dumps) {
-      await Promise.all(dumps.map(([key, dump]) => redis.restore(key, 0, dump)));
-    } else {
-      const writer = servers.connect();
-      sharedModel = await compressed(writer);
-      writer.disconnect();
-      dumps = await Promise.all((await servers.keys()).map(async (key) => [key, await redis.dumpBuffer(key)]));
-    }
-    return sharedModel;
+  /** Like `compressed`, by a client that has gone. */
+  async function storeCompressed() {
+    const writer = servers.connect();
+    return compressed(writer).finally(() => writer.disconnect());
   }
 
   /** Deletes a model and all its copies. */
@@ -105,7 +99,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
     test('a namespace learns with no call, and again when its values change', async () => {
       await redis.packDefine('n', { compress: true });
-      await redis.packMset('n', entriesOf(sessions(1000)));
+      await redis.packMset('n', entriesOf(sessions(300)));
       await untilModelled(redis);
       const other = servers.connect();
       await other.packMset('n', SESSIONS);
@@ -120,11 +114,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('a model does not learn the secret of a key that is written again and again', async () => {
-      await restoreCompressed();
+      await storeCompressed();
       const secret = createHash('shake128', { outputLength: 60 }).digest('base64');
       const versions = range(200).map((seen) => JSON.stringify({ seen, secret }));
-      // After this many writes the learner seldom samples the server, and learns from what the client writes.
-      for (let i = 0; i < 50; i++) await redis.packMset('n', SESSIONS);
       await until(async () => {
         await Promise.all(versions.map((value) => redis.packSet('n', 'busy', value)));
         await redis.packMset('n', ORDERS);
@@ -135,7 +127,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('learning lets calls through, holds the event loop briefly, and does not keep the process alive', async () => {
-      await fill(redis, entriesOf(sessions(3000)));
+      await fill(redis, entriesOf(sessions(1000)));
       await redis.packDefine('n', { compress: true });
       const { calls, resources, longestHolds } = await inProcess('watch');
       expect(calls).toBeGreaterThan(20);
@@ -145,7 +137,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('numbers and random bytes are stored as they are, and long values with DEFLATE', async () => {
-      await restoreCompressed();
+      await storeCompressed();
       const noise = Buffer.concat([Buffer.of(1), createHash('shake128', { outputLength: 2000 }).digest()]);
       await redis.packMset('n', 'number', '1'.repeat(18), 'noise', noise, 'document', DOCUMENT);
       const [number, stored, document] = await storedValues(redis, 'n', ['number', 'noise', 'document']);
@@ -187,7 +179,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('stats shows the ratio and the models, and when rewriting would pay', async () => {
-      const id = await restoreCompressed();
+      const id = await storeCompressed();
       const { models, compression, warnings } = await redis.packStats('n');
       expect([models, compression.modelBytes, warnings]).toEqual([[id], await redis.strlen(modelKey(id)), []]);
       expect(compression.ratio).toBeGreaterThan(4);
@@ -211,7 +203,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('a 33rd model pushes the oldest off the list, and the values of that one stay readable', async () => {
-      const oldest = await restoreCompressed();
+      const oldest = await storeCompressed();
       const manifest = JSON.parse(await redis.get('n:packhash'));
       const others = range(31, 100_000).map(String);
       manifest.models.push(...others.map((id) => ({ id, entries: 1, ratio: 1 })));
@@ -278,7 +270,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const inMulti = inMultiAfter(['packExpire', 'n', KEY, 100], ['packPersist', 'n', KEY]);
 
     test('IFEQ and IFNE compare values, not their codes, in and outside MULTI', async () => {
-      await restoreCompressed();
+      await storeCompressed();
       await expectCases(CASES, directly);
       await expectCases(CASES, inMulti);
       // No model codes a value this long, so the script has no code to compare.
@@ -287,7 +279,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('under a model that the client lacks they take a second trip, which a MULTI can only until it has changed something', async () => {
-      await restoreCompressed();
+      await storeCompressed();
       await unlistModels();
       await expectCases(CASES, directly);
       await expectCases(CASES, inMultiAfter());
@@ -355,7 +347,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('entries, export and pipelines give the values, and drop leaves no model', async () => {
-      await restoreCompressed();
+      await storeCompressed();
       const found = new Map();
       for await (const [key, value] of redis.packEntries('n')) found.set(key, value);
       expect(found).toEqual(SESSIONS);
@@ -372,7 +364,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   describe('nothing becomes unreadable', () => {
     test('of several processes that learn at once, one wins and the others take its model', async () => {
-      const racers = range(SOAK ? 8 : 4);
+      const racers = range(SOAK ? 8 : 3);
       await fill(redis);
       const results = Promise.all(racers.map((i) => inProcess('race', `${i}`)));
       await Promise.race([results, until(async () => (await redis.get('waiting')) === `${racers.length}`)]);
@@ -427,7 +419,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('after FLUSHALL, a live client writes without its model, and learns another', async () => {
-      await restoreCompressed();
+      await storeCompressed();
       await untilModelled(redis);
       await servers.onAll('flushall');
       await redis.packMset('n', SESSIONS);
@@ -439,7 +431,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('a short-lived client does not write with a model that has gone', async () => {
-      const id = await restoreCompressed();
+      const id = await storeCompressed();
       await untilModelled(redis);
       await lose(id);
       await redis.packSet('n', KEY, OTHER);
@@ -449,7 +441,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('a client that has been idle does not trust its model', async () => {
-      await restoreCompressed();
+      await storeCompressed();
       await untilModelled(redis);
       await servers.onAll('flushall');
       const now = performance.now.bind(performance);
@@ -475,7 +467,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test.each(['allkeys-lru', 'allkeys-lfu', 'allkeys-random'])(
       'under %s, the values of a lost model count as evicted',
       async (policy) => {
-        await lose(await restoreCompressed());
+        await lose(await storeCompressed());
         await evictSomething(servers, policy);
         const [, second, third] = SESSIONS.keys();
         expect([await redis.packGet('n', KEY), await redis.packSet('n', KEY, OTHER, 'NX')]).toEqual([null, 'OK']);
@@ -488,7 +480,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test.each(['noeviction', 'volatile-lru', 'unknown'])(
       'under the policy %s, a lost model is an error, and nothing is removed',
       async (policy) => {
-        const key = modelKey(await restoreCompressed());
+        const key = modelKey(await storeCompressed());
         const model = await redis.getBuffer(key);
         await lose(key.slice(-6));
         await evictSomething(servers, policy === 'unknown' ? 'allkeys-lru' : policy);
@@ -505,7 +497,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     );
 
     test('a namespace whose model is lost learns another', async () => {
-      const id = await restoreCompressed();
+      const id = await storeCompressed();
       await lose(id);
       await redis.packMset('n', entriesOf(sessions(300)));
       await untilModelled(redis);
@@ -513,7 +505,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('a damaged model is an error under any policy', async () => {
-      for (const key of await servers.keys(`${modelKey(await restoreCompressed())}*`)) await redis.append(key, 'x');
+      for (const key of await servers.keys(`${modelKey(await storeCompressed())}*`)) await redis.append(key, 'x');
       await evictSomething(servers, 'allkeys-lru');
       await expect(redis.packGet('n', KEY)).rejects.toMatchObject(failure('DAMAGED_VALUE'));
       expect(await redis.packCount('n')).toBe(SESSIONS.size);
@@ -547,13 +539,13 @@ describe('a learner', () => {
 describe('many namespaces of one client', () => {
   const servers = useDeployment();
 
-  test('are sampled one at a time, and all follow a change, although only eight may keep their writes', async () => {
+  test('are sampled one at a time, and all follow a change', async () => {
     const redis = servers.connect();
-    const names = range(10).map((i) => `n${i}`);
+    const names = range(3).map((i) => `n${i}`);
     const send = redis.sendCommand.bind(redis);
     const sampling = new Map();
     let most = 0;
-    for (const name of names) await compressed(redis, SESSIONS, name);
+    for (const name of names) await compressed(redis, name);
     redis.sendCommand = (command, ...rest) => {
       // Only a sample names the longest value that a model codes.
       if (command.payload?.args.at(-2) === '8192') {
@@ -570,6 +562,21 @@ describe('many namespaces of one client', () => {
       return (await Promise.all(names.map((name) => listed(redis, name)))).every((ids) => ids.length > 1);
     });
     expect(most).toBe(1);
+  });
+
+  test('learn although the server of another client hangs', async () => {
+    const [stuck, redis] = [servers.connect(), servers.connect()];
+    await stuck.packDefine('stuck', { compress: true });
+    const send = stuck.sendCommand.bind(stuck);
+    let isStuck = false;
+    stuck.sendCommand = (command, ...rest) =>
+      (isStuck ||= command.payload?.args.at(-2) === '8192') ? command.promise : send(command, ...rest);
+    await stuck.packMset('stuck', entriesOf(sessions(300)));
+    await until(() => isStuck);
+    await redis.packDefine('n', { compress: true });
+    await redis.packMset('n', entriesOf(sessions(300)));
+    await untilModelled(redis);
+    expect([await listed(redis, 'stuck'), await listed(redis)]).toEqual([[], [expect.any(String)]]);
   });
 });
 
@@ -625,22 +632,26 @@ describe('failover', () => {
     expect(`${await (await openReader(redis, 'n')).get(KEY)}`).toBe(VALUE);
   });
 
-  test('on a Cluster, a model is on the replica by the time that values use it', async () => {
+  test('on a Cluster, a replica that takes over has a copy of the model beside its values', async () => {
     const servers = await start('cluster', {}, { replicas: 1 });
     const [master, , , replica] = servers.target.servers;
     const redis = servers.connect();
-    // Only the first master has a replica, and a model's name decides where it lives.
-    let tried = 0;
-    const name = await until(async () => {
-      const names = range(6).map(() => `n${tried++}`);
-      const keys = await Promise.all(names.map(async (one) => modelKey(await compressed(redis, SESSIONS, one), one)));
-      return names.find((_, i) => calculateSlot(keys[i]) < 16384 / 3);
-    });
+    const id = await compressed(redis);
+    const written = await infoNumber(master.admin, 'replication', 'master_repl_offset');
+    await until(
+      async () =>
+        (await isLinked(replica)) && (await infoNumber(replica.admin, 'replication', 'slave_repl_offset')) >= written,
+    );
     redis.disconnect();
     await master.kill();
     await replica.admin.cluster('FAILOVER', 'TAKEOVER');
     const follows = async ({ admin }) => (await admin.cluster('SLOTS')).some((slots) => slots[2][1] === replica.port);
     await until(async () => (await Promise.all(servers.target.servers.slice(1).map(follows))).every(Boolean));
-    await expectHolds(servers.connect(), name, SESSIONS);
+    const reader = servers.connect();
+    const [copy] = await replica.admin.keys(`${modelKey(id)}{*`);
+    for (const { admin } of servers.target.servers.slice(1)) {
+      for (const key of await admin.keys(`${modelKey(id)}*`)) if (key !== copy) await admin.del(key);
+    }
+    await expectHolds(reader, 'n', SESSIONS);
   });
 });

@@ -90,7 +90,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       holder.disconnect();
     });
 
-    test('is touched by a client that has read none of its values, and counted by stats', async () => {
+    test('is touched by a client that lists or holds it, and counted by stats', async () => {
       await servers.configure({ 'maxmemory-policy': 'allkeys-lfu' });
       await Promise.all(
         servers.admins.map(async (admin) => {
@@ -99,7 +99,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
         }),
       );
       const redis = servers.connect();
-      await redis.packGet('n', 'absent');
+      await redis.packGet('n', kind === 'listed' ? 'absent' : KEY);
+      if (kind === 'unlisted') await redis.packDefine('n');
       for (const admin of servers.admins)
         for (const key of await admin.keys(`${HOME}*`)) expect(await admin.object('FREQ', key)).toBeGreaterThan(0);
       expect((await redis.packStats('n')).compression.modelBytes).toBe(MODEL.bytes.length);
@@ -257,7 +258,6 @@ describe('a Cluster', () => {
     const own = await start('cluster');
     await fill(own, { keyPrefix });
     const migration = await openSlot(own, tag);
-    await migration.move((await migration.keys()).filter((key) => key.includes(':model:stored')));
     const reader = own.connect({ keyPrefix });
     await keepReading(reader);
     const models = await own.keys('*:model:*');
@@ -284,6 +284,18 @@ describe('a proxy with three shards', () => {
     await reader.packDefine('n', { compress: true });
     await expectTheRest(reader);
     await reader.packDrop('n');
+    expect((await Promise.all(admins.map((admin) => admin.keys('*model*')))).flat()).toEqual([]);
+  });
+
+  test('drops the copies of a model that no manifest lists, and the ids that version 2.0 keeps', async () => {
+    const proxy = await proxies.small(undefined, 3);
+    await fill(proxy);
+    const admins = proxy.shards.map(({ admin }) => admin);
+    for (const admin of admins) {
+      await admin.set('n:packhash:model:abcdef', MODEL.bytes);
+      await admin.hset('n:packhash:model:stored', 'abcdef', '');
+    }
+    await proxy.connect().packDrop('n');
     expect((await Promise.all(admins.map((admin) => admin.keys('*model*')))).flat()).toEqual([]);
   });
 

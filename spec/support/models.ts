@@ -38,10 +38,10 @@ export async function giveModel(redis, namespace, values, options = {}) {
   return model;
 }
 
-/** Stores a model and lists it as the newest, as a learner in another process does. */
-export async function publish(redis, namespace, { id, bytes }) {
+/** Stores a model and lists it as the newest, as a learner in another process does. By default no values drift from it. */
+export async function publish(redis, namespace, { id, bytes }, { entries = 1e6, ratio = 1 } = {}) {
   const manifest = JSON.parse(await redis.get(`${namespace}:packhash`));
-  const models = [...(manifest.models ?? []).filter((note) => note.id !== id), { id, entries: 1e6, ratio: 1 }];
+  const models = [...(manifest.models ?? []).filter((note) => note.id !== id), { id, entries, ratio }];
   await redis.set(`${namespace}:packhash:model:${id}`, bytes);
   await redis.set(`${namespace}:packhash`, JSON.stringify({ ...manifest, models }));
 }

@@ -1,8 +1,11 @@
 // When and how fast models are learned. spec/integration/compress.spec.ts tests learning on real servers.
-import { Backlog } from '../../lib/compress/backlog';
+import { Codec } from '../../lib/compress/codec';
+import { RequiredSaving } from '../../lib/compress/required-saving';
 import { inSlices, restLeft } from '../../lib/compress/slices';
-import { Thrift } from '../../lib/compress/thrift';
+import { ANY_SAVING, train } from '../../lib/compress/training';
 import { range } from '../support/harness';
+import { modelOf } from '../support/models';
+import { sessions } from '../support/records';
 
 const DAY = 86_400_000;
 const note = (id, entries = 1e6) => ({ id: `${id}`, entries, ratio: 0.2 });
@@ -27,42 +30,43 @@ describe('slices', () => {
   });
 });
 
-describe('a backlog', () => {
-  test('gives turns in order, and another client does not wait for them', async () => {
-    const [client, begun] = [{}, []];
-    const turns = range(3).map(async (i) => {
-      const end = await Backlog.of(client).turn();
-      begun.push(i);
-      return end;
-    });
-    for (const [i, turn] of turns.entries()) {
-      const end = await turn;
-      await Backlog.of({}).turn();
-      expect(begun).toEqual(range(i + 1));
-      end();
-    }
+describe('after a drift', () => {
+  const valuesOf = ({ count, entry }) => range(count).map((i) => Buffer.from(entry(i)[1]));
+  const old = valuesOf(sessions(200));
+  const rival = { codec: new Codec(false, [], new Map(), true), model: modelOf(old) };
+  const goal = new RequiredSaving().after(note(1));
+  const changed = valuesOf(sessions(30, { start: Date.UTC(2026, 3, 20), extraField: true }));
+
+  // The timers of learning do not keep a process alive.
+  let alive;
+  beforeAll(() => void (alive = setInterval(() => {}, 1000)));
+  afterAll(() => clearInterval(alive));
+
+  test('a model is judged on the changed values, although they are few among the stored ones', async () => {
+    const sample = { entries: 1e6, values: [...old, ...changed] };
+    expect(await train(sample, rival, { ...goal, aboveRatio: ANY_SAVING.aboveRatio })).toBeUndefined();
+    const { model } = await train(sample, rival, goal);
+    expect(model.encode(changed[0], 999).length).toBeLessThan(rival.model.encode(changed[0], 999).length * 0.8);
   });
 
-  test('has eight places', () => {
-    const backlog = Backlog.of({});
-    expect(range(20).filter(() => backlog.takePlace())).toHaveLength(8);
-    backlog.leavePlace();
-    expect([backlog.takePlace(), backlog.takePlace()]).toEqual([true, false]);
+  test('no model is learned until the sample shows enough of them', async () => {
+    expect(await train({ entries: 1e6, values: [...old, ...changed.slice(0, 6)] }, rival, goal)).toBeUndefined();
   });
 });
 
 describe('the bar for a new model', () => {
   test('rises with each model, unless the namespace has outgrown the last, and falls in some days', () => {
-    const thrift = new Thrift();
-    const shares = [note(1, 300), note(2), note(3), note(4)].map((one) => thrift.mostShare(one, 0));
+    const required = new RequiredSaving();
+    const shares = [note(1, 300), note(2), note(3), note(4)].map((one) => required.after(one, 0).mostShare);
     expect(shares.map((share) => share.toFixed(2))).toEqual(['0.80', '0.80', '0.68', '0.58']);
-    expect(thrift.mostShare(note(4), 10 * DAY)).toBeCloseTo(0.94);
+    expect(required.after(note(4), 10 * DAY).mostShare).toBeCloseTo(0.94);
   });
 
   test('lets a model that always saves 15% through less than once a day, for years', () => {
-    const thrift = new Thrift();
+    const required = new RequiredSaving();
     let models = 0;
-    for (let now = 0; now < 1000 * DAY; now += DAY / 24) if (thrift.mostShare(note(models), now) > 0.85) models++;
+    for (let now = 0; now < 1000 * DAY; now += DAY / 24)
+      if (required.after(note(models), now).mostShare > 0.85) models++;
     expect(models).toBeGreaterThan(1000 / 3);
     expect(models).toBeLessThan(1000 / 1.3);
   });

@@ -129,7 +129,7 @@ export async function compress(session: Session, name: unknown, [given]: unknown
   const options = checkOptions<CompressOptions>(given, { onProgress: FUNCTION });
   const namespace = session.namespace(name);
   await requireModels(namespace, await namespace.define({ compress: true }));
-  return namespace.learner.alone(async () => {
+  return namespace.learner.mutex.run(async () => {
     const { values, entries } = await sample(await session.open(namespace, true), 2 * SAMPLES);
     const learned = await namespace.learner.learnFrom(values, entries);
     const result = { learned, entries: 0, rewritten: 0, bytesBefore: 0, bytesAfter: 0 };
