@@ -29,7 +29,7 @@ end
 local function describe(name, kind)
   if kind == 'hash' then
     return kind, redis.call('HRANDFIELD', name, ARGV[3])
-  elseif kind == 'string' and redis.call('GETRANGE', name, 0, #FENCE) ~= FENCE then
+  elseif kind == 'string' and redis.call('MGET', name)[1] ~= FENCE then
     local ours, bucket = pcall(Bucket.load, name)
     if ours then
       return bucket.coded and 'coded header' or 'header', ARGV[4] == '0' and {} or sampleLeaves(bucket)

@@ -22,7 +22,7 @@ import { type Place, stride, WALK_BUDGET } from '../storage/walk';
 const ENOUGH_BUCKETS = 64;
 
 /** Data written with 2,048 buckets looks right in the first 1,024, so this many names past the last are looked at. */
-const NAMES_PAST_THE_END = 2048;
+const NAMES_PAST_THE_END = 1024;
 
 /** Hashes count as buckets if the odds that their fields fit by chance are at most one in this many. */
 const CONVINCING_ODDS = 1000;

@@ -313,7 +313,7 @@ describe('what docs/operating.md says', () => {
   });
 
   test('the commands that the ACL table adds are enough for compress, and for a route', async () => {
-    const commands = ['Reads and scans', 'Writes', '`compress`', 'Routes'].flatMap((row) => quoted(cellOf(row)));
+    const commands = ['Reads and scans', 'Writes', 'Compression', 'Routes'].flatMap((row) => quoted(cellOf(row)));
     const known = (await servers.admins[0].command('INFO', ...commands)).flatMap((info) => (info ? `+${info[0]}` : []));
     await servers.onAll('acl', 'setuser', 'least', 'on', '>pw', '~*', ...known);
     const redis = servers.connect({ username: 'least', password: 'pw', enableReadyCheck: false });
@@ -328,7 +328,7 @@ describe('what docs/operating.md says', () => {
     expect([await redis.getset('user:1', 'a'), await redis.incr('user:2')]).toEqual(['plain', 1]);
   });
 
-  test('a small namespace needs an estimate to save memory', async () => {
+  test('a small namespace saves memory, with an estimate or without', async () => {
     const redis = servers.connect();
     await redis.packDefine('sized', { expectedKeys: 500 });
     const write = (i) => [
@@ -338,7 +338,7 @@ describe('what docs/operating.md says', () => {
     await Promise.all(range(500).flatMap(write));
     const usages = await Promise.all(range(500).map((i) => redis.memory('USAGE', `plain:${i}`)));
     const plain = usages.reduce((sum, bytes) => sum + bytes);
-    expect((await redis.packStats('n')).bytes).toBeGreaterThan(plain * 1.5);
+    expect((await redis.packStats('n')).bytes).toBeLessThan(plain * 0.75);
     expect((await redis.packStats('sized')).bytes).toBeLessThan(plain * 0.75);
   });
 });

@@ -41,6 +41,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       return reply;
     });
     expect(new Set(found).size).toBe(3000);
+    await redis.packDefine('empty', { buckets: 1024 });
     expect(await redis.packScan('empty', 0)).toEqual([expect.stringMatching(/^[1-9]\d*$/), []]);
   });
 
