@@ -9,7 +9,7 @@ import type { Reply } from '../ioredis/connection';
 import { scan } from '../server/scan';
 import type { Location } from './location';
 
-const NAMES_AT_ONCE = 4096;
+const [NAMES_AT_ONCE, NAMES_PER_SCRIPT] = [4096, 512];
 
 /** How many fields are read of a hash that may be a bucket. */
 export const SAMPLED_FIELDS = 32;
@@ -49,7 +49,7 @@ export async function sampleBuckets(
 ): Promise<BucketSample[]> {
   const samples: BucketSample[] = [];
   const args = [location.readingSettings, String(plain), String(grown)];
-  await fanOut(ranges(indexes.length, Math.min(location.span, 256)), location.concurrency, async ([from, to]) => {
+  await fanOut(ranges(indexes.length, Math.min(location.span, NAMES_PER_SCRIPT)), location.concurrency, async ([from, to]) => {
     const keys = indexes.slice(from, to).map((index) => location.names.nameOf(index));
     const rows = (await location.run('survey', { keys, args, readOnly: true })) as [Reply, Buffer, Buffer[]][];
     for (const [offset, kind, fields] of rows) {
@@ -109,7 +109,7 @@ export async function firstBuckets(
 ): Promise<BucketSample[]> {
   const samples: BucketSample[] = [];
   for await (const indexes of lists) {
-    for (const [from, to] of ranges(indexes.length, location.isSpread ? enough : 256)) {
+    for (const [from, to] of ranges(indexes.length, location.isSpread ? enough : NAMES_PER_SCRIPT)) {
       samples.push(...(await sampleBuckets(location, indexes.slice(from, to), fields)));
       if (samples.length >= enough) return samples;
     }
