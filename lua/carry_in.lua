@@ -11,11 +11,10 @@ local Ordinary = require('ordinary')
 local find, store = require('find'), require('store')
 
 local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE = 0, 1, 2, 3, 4
-local LATEST_DEADLINE = 281474976710655
 
 -- The placeholder of a key that cannot be packed is needed only by the scans that have begun. It must not stay for
 -- good, because no client hears of it when the key's last field expires.
-local PLACEHOLDER, PLACEHOLDER_MS = '\253', 86400000
+local PLACEHOLDER_MS = 86400000
 
 local function carry(context, entry, value, source, digest)
   local row = Ordinary.typeOf(value)
@@ -57,7 +56,7 @@ local ok, reply = pcall(function()
   end
   local mayBeOld = context.trustedUntil and require('now')(context) > context.trustedUntil
   if context.stale or context.lacksModel or mayBeOld or (context.route and context.route ~= 'packed') then
-    return { err = 'PACK_STALE manifest' }
+    return { err = PACK_STALE .. ' manifest' }
   end
   if ARGV[2] == 'take over' then
     -- It frees more than it takes.

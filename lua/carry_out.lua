@@ -7,12 +7,10 @@
 -- Reply      for each entry: 1 if it is no longer packed, 0 if it has changed
 local Ordinary = require('ordinary')
 
-local FIRST_TAG = 248
-
 local function carry(context, entry, stored, key, value)
   if entry.value and redis.call('EXISTS', key) == 0 then
     -- A value with no tag needs no decoding, so its latest version can move. That lets a busy counter through.
-    if (string.byte(entry.value) or 0) < FIRST_TAG then
+    if (string.byte(entry.value) or 0) < ESCAPE then
       value = entry.value
     elseif entry.value ~= stored then
       return 0

@@ -221,7 +221,7 @@ function addUpkeep(program: Command): void {
     },
   );
 
-  add('upgrade <namespace>', 'bring it to format 3, which releases before 2.0 refuse', async ({ redis }, namespace) => {
+  add('upgrade <namespace>', 'convert all of it to format 3 at once', async ({ redis }, namespace) => {
     const result = await redis.packUpgrade(namespace);
     return {
       json: result,
