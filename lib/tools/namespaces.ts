@@ -24,7 +24,7 @@ function readLeniently(manifest: Buffer): FoundNamespace {
   }
   const { buckets, ownNames, route } = members;
   return {
-    buckets: ownNames === true ? 1 : typeof buckets === 'number' ? buckets : Infinity,
+    buckets: ownNames === true ? 0 : typeof buckets === 'number' ? buckets : Infinity,
     routePrefix: typeof route?.prefix === 'string' ? route.prefix : undefined,
   };
 }
@@ -46,8 +46,9 @@ export async function findNamespaces(keyspace: Keyspace): Promise<Namespaces> {
 /** Whether a key, without its `keyPrefix`, is a bucket, a leaf or the bookkeeping of one of these namespaces. */
 export function belongsTo(namespaces: Namespaces, key: string): boolean {
   if (namespaces.size === 0) return false;
-  for (const { index, 1: bucket } of key.matchAll(/:(?=(\d+)$|\d*\{|packhash(?::|$))/g)) {
-    if (Number(bucket ?? 0) < (namespaces.get(key.slice(0, index))?.buckets ?? 0)) return true;
+  for (const { index, 1: mark, 2: bucket } of key.matchAll(/:(?=(packhash)(?::|$)|(\d+)$|\d*\{)/g)) {
+    const found = namespaces.get(key.slice(0, index));
+    if (found && (mark !== undefined || Number(bucket ?? 0) < found.buckets)) return true;
   }
   return false;
 }

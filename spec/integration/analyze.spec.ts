@@ -66,6 +66,7 @@ describe('on one server', () => {
   test('folds small groups, groups other types, sets apart namespaces, and writes nothing', async () => {
     await put(15, (i) => `page:/${name(i)}/index`);
     await Promise.all(range(7).flatMap((i) => [redis.hset(`h:${i}`, 'a', 1), redis.sadd(`s:${i % 3}`, i)]));
+    await redis.packDefine('done', { buckets: 1024 });
     await Promise.all(range(50).map((i) => redis.packSet('done', i, 1, 'EX', 999)));
     await servers.onAll('config', 'resetstat');
     const { groups, namespaceBytes } = await analyzeDatabase(sessionOf(servers.connect()), {});
@@ -74,6 +75,16 @@ describe('on one server', () => {
     expect(namespaceBytes).toBeGreaterThan(50 * 100);
     expect((await servers.onAll('info', 'commandstats')).join()).not.toMatch(/cmdstat_(h?set|unlink)/);
     expect(await redis.packAnalyze({ match: 'none:*' })).toEqual([]);
+  });
+
+  test("tells the application's keys from those of a namespace of the same name", async () => {
+    await redis.packSet('user', 'a', 1, 'EX', 999);
+    await put(
+      40,
+      (i) => `user:${i}`,
+      (i) => `user:{${i}}:cart`,
+    );
+    expect(counts(await redis.packAnalyze(FEW))).toEqual({ 'user:<id>': 40, 'user:{<id>}:cart': 40 });
   });
 
   const printed = async (client = redis) =>
@@ -212,6 +223,15 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     expectNear('plain', group.bytes, plain);
     expectNear('packed', group.packedBytes, (await used()) - (await emptied()));
   });
+
+  if (!isBrief)
+    test('for a compressed import of sessions', async () => {
+      await load(session, ['EX', 9999]);
+      const redis = connect();
+      const [{ namespace, prefix, options, compressedBytes }] = await redis.packAnalyze();
+      await redis.packImport(namespace, { prefix, ...options, compress: true, delete: true });
+      expectNear('compressed', compressedBytes, (await used()) - (await emptied()));
+    });
 
   const members = (i, count) => range(count).map((j) => name(i + j));
   const scored = (i, count) => members(i, count).flatMap((member, j) => [j, member]);

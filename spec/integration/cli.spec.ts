@@ -59,7 +59,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       code: 1,
       stderr: expect.stringContaining('already exists'),
     });
-    expect(await run('import user --prefix user:')).toMatchObject({
+    expect(await run('import user --prefix user: --expected-keys 1M')).toMatchObject({
       code: 1,
       stderr: expect.stringMatching(/^packhash: .*"user:packed"\n$/),
     });
@@ -108,8 +108,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await Promise.all([...entries].map(([key, value]) => redis.set(`s:${key}`, value)));
     await run('import raw --prefix s: --buckets 4');
     expect((await run('stats raw')).stdout).toMatch(/^compress +no$[^]*Run\s+packhash\s+compress/m);
-    expect(await json('import imported --prefix s: --compress')).toMatchObject({ imported: 300 });
-    expect(await json('copy raw copied --compress')).toMatchObject({ written: 300 });
+    expect(await json('import imported --prefix s:')).toMatchObject({ imported: 300 });
+    expect(await json('copy raw copied --buckets 4 --compress')).toMatchObject({ written: 300 });
     expect((await run('compress raw')).stdout).toMatch(/^new model +yes\nentries +300\nrewritten +300\nvalues before/);
 
     for (const namespace of ['raw', 'imported', 'copied']) {

@@ -95,11 +95,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       const before = await servers.keys();
       const result = await redis.packImport('n', { prefix: 'u:', dryRun: true, delete: true, buckets: 3 });
       expect([result.imported, await servers.keys()]).toEqual([20, before]);
-      expect(await redis.packDefine('n')).toMatchObject({ buckets: 1024 });
+      expect(await redis.packDefine('n')).toMatchObject({ buckets: servers.isCluster ? 64 : 4 });
     });
 
     test.each([false, true])('refuses names that collide with the source (manifest there: %s)', async (defined) => {
-      if (defined) await redis.packDefine('user');
+      if (defined) await redis.packDefine('user', { buckets: 1024 });
       await setPlain(
         'user:',
         new Map([
@@ -108,10 +108,23 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
         ]),
       );
       const before = await servers.keys();
-      await expect(redis.packImport('user', { prefix: 'user:' })).rejects.toMatchObject(
+      await expect(redis.packImport('user', { prefix: 'user:', buckets: 1024 })).rejects.toMatchObject(
         failure('NAMESPACE_TAKEN', /user:17.*"user:packed"/),
       );
       expect(await servers.keys()).toEqual(before);
+    });
+
+    test('with no options, compresses, and takes the keys that are named like its namespace', async () => {
+      const entries = new Map(range(300).map((i) => [String(i), record(i)]));
+      await setPlain('user:', entries);
+      expect(await redis.packImport('user', { prefix: 'user:', delete: true })).toMatchObject({ imported: 300 });
+      expect(await redis.packCopy('user', 'twin')).toMatchObject({ written: 300 });
+      for (const name of ['user', 'twin']) {
+        expect(await redis.packStats(name)).toMatchObject({ models: [expect.any(String)], overflowEntries: 0 });
+        await expectHolds(redis, name, entries);
+      }
+      expect(await redis.packExport('user', { prefix: 'user:' })).toEqual({ written: 300, present: 0, different: 0 });
+      expect([await redis.get('user:0'), await redis.packGet('user', 0)]).toEqual([record(0), record(0)]);
     });
 
     test('skips the keys of every namespace', async () => {
@@ -167,13 +180,14 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test('packExport overwrites only when told to, and never the names of a namespace', async () => {
+    await redis.packDefine('n', { buckets: 8 });
     await redis.packMset('n', { 5: 'five', a: 'packed', b: 'same' });
     await setPlain('out:', Object.entries({ a: 'plain', b: 'same' }));
     expect(await redis.packExport('n', { prefix: 'out:' })).toEqual({ written: 1, present: 1, different: 1 });
     expect(await redis.get('out:a')).toBe('plain');
     await redis.packExport('n', { prefix: 'out:', overwrite: true });
     expect(await redis.get('out:a')).toBe('packed');
-    await redis.packDefine('other');
+    await redis.packDefine('other', { buckets: 8 });
     const before = await servers.keys();
     for (const prefix of ['n:', 'other:']) {
       await expect(redis.packExport('n', { prefix, overwrite: true })).rejects.toMatchObject(
@@ -185,6 +199,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test('packCopy moves to another layout and codecs', async () => {
     const entries = new Map(range(1200).map((i) => [randomUUID(), record(i)]));
+    await redis.packDefine('old', { buckets: 1024 });
     await redis.packMset('old', entries);
     await redis.packSet('old', 'timed', 1, 'EX', 1000);
     const options = { expectedKeys: 1200, compactKeys: true, dictionaries: [dictionary] };

@@ -1,6 +1,7 @@
 /** Chooses the routes that would save memory. A route covers only groups that the user asked about. */
 import { compileGlob, escapeGlob } from '../../format/glob';
 import { SLOTS } from '../../format/slots';
+import { fewBuckets } from '../../namespace/propose';
 import { estimatePacked, sum } from './estimate';
 import { FEW_KEYS, type Group } from './grouping';
 import type { FoundNamespace } from '../namespaces';
@@ -26,9 +27,6 @@ export const WORTHWHILE = 0.85;
 const LEAST_SAVING = 4096;
 
 export const pays = (bytes: number, packed: number) => packed < bytes * WORTHWHILE && bytes - packed >= LEAST_SAVING;
-
-/** The buckets of a routed namespace on one server. */
-const ROUTED_BUCKETS = 4;
 
 /** The default prefixes of Bull, BullMQ, rate-limiter-flexible and rate-limit-redis, which run Lua on their keys. */
 const SCRIPTED = /^\{?(?:bull|rlflx|rl)\}?:/;
@@ -133,7 +131,7 @@ export class Advisor {
     const [members, except] = this.part(prefix, types, candidates);
     if (!members.some(({ group }) => group.shape.prefix === prefix)) return undefined;
     const [slots, now] = [sum(members, (member) => member.slots), sum(members, (member) => member.bytes)];
-    const bytes = this.routedBytes(members, prefix, this.server.isCluster ? Math.min(SLOTS, slots) : ROUTED_BUCKETS);
+    const bytes = this.routedBytes(members, prefix, this.server.isCluster ? Math.min(SLOTS, slots) : fewBuckets(false));
     return { members, except, now, bytes };
   }
 

@@ -46,7 +46,7 @@ export interface KeyGroup {
   pays: boolean;
   /** A suggested namespace for an import. */
   namespace: string;
-  /** Suggested options for that namespace. */
+  /** Suggested options for that namespace. They give a size, so it is compressed only if `compress: true` is added. */
   options: { expectedKeys: number; compactKeys?: true };
   /** The recommended route, which may cover other groups too. Null if there is none, and `obstacle` says why. */
   route: RouteAdvice | null;

@@ -96,9 +96,7 @@ async function unusedRoute({ layout: { manifest }, watch, source }: Evidence): P
   const { route } = manifest;
   if (route?.state !== 'plain' || route.used || watch.sawUse || (await source.isEmpty())) return [];
   if (!isUnused(manifest)) {
-    return [
-      'Could not check that the application uses the route. It was quiet, and a route of release 1.1 keeps no note',
-    ];
+    return ['Could not check that the application uses the route. It was quiet, and a route of format 2 keeps no note'];
   }
   return [
     {
