@@ -16,6 +16,9 @@ const MODES = [
   { protocol: 3, replyMapping: 'resp3' },
 ];
 
+/** For tests that count scripts. A compressed namespace samples its values in the background, with further scripts. */
+const NO_LEARNING = { compress: false };
+
 describe.each(TOPOLOGIES)('%s', (topology) => {
   const servers = useDeployment(topology);
 
@@ -164,7 +167,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test('fails one step of a pipeline, but a whole transaction, for a namespace that is taken', async () => {
     const redis = servers.connect();
-    await redis.set('{t}n:3', 'mine');
+    await redis.set('{t}n:packhash:3', 'mine');
     await expect(redis.multi().set('{t}x', 1).packSet('{t}n', 'a', 1).exec()).rejects.toMatchObject(
       failure('NAMESPACE_TAKEN'),
     );
@@ -191,7 +194,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
     test('bounds a script', async () => {
       const redis = servers.connect({ enableAutoPipelining: true });
-      await redis.packDefine('{t}n');
+      await redis.packDefine('{t}n', NO_LEARNING);
       expect(await servers.scriptsDuring(() => Promise.all(range(1000).map((i) => redis.packSet('{t}n', i, i))))).toBe(
         4,
       );
@@ -207,7 +210,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test('sends a bulk call of up to 256 keys as one script', async () => {
     const redis = servers.connect();
-    await redis.packDefine('{t}n');
+    await redis.packDefine('{t}n', NO_LEARNING);
     expect(await servers.scriptsDuring(() => redis.packMset('{t}n', pairs(256)))).toBe(1);
     expect(await servers.scriptsDuring(() => redis.packMset('{t}n', pairs(257)))).toBe(5);
   });
@@ -223,7 +226,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test('takes one script per call on an open namespace', async () => {
     const redis = servers.connect();
-    await redis.packDefine('n');
+    await redis.packDefine('n', NO_LEARNING);
     const scripts = await servers.scriptsDuring(async () => {
       await redis.packSet('n', 'a', 'x'.repeat(100), 'EX', 10);
       await redis.packGet('n', 'a');

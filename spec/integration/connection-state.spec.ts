@@ -1,9 +1,9 @@
 // Order, closing and connection state, where they meet the gate. Each test runs on a plain client, which must pass, and on a client with a route.
 import { once } from 'node:events';
 import { connect as dial, createServer } from 'node:net';
-import calculateSlot from 'cluster-key-slot';
 import { Redis } from 'ioredis';
-import { range, sleep, useDeployment, useThrowaways } from '../support/harness';
+import { range, sleep, useDeployment } from '../support/harness';
+import { openSlot } from '../support/migration';
 
 const event = (redis, name) => new Promise((resolve) => redis.once(name, resolve));
 const outcome = (promise, ms = 20_000) =>
@@ -185,7 +185,6 @@ describe.each(['unrouted', 'routed'])('%s', (kind) => {
 
   describe('cluster', () => {
     const servers = useDeployment('cluster');
-    const start = useThrowaways();
 
     test('a later command does not pass SORT', async () => {
       const redis = await open(servers);
@@ -256,18 +255,10 @@ describe.each(['unrouted', 'routed'])('%s', (kind) => {
     });
 
     test('a defined script in a transaction survives a moving slot', async () => {
-      const own = await start('cluster');
-      const redis = await open(own);
+      const redis = await open(servers);
       redis.defineCommand('bump', { numberOfKeys: 1, lua: "return redis.call('INCR', KEYS[1])" });
-      const slot = calculateSlot('a');
-      const { masters } = own.target;
-      const [from, to] = [masters[2], masters[0]];
       await redis.bump('{b}n');
-      await to.admin.cluster('SETSLOT', slot, 'IMPORTING', from.id);
-      await from.admin.cluster('SETSLOT', slot, 'MIGRATING', to.id);
-      const keys = await from.admin.cluster('GETKEYSINSLOT', slot, 100);
-      await from.admin.migrate('127.0.0.1', to.port, '', 0, 5000, 'KEYS', ...keys);
-      for (const { admin } of [to, from, masters[1]]) await admin.cluster('SETSLOT', slot, 'NODE', to.id);
+      await (await openSlot(servers, '{a}')).finish();
       expect(await redis.multi().set('k:{a}1', 1).bump('{a}n').exec()).toEqual([
         [null, 'OK'],
         [null, 1],
@@ -275,20 +266,13 @@ describe.each(['unrouted', 'routed'])('%s', (kind) => {
     });
 
     test('a defined script in a transaction survives an open slot', async () => {
-      const own = await start('cluster');
-      const redis = await open(own);
+      const redis = await open(servers);
       redis.defineCommand('bump', { numberOfKeys: 1, lua: "return redis.call('INCR', KEYS[1])" });
-      const slot = calculateSlot('a');
-      const { masters } = own.target;
-      const [from, to] = [masters[2], masters[0]];
       await redis.set('{a}n', 0);
-      await to.admin.cluster('SETSLOT', slot, 'IMPORTING', from.id);
-      await from.admin.cluster('SETSLOT', slot, 'MIGRATING', to.id);
+      const migration = await openSlot(servers, '{a}');
       const replies = outcome(redis.multi().set('k:{a}0', 1).bump('{a}n').exec());
       await sleep(200);
-      const keys = await from.admin.cluster('GETKEYSINSLOT', slot, 100);
-      await from.admin.migrate('127.0.0.1', to.port, '', 0, 5000, 'KEYS', ...keys);
-      for (const { admin } of [to, from, masters[1]]) await admin.cluster('SETSLOT', slot, 'NODE', to.id);
+      await migration.finish();
       expect(await replies).toEqual([
         [null, 'OK'],
         [null, 1],

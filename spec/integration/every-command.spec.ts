@@ -1,6 +1,6 @@
 // Every command of the server that takes a key, on routed keys in every form, against plain keys on the same server.
 import { settle } from '../support/commands';
-import { Deployment, failure, SOAK, until, useDeployment } from '../support/harness';
+import { Deployment, failure, SOAK, TOPOLOGIES, until, useDeployment, useShortWaits } from '../support/harness';
 import { HASHES, packNow } from '../support/hashes';
 import { KINDS, REFUSED, SAMPLES, VOLATILE } from '../support/samples';
 
@@ -182,7 +182,7 @@ const SETUPS = [
   ['standalone', 'plain', {}],
 ];
 
-describe.each(SETUPS.map((setup, turn) => [...setup, turn]))(
+describe.each(SETUPS.map((setup, turn) => [...setup, turn]).filter(([topology]) => TOPOLOGIES.includes(topology)))(
   '%s, in the state %s, with %j',
   (topology, start, options, turn) => {
     // A blocked command times out at the server's next tick.
@@ -225,7 +225,8 @@ describe.each(SETUPS.map((setup, turn) => [...setup, turn]))(
   },
 );
 
-describe.each(['standalone', 'cluster'])('%s', (topology) => {
+describe.each(TOPOLOGIES)('%s', (topology) => {
+  useShortWaits();
   const servers = useDeployment(topology);
 
   test('the forms of a key are what they are called', async () => {

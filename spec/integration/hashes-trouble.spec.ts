@@ -1,6 +1,6 @@
 // Packed hashes on a server that loses scripts, connections, models or its manifest, is full, or denies commands.
 import { failure, infoNumber, range, sleep, until, useDeployment, useShortWaits } from '../support/harness';
-import { HASHES, packNow, user } from '../support/hashes';
+import { HASHES, packNow, packUsers, user } from '../support/hashes';
 
 useShortWaits();
 
@@ -13,16 +13,15 @@ const writeAll = (redis, value) => Promise.all(range(COUNT).map((i) => redis.hse
 const usersWith = (plan) => range(COUNT).map((i) => ({ ...user(i), plan }));
 
 async function routed(clientOptions = {}, options = {}) {
-  const client = servers.connect(clientOptions);
+  const client = servers.connect({ retryStrategy: () => 1, ...clientOptions });
   await client.packRoute('n', 'u:*', { ...HASHES, start: 'packed', ...options });
   return client;
 }
 
 /** A client, and hashes that are packed with a model. */
 async function withUsers() {
-  const [redis, plain] = [await routed(), servers.connect()];
-  await Promise.all(range(COUNT).map((i) => plain.hset(`u:${i}`, user(i))));
-  await redis.packMove('n', { force: true });
+  const redis = await routed();
+  await packUsers(redis, COUNT);
   expect(await servers.keys('n:packhash:model:*')).not.toEqual([]);
   return redis;
 }

@@ -13,7 +13,7 @@ import {
   useShortWaits,
   useThrowaways,
 } from '../support/harness';
-import { HASHES, packNow, user } from '../support/hashes';
+import { HASHES, packNow, packUsers, user } from '../support/hashes';
 import { HOST } from '../support/servers';
 
 useShortWaits();
@@ -43,20 +43,22 @@ function useRoutes(topology) {
     await client.packRoute('n', 'u:*', options);
     return client;
   };
+  const expectModelled = async () => {
+    const [stored] = await storedValues(servers.connect(), 'n', ['0']);
+    expect([...stored.subarray(0, 2)]).toEqual([0xfd, MODELLED]);
+  };
   /** A client, and hashes that are packed with a model. */
   const withUsers = async (count = 600) => {
     const redis = await routed();
-    await fill(servers.connect(), count);
-    await redis.packMove('n', { force: true });
-    const [stored] = await storedValues(servers.connect(), 'n', ['0']);
-    expect([...stored.subarray(0, 2)]).toEqual([0xfd, MODELLED]);
+    await packUsers(redis, count);
+    await expectModelled();
     return redis;
   };
-  return { servers, routed, withUsers, ordinary: () => servers.keys('u:*') };
+  return { servers, routed, withUsers, expectModelled, ordinary: () => servers.keys('u:*') };
 }
 
 describe.each(TOPOLOGIES)('%s', (topology) => {
-  const { servers, routed, withUsers, ordinary } = useRoutes(topology);
+  const { servers, routed, withUsers, expectModelled, ordinary } = useRoutes(topology);
 
   test('a hash is packed by itself once it rests, keeps its TTL, and is packed again after a write', async () => {
     const redis = await routed();
@@ -79,8 +81,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await readAll(await routed(), 100)).toEqual(range(100).map(user));
   });
 
+  test('a move learns a model from the hashes that it packs', async () => {
+    const redis = await routed();
+    await fill(servers.connect(), 600);
+    await redis.packMove('n', { force: true });
+    await expectModelled();
+    expect(await readAll(redis, 600)).toEqual(range(600).map(user));
+  });
+
   test('a read takes one script, the first write two, and a later write one', async () => {
-    const redis = await withUsers();
+    const redis = await withUsers(10);
     const reads = [['hgetall'], ['hget', 'plan'], ['hmget', 'a', 'plan'], ['hexists', 'plan'], ['hlen'], ['hkeys']];
     for (const [name, ...args] of [...reads, ['hvals'], ['hstrlen', 'plan']]) {
       expect(await servers.scriptsDuring(() => redis[name]('u:1', ...args))).toBe(1);
@@ -92,7 +102,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test('ten clients count on one key while it is packed again and again', async () => {
-    await withUsers();
+    await withUsers(10);
     const clients = await Promise.all(range(10).map(() => routed()));
     const count = async (redis) => {
       const seen = [];
@@ -108,7 +118,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test('no step of a real MULTI, and no command too long for a script, meets a hash that was packed meanwhile', async () => {
-    const [redis, packer] = [await withUsers(), await routed()];
+    const [redis, packer] = [await withUsers(10), await routed()];
     const many = range(1300).flatMap(() => ['plan', 'long']);
     await redis.rename('u:0', 'u:{u:0}');
     let isOver = false;
@@ -260,7 +270,7 @@ describe('on one server', () => {
   const start = useThrowaways();
 
   test('a reader that follows the format page finds every field, whatever its bytes', async () => {
-    const redis = await withUsers();
+    const redis = await withUsers(10);
     const odd = [[], [0x1b], [0x1e, 0x1f], [0xf9, 0], [0x1b, 0x5b]].flatMap((bytes) => [bytes, bytes].map(Buffer.from));
     await redis.hset('u:odd', odd);
     await packNow(redis);
@@ -272,7 +282,7 @@ describe('on one server', () => {
   });
 
   test('pack commands take a packed hash for a key of another type', async () => {
-    const redis = await withUsers();
+    const redis = await withUsers(10);
     await expect(redis.packGet('n', '1')).rejects.toThrow(WRONGTYPE);
     await expect(redis.packUpdate('n', '1', () => 'x')).rejects.toThrow(WRONGTYPE);
     await redis.packSet('n', 'text', 'a');
@@ -302,7 +312,7 @@ describe('on one server', () => {
   });
 
   test('the command line prints a hash in either form', async () => {
-    const redis = await withUsers();
+    const redis = await withUsers(10);
     const url = `redis://${HOST}:${servers.target.port}`;
     const printed = async (...args) => JSON.parse((await inThisProcess([...args, '--json', '--url', url])).stdout);
     expect(await printed('get', 'n', 'u:1')).toEqual({ fields: user(1) });
@@ -364,7 +374,7 @@ describe('on one server', () => {
   });
 
   test('a pin keeps another client from packing a hash until the command has been answered', async () => {
-    const [redis, packer] = [await withUsers(), await routed()];
+    const [redis, packer] = [await withUsers(10), await routed()];
     const many = range(1300).flatMap(() => ['plan', 'long']);
     await packer.hset('u:1', 'plan', 'x');
     await redis.hset('u:warm', many);
@@ -401,7 +411,7 @@ describe('on one server', () => {
   });
 
   test('a full server reads hashes and removes fields, refuses a write, and packs again', async () => {
-    const redis = await withUsers();
+    const redis = await withUsers(10);
     await servers.configure({ maxmemory: 1 });
     expect(await redis.hgetall('u:1')).toEqual(user(1));
     await expect(redis.hset('u:1', 'plan', 'x')).rejects.toThrow(/^OOM/);
@@ -412,7 +422,7 @@ describe('on one server', () => {
   });
 
   test('a replica reads packed hashes', async () => {
-    await withUsers();
+    await withUsers(10);
     const replica = await start('standalone', { replicaof: `${HOST} ${servers.target.port}` });
     await until(async () => (await replica.target.admin.exists('n:packhash')) === 1, 20_000);
     const redis = replica.connect();

@@ -6,7 +6,7 @@ import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '
 import { Redis } from 'ioredis';
 import { PackHash } from '../../lib';
 import { timing } from '../../lib/timing';
-import { failure, infoNumber, pairs, range, sleep, until, useDeployment } from '../support/harness';
+import { failure, infoNumber, pairs, range, sleep, until, useDeployment, useShortWaits } from '../support/harness';
 
 const servers = useDeployment();
 
@@ -36,7 +36,8 @@ describe.each([false, true])('merged: %s', (enableAutoPipelining) => {
   });
 
   test('un-awaited calls and transactions on one key share scripts, and apply in order', async () => {
-    await redis.packDefine('n');
+    // A compressed namespace would sample its values, with further scripts.
+    await redis.packDefine('n', { compress: false });
     let rounds;
     const scripts = await servers.scriptsDuring(() => {
       rounds = range(4000).map((i) => [redis.packSet('n', 'k', 2 * i), redis.multi().packIncr('n', 'k').exec()]);
@@ -146,17 +147,21 @@ test('a grow: false client follows another that switches grow on, also while it 
   expect(await Promise.all([redis.packSet('n', 'a', 2), store.set('b', 2)])).toEqual(['OK', undefined]);
 });
 
-test('the upkeep asks for the limits once, and stays out of an open MULTI', async () => {
-  const [redis, inTransaction] = [servers.connect(), servers.connect()];
-  await Promise.all(range(50).map((i) => redis.packDefine(`n${i}`, { buckets: 1 })));
-  await inTransaction.packSet('n0', 'a', 1);
-  await inTransaction.call('multi');
-  await inTransaction.set('x', 1);
-  await Promise.all(range(50).map((i) => redis.packSet(`n${i}`, 'a', 1)));
-  const before = await callsOf('config');
-  await until(async () => (await callsOf('config')) > before);
-  await sleep(timing.recheckInterval / 2);
-  expect([(await callsOf('config')) - before, await inTransaction.call('exec')]).toEqual([1, ['OK']]);
+describe('the upkeep', () => {
+  useShortWaits();
+
+  test('asks for the limits once, and stays out of an open MULTI', async () => {
+    const [redis, inTransaction] = [servers.connect(), servers.connect()];
+    await Promise.all(range(50).map((i) => redis.packDefine(`n${i}`, { buckets: 1 })));
+    await inTransaction.packSet('n0', 'a', 1);
+    await inTransaction.call('multi');
+    await inTransaction.set('x', 1);
+    await Promise.all(range(50).map((i) => redis.packSet(`n${i}`, 'a', 1)));
+    const before = await callsOf('config');
+    await until(async () => (await callsOf('config')) > before);
+    await sleep(timing.recheckInterval / 2);
+    expect([(await callsOf('config')) - before, await inTransaction.call('exec')]).toEqual([1, ['OK']]);
+  });
 });
 
 test('a MULTI that was open when the connection was lost is over', async () => {
