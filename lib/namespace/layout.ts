@@ -114,7 +114,7 @@ export class Layout implements ScriptLayout {
     this.isChecked = !location.isSpread && text.length <= MOST_CHECKED_BYTES;
     this.start = text.slice(0, text.lastIndexOf('"dictionaries":['));
 
-    const common = { isCluster: location.connection.isCluster, grow, separates: true, entries, bytes };
+    const common = { isCluster: location.connection.isCluster, grow, entries, bytes };
     this.settings = encodeSettings({ ...common, route: route?.state, ifMissing });
     this.outside = {
       db: this.db,

@@ -32,7 +32,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
     test('take callbacks', async () => {
       const call = (name, ...args) => promisify(redis[name]).call(redis, ...args);
-      expect(await call('packDefine', 'n')).toMatchObject({ buckets: 1024 });
+      expect(await call('packDefine', 'n')).toMatchObject({ buckets: servers.isCluster ? 64 : 4 });
       expect(await call('packSet', 'n', 'a', 'one')).toBe('OK');
       expect(await call('packMget', 'n', 'a', 'b')).toEqual(['one', null]);
       await expect(call('packSet', 'n', 'a', null)).rejects.toMatchObject(failure('INVALID_ARGUMENT'));
@@ -65,6 +65,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test('take bulk calls of any length', async () => {
       // That many arguments overflow the stack if they are spread.
       const entries = pairs(servers.isCluster && !SOAK ? 10_000 : 130_000);
+      await redis.packDefine('n', { buckets: 1024 });
       await redis.packMset('n', entries);
       await expectHolds(redis, 'n', entries);
       expect(await redis.packDel('n', [...entries.keys()])).toBe(entries.size);

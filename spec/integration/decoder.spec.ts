@@ -3,7 +3,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { uuid } from '../bench/datasets';
 import { openReader } from '../support/decoder';
-import { limits, range, until, useDeployment } from '../support/harness';
+import { limits, range, TOPOLOGIES, until, useDeployment } from '../support/harness';
+import { giveModel } from '../support/models';
 import { emoji, sessions } from '../support/records';
 import { ROOT } from '../support/setup';
 
@@ -12,7 +13,6 @@ const hex = (text) => Buffer.from(text.replaceAll(' ', ''), 'hex');
 const manifests = page.match(/^\{"packhash".*/gm);
 
 const standalone = useDeployment('standalone', limits(32));
-const cluster = useDeployment('cluster');
 
 const entriesOf = ({ entry }, count, from = 0) => range(count, from).map((i) => entry(i));
 
@@ -26,8 +26,8 @@ async function expectReads(redis, namespace, entries) {
 
 test('the manifests shown are what is stored', async () => {
   const redis = standalone.connect();
-  await redis.packDefine('a');
-  await redis.packDefine('b', { compress: true });
+  await redis.packDefine('a', { buckets: 1024 });
+  await redis.packDefine('b');
   await redis.packRoute('sessions', 'sess:*', { except: 'sess:*:lock' });
   const stored = await redis.mget('a:packhash', 'b:packhash', 'sessions:packhash');
   expect(stored).toEqual([manifests[0], manifests[1], manifests[3]]);
@@ -39,7 +39,7 @@ test('the manifests shown are what is stored', async () => {
   expect(await redis.hgetall('sessions:packhash:commands')).toEqual({ 'eval sess:*': 'sess:17' });
 });
 
-test('the vectors of values read as shown, and a write of a coded one raises the header', async () => {
+test('the vectors of values read as shown, and a write of a coded one sets its flag in the header', async () => {
   const redis = standalone.connect();
   const vectors = [
     ...page
@@ -53,9 +53,9 @@ test('the vectors of values read as shown, and a write of a coded one raises the
 
   await redis.packSet('n', 'k', 'hi', 'EX', 100);
   const [bucket, leaf] = await standalone.keys('n:[0-9]*');
-  expect(await redis.getBuffer(bucket)).toEqual(hex('ff504b48 01 02 00000001'));
+  expect(await redis.getBuffer(bucket)).toEqual(hex('ff504b48 03 0c 00000001'));
   await redis.packSet('n', 'k', 'na7000000000', 'PXAT', Date.UTC(2100, 0));
-  expect(await redis.getBuffer(bucket)).toEqual(hex('ff504b48 02 02 00000001'));
+  expect(await redis.getBuffer(bucket)).toEqual(hex('ff504b48 03 1c 00000001'));
   expect(await redis.hgetBuffer(leaf, 'k')).toEqual(hex(vectors[4][1]));
 
   expect(vectors).toHaveLength(6);
@@ -76,11 +76,20 @@ test('the reader finds every kind of key and value in a namespace that has used 
   expect((await stored(first[0][0]))[0]).toBe(0xfa);
   await expectReads(redis, 'n', first);
 
-  await redis.packCompress('n');
+  await giveModel(
+    redis,
+    'n',
+    first.map(([, value]) => value),
+  );
+  await redis.packMset('n', first.flat());
   await expectReads(redis, 'n', first.slice(0, 40));
   const earliest = await stored(first[0][0]);
+  await giveModel(
+    redis,
+    'n',
+    second.map(([, value]) => value),
+  );
   await redis.packMset('n', second.flat());
-  await redis.packCompress('n');
   const keys = ['', 'é😀', hex('ff00'), uuid(0), `evt_${uuid(1).toUpperCase()}`, '01ARZ3NDEKTSV4RRFFQ69G5FAV'];
   const ids = [`a${uuid(2).replaceAll('-', '')}`, 'F'.repeat(131), '1'.repeat(16), 'long'.repeat(30)];
   const values = ['', '42', hex('fb0102'), JSON.stringify(second), `${first[0][1]}\0é\x7f`];
@@ -102,19 +111,23 @@ test('the reader finds every kind of key and value in a namespace that has used 
   expect([...new Set(forms)]).toEqual(expect.arrayContaining(['f8', 'fc', `fb${models[0]}`, `fb${models.at(-1)}`]));
 });
 
-test('a route on a Cluster has the buckets and the fence shown, and the reader finds its keys', async () => {
-  const [redis, unrouted] = [cluster.connect(), cluster.connect()];
-  redis.packRoute('sessions', 'sess:*', { start: 'packed' });
-  const shown = [...page.matchAll(/^\| `(sess:.*?)` +\| `(.*?)` +\| `(.*?)`/gm)];
-  for (const [, key] of shown) await redis.set(key, 'a', 'EX', 100);
-  const names = shown.flatMap(([, , bucket, leaf]) => [bucket, leaf]);
-  expect([names.length, await cluster.keys()]).toEqual([4, ['sessions:0', ...names, 'sessions:packhash']]);
-  expect(await unrouted.getBuffer('sessions:0')).toEqual(hex('ff504b48 03 00 00000000'));
-  const slots = await Promise.all(['1bz', 'emj', 'hia'].map((tag) => unrouted.cluster('KEYSLOT', tag)));
-  expect(slots).toEqual([0, 1, 16383]);
+for (const topology of TOPOLOGIES.filter((one) => one === 'cluster'))
+  describe(topology, () => {
+    const cluster = useDeployment(topology);
 
-  const entries = entriesOf(sessions(Infinity), 100);
-  await Promise.all(entries.map(([key, value]) => redis.set(`sess:${key}`, value)));
-  await unrouted.set('sess:abc', 'ordinary');
-  await expectReads(unrouted, 'sessions', [...entries, ['{user1}:cart', 'a'], ['abc', 'ordinary']]);
-});
+    test('a route has the buckets shown, and the reader finds its keys', async () => {
+      const [redis, unrouted] = [cluster.connect(), cluster.connect()];
+      redis.packRoute('sessions', 'sess:*', { start: 'packed' });
+      const shown = [...page.matchAll(/^\| `(sess:.*?)` +\| `(.*?)` +\| `(.*?)`/gm)];
+      for (const [, key] of shown) await redis.set(key, 'a', 'EX', 100);
+      const names = shown.flatMap(([, , bucket, leaf]) => [bucket, leaf]);
+      expect([names.length, await cluster.keys()]).toEqual([4, [...names, 'sessions:packhash']]);
+      const slots = await Promise.all(['1bz', 'emj', 'hia'].map((tag) => unrouted.cluster('KEYSLOT', tag)));
+      expect(slots).toEqual([0, 1, 16383]);
+
+      const entries = entriesOf(sessions(Infinity), 100);
+      await Promise.all(entries.map(([key, value]) => redis.set(`sess:${key}`, value)));
+      await unrouted.set('sess:abc', 'ordinary');
+      await expectReads(unrouted, 'sessions', [...entries, ['{user1}:cart', 'a'], ['abc', 'ordinary']]);
+    });
+  });

@@ -11,12 +11,12 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   const each = (count, call) => Promise.all(range(count).map((i) => call(`k${i}`, 'x'.repeat(i % 5 ? 5 : 100))));
   const stored = async () => (await servers.hashes()).reduce((sum, { size }) => sum + size, 0);
 
-  /** Leaves entries that have expired, in hashes that 400 lasting entries keep alive. Resolves to their number. */
+  /** Leaves entries that have expired, in hashes that 400 entries with a long TTL keep alive. Resolves to their number. */
   async function leaveExpired() {
-    await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value));
-    await each(200, (key, value) => redis.packSet('n', key, value, 'PX', 500));
+    await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value, 'EX', 1000));
+    await each(200, (key, value) => redis.packSet('n', key, value, 'PX', 200));
     await until(async () => (await redis.packCount('n')) === 400);
-    await until(async () => (await servers.hashes()).every(({ ttl }) => ttl === -1));
+    await until(async () => (await servers.hashes()).every(({ ttl }) => ttl > 10_000));
     const expired = (await stored()) - 400;
     expect(expired).toBeGreaterThan(0);
     return expired;
@@ -54,29 +54,29 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     // A write purges by chance. A round does so for each hash with odds of 1 in 3 or better, so 60 leave none.
     for (let round = 0; round < 60 && (await stored()) > 400; round++) {
       await each(400, (key) => redis.packDel('n', `lasting ${key}`));
-      await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value));
+      await each(400, (key, value) => redis.packSet('n', `lasting ${key}`, value, 'EX', 1000));
     }
     expect(await stored()).toBe(400);
   });
 
   test.each([
-    ['set with them', () => each(300, (key, value) => redis.packSet('n', key, value, 'PX', 400))],
+    ['set with them', () => each(300, (key, value) => redis.packSet('n', key, value, 'PX', 200))],
     [
       'given them later',
       () =>
         each(300, (key, value) => redis.packSet('n', key, value)).then(() =>
-          each(300, (key) => redis.packPexpire('n', key, 400)),
+          each(300, (key) => redis.packPexpire('n', key, 200)),
         ),
     ],
     [
       'given them in the transaction that wrote them',
-      () => each(300, (key, value) => redis.multi().packSet('n', key, value).packPexpire('n', key, 400).exec()),
+      () => each(300, (key, value) => redis.multi().packSet('n', key, value).packPexpire('n', key, 200).exec()),
     ],
     [
       'given earlier ones',
       () =>
         each(300, (key, value) => redis.packSet('n', key, value, 'EX', 999)).then(() =>
-          each(300, (key) => redis.packPexpire('n', key, 400)),
+          each(300, (key) => redis.packPexpire('n', key, 200)),
         ),
     ],
     [
@@ -86,7 +86,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
           'n',
           range(100).flatMap((i) => [i, i]),
         );
-        await each(300, (key, value) => redis.packSet('n', key, value, 'PX', 400));
+        await each(300, (key, value) => redis.packSet('n', key, value, 'PX', 200));
         await redis.packDel('n', range(100));
       },
     ],
@@ -120,21 +120,22 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   describe('a new counter that gets its TTL in the same transaction', () => {
     const counted = (key) => redis.multi().packIncr('one', key);
-    const minutesLeft = async () => (await servers.hashes()).map(({ ttl }) => ttl > 0 && Math.round(ttl / 60_000));
+    const minutesLeft = async () =>
+      (await servers.hashes()).sort((a, b) => a.ttl - b.ttl).map(({ ttl }) => ttl > 0 && Math.round(ttl / 60_000));
     beforeEach(async () => {
       await redis.packDefine('one', { buckets: 1 });
       await redis.packSet('one', 'first', 1, 'EX', 600);
     });
 
     test.each([
-      ['an earlier deadline', (multi) => multi.packExpire('one', 'new', 60), 10],
-      ['a later deadline', (multi) => multi.packExpire('one', 'new', 1200), 20],
-      ['a lasting neighbour', (multi) => multi.packIncr('one', 'other').packExpire('one', 'new', 60), false],
-      ['a later neighbour', (multi) => multi.packSet('one', 'other', 1, 'EX', 1800).packExpire('one', 'new', 60), 30],
-      ['a deadline for its neighbour alone', (multi) => multi.packExpire('one', 'first', 60), false],
-    ])('leaves its hash the right TTL, with %s', async (_name, steps, minutes) => {
+      ['an earlier deadline', (multi) => multi.packExpire('one', 'new', 60), [10]],
+      ['a later deadline', (multi) => multi.packExpire('one', 'new', 1200), [20]],
+      ['a lasting neighbour', (multi) => multi.packIncr('one', 'other').packExpire('one', 'new', 60), [false, 10]],
+      ['a later neighbour', (multi) => multi.packSet('one', 'other', 1, 'EX', 1800).packExpire('one', 'new', 60), [30]],
+      ['a deadline for its neighbour alone', (multi) => multi.packExpire('one', 'first', 60), [false, 1]],
+    ])('leaves the hashes the right TTLs, with %s', async (_name, steps, minutes) => {
       await steps(counted('new')).exec();
-      expect(await minutesLeft()).toEqual([minutes]);
+      expect(await minutesLeft()).toEqual(minutes);
     });
 
     test.each([

@@ -169,6 +169,7 @@ test('thousands of keys with one FNV hash spread over leaves', async () => {
     );
   expect([new Set(keys).size, new Set(keys.map((key) => fnv1a(key))).size]).toEqual([4096, 1]);
   const redis = servers.connect();
+  await redis.packDefine('n', { buckets: 1024 });
   const entries = new Map(keys.map((key, i) => [key, `${i}`]));
   await redis.packMset('n', entries);
   await expectHolds(redis, 'n', entries);

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { trainDictionary } from '../../lib';
 import { BYTES, commands, ENTRIES, expectSame, packed, PHRASE, settle } from '../support/commands';
-import { limits, range, scanAll, SOAK, useDeployment } from '../support/harness';
+import { limits, range, scanAll, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
 import { modelOf, publish } from '../support/models';
 
 const dictionary = trainDictionary(range(50).map((i) => `${PHRASE}${i}}`));
@@ -23,31 +23,23 @@ const MODES = [
   ['merged on a Cluster', 'cluster', { enableAutoPipelining: true }, {}],
   ['compressed, with models changing', 'standalone', { enableAutoPipelining: true }, { compress: true }],
   ['compressed on a Cluster, with models changing', 'cluster', {}, { compress: true }],
-  ['format 3, one call at a time', 'standalone', {}, {}],
-  ['format 3, merged', 'standalone', { enableAutoPipelining: true }, {}],
-  ['format 3, in transactions', 'standalone', {}, {}],
-  ['format 3, merged on a Cluster', 'cluster', { enableAutoPipelining: true }, {}],
-  ['compressed in format 2, with models changing', 'standalone', { enableAutoPipelining: true }, { compress: true }],
+  ['with no options', 'standalone', {}, undefined],
+  ['compressed later, with models changing', 'standalone', { enableAutoPipelining: true }, { compress: true }],
 ];
 
 const LENGTH = 150;
 const RUNS = SOAK ? Math.ceil(1e6 / MODES.length / LENGTH) : 10;
 
 const oracle = useDeployment();
-const deployments = {
-  standalone: useDeployment('standalone', limits(ENTRIES, BYTES)),
-  cluster: useDeployment('cluster', limits(ENTRIES, BYTES)),
-};
+const deployments = Object.fromEntries(TOPOLOGIES.map((one) => [one, useDeployment(one, limits(ENTRIES, BYTES))]));
+const modes = MODES.filter(([, topology]) => `${topology}` in deployments);
 
-test.each(MODES)('a namespace does what plain keys do: %s', async (mode, topology, clientOptions, codecs) => {
+test.each(modes)('a namespace does what plain keys do: %s', async (mode, topology, clientOptions, codecs) => {
   const servers = deployments[topology];
   const plain = oracle.connect({ stringNumbers: true });
   const redis = servers.connect({ ...clientOptions, stringNumbers: true });
-  // The policy decides the format of a new namespace, and one that has a manifest keeps its format.
-  if (mode.startsWith('format 3')) await servers.configure({ 'maxmemory-policy': 'volatile-lru' });
-  if (mode.includes('format 2')) await redis.packDefine('n', { buckets: 2, compactKeys: true });
-  const { format } = await redis.packDefine('n', { buckets: 2, ...codecs });
-  expect(format).toBe(Number(/format (\d)/.exec(mode)?.[1] ?? (codecs.compress ? 3 : 1)));
+  if (mode.includes('later')) await redis.packDefine('n', { buckets: 2, compactKeys: true });
+  if (codecs) await redis.packDefine('n', { buckets: 2, ...codecs });
 
   async function send(sequence) {
     if (!mode.endsWith('in transactions'))
@@ -94,7 +86,7 @@ test.each(MODES)('a namespace does what plain keys do: %s', async (mode, topolog
       expect([glob, ours.sort(Buffer.compare)]).toEqual([glob, theirs.sort(Buffer.compare)]);
     }
     expect(await servers.promoted()).toEqual([]);
-    if (format === 3) expect(await servers.unseparated()).toEqual([]);
+    expect(await servers.unseparated()).toEqual([]);
   });
   await fc.assert(property, {
     seed: 1 + MODES.findIndex(([name]) => name === mode),

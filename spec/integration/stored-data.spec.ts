@@ -18,7 +18,7 @@ const bytes = (text) => Buffer.from(`${text}`, 'latin1');
 const textOf = (found) => found?.toString('latin1') ?? null;
 
 /** The calls of an application on the namespace `n`, through the pack methods or through its route. */
-function application(redis, { route }) {
+function application(redis, { route }, hashes) {
   if (!route) {
     const call = (method, key, ...args) => redis[method]('n', bytes(key), ...args);
     return {
@@ -29,17 +29,21 @@ function application(redis, { route }) {
       keys: async () => (await scanAll((cursor) => redis.packScanBuffer('n', cursor, 'COUNT', 1000))).map(textOf),
     };
   }
-  redis.packRoute('n', route.pattern);
+  redis.packRoute('n', route.pattern, { types: route.types });
   const call = (method, key, ...args) => redis[method](bytes(`s:${key}`), ...args);
   return {
     get: (key) => call('getBuffer', key),
     pttl: (key) => call('pttl', key),
     set: (key, value) => call('set', key, bytes(value), 'KEEPTTL'),
     del: (key) => call('del', key),
+    hgetall: (key) => call('hgetall', key),
     async keys() {
       const nodes = redis.isCluster ? redis.nodes('master') : [redis];
       const found = await Promise.all(nodes.map((node) => node.keysBuffer('s:*')));
-      return found.flat().map((key) => textOf(key).slice('s:'.length));
+      return found
+        .flat()
+        .map((key) => textOf(key).slice('s:'.length))
+        .filter((key) => !(key in hashes));
     },
   };
 }
@@ -63,15 +67,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   const cases = CASES.filter((one) => (one.topology ?? topology) === topology);
 
   test.each(cases)('$commit, $name: every entry is read, and can be written', async (fixture) => {
-    const { settings, commands, layout, entries } = fixture;
+    const { settings, commands, layout, entries, hashes = {} } = fixture;
     await servers.configure(settings);
     const loader = servers.connect();
     await Promise.all(commands.map(([name, ...args]) => loader.call(name.toLowerCase(), ...args.map(bytes))));
 
-    const open = () => application(servers.connect(), layout);
+    const open = () => application(servers.connect(), layout, hashes);
     const app = open();
     await expectExactly(app, entries);
     expect(await app.get('expired')).toBeNull();
+    for (const [key, fields] of Object.entries(hashes)) expect(await app.hgetall?.(key)).toEqual(fields);
     expect(await loader.packDefine('n')).toMatchObject(layout);
     if (!layout.route) {
       const deadlines = await Promise.all(entries.map(([key]) => loader.packPexpiretime('n', bytes(key))));
@@ -91,10 +96,18 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await expectExactly(open(), now);
     expect(await servers.promoted()).toEqual([]);
 
+    expect(await loader.packDefine('n')).toMatchObject({ format: 3 });
+
+    if (layout.format < 3 && (await servers.unseparated()).length > 0) {
+      await loader.packUpgrade('n');
+      await expectExactly(app, now);
+    }
+    expect(await servers.unseparated()).toEqual([]);
+
     if (!layout.route) return;
     const back = layout.route.state === 'packed';
     await loader.packMove('n', { back, force: true });
-    expect(await servers.keys('s:*')).toHaveLength(back ? now.length : 0);
+    expect(await servers.keys('s:*')).toHaveLength(back ? now.length + Object.keys(hashes).length : 0);
     await expectExactly(app, now);
   });
 });

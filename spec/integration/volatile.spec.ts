@@ -6,10 +6,10 @@ const POLICIES = ['volatile-lru', 'volatile-lfu', 'volatile-random', 'volatile-t
 
 /** Each count is at least twice what fits into the room. */
 const SIZES = [
-  ['short', 40, 30_000],
-  ['long', 300, 8000],
+  ['short', 48, 15_000],
+  ['long', 300, 4400],
 ];
-const ROOM = 900_000;
+const ROOM = 500_000;
 const BATCH = 100;
 
 describe('a cache with one lasting entry in 100', () => {
@@ -18,7 +18,7 @@ describe('a cache with one lasting entry in 100', () => {
 
   const WAYS = {
     async 'a route'(redis) {
-      await redis.packRoute('n', 'c:*', { start: 'packed' });
+      await redis.packRoute('n', 'c:*', { start: 'packed', compress: false });
       return (key, value, isLasting) => redis.set(`c:${key}`, value, ...(isLasting ? [] : ['EX', 1000]));
     },
     async 'no options, and SET before EXPIRE'(redis) {
@@ -82,9 +82,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   describe.each([
-    ['format 1', {}],
-    ['format 3', { compress: true }],
-  ])('a full server changes TTLs in %s', (_format, options) => {
+    ['a size', {}],
+    ['compress', { compress: true }],
+  ])('a full server changes TTLs in a namespace with %s', (_name, options) => {
     test.each(['a running client', 'a new client', 'a new client with no CONFIG'])('for %s', async (who) => {
       const writer = servers.connect({ enableAutoPipelining: true });
       await writer.packDefine('n', { buckets: 3, ...options });

@@ -1,31 +1,36 @@
-// Moves a route whose clients are of the release 494f64a. That release keeps its real waits, so none is shortened.
-import { failure, sleep, useDeployment } from '../support/harness';
+// Moves a route that release 1.1 has made, in format 2. Needs the git history, to build the releases.
+import { sleep, useDeployment, useShortWaits } from '../support/harness';
 import { HASHES, user } from '../support/hashes';
-import { loadReleased } from '../support/released';
+import { loadReleased, PREVIOUS } from '../support/released';
+import { shorten } from '../support/short-waits';
 
-const released = loadReleased('494f64a');
+const [version1, version2] = ['494f64a', PREVIOUS].map(loadReleased);
 const servers = useDeployment();
 
-test('a move needs no flag beside its clients, busy or quiet, and an exception asks for an upgrade', async () => {
-  const [old, mover] = [servers.connect({}, released), servers.connect()];
+useShortWaits();
+shorten(version2.timing);
+
+test('a move needs no flag beside clients of 2.0, and they follow an exception', async () => {
+  const [maker, old, mover] = [servers.connect({}, version1), servers.connect({}, version2), servers.connect()];
+  await maker.packRoute('n', 's:*');
+  maker.disconnect();
   await old.packRoute('n', 's:*');
   await old.set('s:a', 1);
-  expect(await mover.packMove('n', { dryRun: true, watch: 1 })).toMatchObject({
-    obstacles: [],
-    warnings: [expect.stringMatching(/uses the route.*1\.1/)],
-  });
+  expect(await mover.packMove('n', { dryRun: true, watch: 1 })).toMatchObject({ obstacles: [] });
 
   let result;
   const moving = mover.packMove('n').then((found) => (result = found));
   while (!result) await Promise.all([old.incr('s:a'), old.hset('s:h', 'f', 1), Promise.race([moving, sleep(20)])]);
   expect(result).toMatchObject({ moved: 1, state: 'packed', warnings: [] });
 
-  await expect(mover.packMove('n', { except: 's:a' })).rejects.toMatchObject(failure('ROUTED_KEY', /packhash upgrade/));
-  expect(Number(await old.get('s:a'))).toBeGreaterThan(1);
+  const count = await old.get('s:a');
+  expect(Number(count)).toBeGreaterThan(1);
+  await mover.packMove('n', { except: 's:a' });
+  expect([await old.incr('s:a'), await mover.get('s:a')]).toEqual([Number(count) + 1, `${Number(count) + 1}`]);
 }, 60_000);
 
-test('types make a route of format 2 one of format 3, which that release refuses', async () => {
-  const [old, redis] = [servers.connect({}, released), servers.connect()];
+test('types make a route of format 2 one of format 3, which release 1.1 refuses', async () => {
+  const [old, redis] = [servers.connect({}, version1), servers.connect()];
   await old.packRoute('n', 'u:*', { start: 'packed' });
   await old.set('u:text', 'a');
   expect((await redis.packStats('n')).format).toBe(2);

@@ -42,7 +42,7 @@ function buildReleased(commit) {
 
 /**
  * For Jest: the released exports, with the `Redis` and `Cluster` that they patched. ioredis is loaded a second time
- * for them, so neither version replaces the other's methods.
+ * for them, so neither version replaces the other's methods. From 2.0 on there is also the release's `timing`.
  */
 function loadReleased(commit) {
   const folder = buildReleased(commit);
@@ -50,8 +50,12 @@ function loadReleased(commit) {
   jest.isolateModules(() => {
     const { Cluster, Redis } = require('ioredis');
     released = { ...require(join(folder, 'dist')), Cluster, Redis };
+    if (RELEASES[commit] >= 3) released.timing = require(join(folder, 'dist/timing')).timing;
   });
   return released;
 }
 
-module.exports = { RELEASES, buildReleased, loadReleased };
+/** The release that has to run beside this one, on the same data. */
+const PREVIOUS = 'de48e44';
+
+module.exports = { PREVIOUS, RELEASES, buildReleased, loadReleased };

@@ -21,7 +21,10 @@ export async function upgradeNamespace(session: Session, namespace: Namespace): 
   const { name } = found.location;
   if (await absence(found)) throw new PackError('INVALID_NAMESPACE', `There is no namespace ${describe(name)}`);
   if (!found.manifest.grow) {
-    throw new PackError('NEEDS_GROW', `${describe(name)} has grow: false, so it holds no TTLs and stays at format 1`);
+    throw new PackError(
+      'NEEDS_GROW',
+      `${describe(name)} has grow: false, so it holds no TTLs and has nothing to upgrade`,
+    );
   }
   const result = { from: found.manifest.format, moved: 0 };
   await namespace.whenOpen(true);
