@@ -108,7 +108,7 @@ async function storeMemory({ keys }, server, record) {
       usual: ['plain keys', cacheIn(plainKeyvStore, cities)],
       ours: {
         KeyvPackhash: cacheIn((redis) => new KeyvPackhash(redis), cities),
-        'KeyvPackhash with compress': cacheIn((redis) => new KeyvPackhash(redis, { compress: true }), cities),
+        'KeyvPackhash with compress: false': cacheIn((redis) => new KeyvPackhash(redis, { compress: false }), cities),
       },
     },
   ];

@@ -75,7 +75,8 @@ const packedWith = (name, optionsFor) => ({
   },
 });
 
-const packed = packedWith('packed', () => ({}));
+/** With no compression, in the layout that a PackHash gets. */
+const packed = packedWith('packed', () => ({ buckets: 1024 }));
 const compressed = packedWith('compressed', () => ({ compress: true }));
 const grown = packedWith('packed, grown', ({ count }) => ({ expectedKeys: count / 100 }));
 const sparse = packedWith('packed, loadFactor 0.125', ({ count }) => ({ expectedKeys: count, loadFactor: 0.125 }));
