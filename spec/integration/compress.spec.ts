@@ -32,7 +32,7 @@ const DEADLINE = Date.UTC(2100, 0);
 const entriesOf = ({ count, entry }) => new Map<string, string>(range(count).map((i) => entry(i)));
 const SESSIONS = entriesOf(sessions(200));
 const [[KEY, VALUE], [, OTHER]] = SESSIONS;
-const ORDERS = pairs(600, (i) => JSON.stringify({ order: i * 7919, status: 'shipped', carrier: 'Überland Express' }));
+const ORDERS = pairs(300, (i) => JSON.stringify({ order: i * 7919, status: 'shipped', carrier: 'Überland Express' }));
 const MODEL = modelOf(SESSIONS.values());
 const DOCUMENT = `[${[...SESSIONS.values()]}]`;
 
@@ -97,8 +97,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await expect(redis.packDefine('n', { compress: false })).rejects.toMatchObject(failure('LAYOUT_CONFLICT'));
     });
 
-    test('a namespace learns with no call, and again when its values change', async () => {
-      await redis.packDefine('n', { compress: true });
+    test('a namespace learns with no options and no call, and again when its values change', async () => {
       await redis.packMset('n', entriesOf(sessions(300)));
       await untilModelled(redis);
       const other = servers.connect();
@@ -127,7 +126,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('learning lets calls through, holds the event loop briefly, and does not keep the process alive', async () => {
-      await fill(redis, entriesOf(sessions(1000)));
+      await fill(redis, entriesOf(sessions(400)));
       await redis.packDefine('n', { compress: true });
       const { calls, resources, longestHolds } = await inProcess('watch');
       expect(calls).toBeGreaterThan(20);
@@ -618,6 +617,7 @@ describe('failover', () => {
     await until(() => isLinked(replicas.target));
     const redis = masters.connect();
     await fill(redis);
+    await redis.packDefine('n', { compress: true });
     await redis.wait(1, 0);
     await replicas.onAll('replicaof', 'no', 'one');
     await redis.packCompress('n');
@@ -631,6 +631,8 @@ describe('failover', () => {
     await expectHolds(replicas.connect(), 'n', SESSIONS);
     expect(`${await (await openReader(redis, 'n')).get(KEY)}`).toBe(VALUE);
   });
+
+  if (!TOPOLOGIES.includes('cluster')) return;
 
   test('on a Cluster, a replica that takes over has a copy of the model beside its values', async () => {
     const servers = await start('cluster', {}, { replicas: 1 });

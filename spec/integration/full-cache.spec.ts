@@ -77,10 +77,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   describe('with the manifest lost', () => {
     const loseManifest = () => servers.connect().del('n:packhash');
 
-    test('a client with no options refuses the one key of a much larger layout', async () => {
+    test('a client with no options refuses the few keys of a much larger layout', async () => {
       const [first, second] = [servers.connect(), servers.connect()];
       await first.packDefine('n', { expectedKeys: 5e6, loadFactor: 0.125 });
-      await first.packSet('n', 'token', 'old');
+      await first.packMset('n', pairs(4).set('token', 'old'));
       first.disconnect();
       await loseManifest();
       const before = await servers.keys();
@@ -173,7 +173,7 @@ describe('OOM from a server that still has keys to evict', () => {
   test('a Zipf cache in 3 MB under allkeys-lfu has no write refused', async () => {
     const servers = await start('standalone', { 'maxmemory-policy': 'allkeys-lfu' });
     const redis = servers.connect();
-    await redis.packDefine('cache');
+    await redis.packDefine('cache', { buckets: 1024 });
     await leaveRoom(servers, 3 * 2 ** 20);
     await serveCache(redis, 'cache', SOAK ? 1_000_000 : 40_000);
     expect(await evicted(servers)).toBeGreaterThan(50);

@@ -220,7 +220,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 });
 
-describe('a Cluster', () => {
+/** The suite that repeats tests on a Cluster runs these too. */
+const withSeveralMasters = (name, tests) => TOPOLOGIES.includes('cluster') && describe(name, tests);
+
+withSeveralMasters('a Cluster', () => {
   const servers = useDeployment('cluster');
   const start = useThrowaways();
 
@@ -271,7 +274,7 @@ describe('a Cluster', () => {
   });
 });
 
-describe('a proxy with three shards', () => {
+withSeveralMasters('a proxy with three shards in place of a Cluster', () => {
   const proxies = useProxies();
 
   test.each(range(3))('loses only the entries of shard %i with it, and drops every copy', async (i) => {
