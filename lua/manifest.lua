@@ -9,7 +9,7 @@ local ok, reply = pcall(function()
   local now = require('now')({})
   local stored = redis.call('MGET', KEYS[1])[1]
   if stored == '' or (not stored and redis.call('EXISTS', KEYS[1]) == 1) then
-    return { err = 'PACK_TAKEN ' .. KEYS[1] }
+    return { err = PACK_TAKEN .. ' ' .. KEYS[1] }
   elseif redis.sha1hex(stored or '') ~= ARGV[2] then
     return { now, stored }
   elseif ARGV[3] then

@@ -11,7 +11,7 @@ local Bucket = require('bucket')
 local MOST_LEAVES = 16
 
 -- Version 2 stores this header with no leaves at `<ns>:0`, if the buckets have other names.
-local FENCE = '\255PKH\3\0\0\0\0\0'
+local FENCE = HEADER_MAGIC .. '\3\0\0\0\0\0'
 
 local function sampleLeaves(bucket)
   require('guard').settled(require('settings')(2), bucket.bucket)
@@ -33,7 +33,7 @@ local function describe(name, kind)
     local ours, bucket = pcall(Bucket.load, name)
     if ours then
       return bucket.coded and 'coded header' or 'header', ARGV[4] == '0' and {} or sampleLeaves(bucket)
-    elseif not string.find(require('failure')(bucket).err, '^PACK_TAKEN') then
+    elseif not string.find(require('failure')(bucket).err, '^' .. PACK_TAKEN) then
       error(bucket, 0)
     end
   end

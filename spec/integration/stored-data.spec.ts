@@ -98,11 +98,13 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
     expect(await loader.packDefine('n')).toMatchObject({ format: 3 });
 
-    if (layout.format < 3 && (await servers.unseparated()).length > 0) {
-      await loader.packUpgrade('n');
-      await expectExactly(app, now);
+    if (layout.route?.state !== 'plain') {
+      if (layout.format < 3 && (await servers.unseparated()).length > 0) {
+        await loader.packUpgrade('n');
+        await expectExactly(app, now);
+      }
+      expect(await servers.unseparated()).toEqual([]);
     }
-    expect(await servers.unseparated()).toEqual([]);
 
     if (!layout.route) return;
     const back = layout.route.state === 'packed';

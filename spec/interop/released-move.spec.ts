@@ -1,5 +1,5 @@
 // Moves a route that release 1.1 has made, in format 2. Needs the git history, to build the releases.
-import { sleep, useDeployment, useShortWaits } from '../support/harness';
+import { failure, sleep, useDeployment, useShortWaits } from '../support/harness';
 import { HASHES, user } from '../support/hashes';
 import { loadReleased, PREVIOUS } from '../support/released';
 import { shorten } from '../support/short-waits';
@@ -40,6 +40,6 @@ test('types make a route of format 2 one of format 3, which release 1.1 refuses'
   await redis.packMove('n', { force: true });
   expect(await servers.keys('u:*')).toEqual([]);
   for (const call of [() => old.get('u:1'), () => old.set('u:1', 'a')])
-    await expect(call()).rejects.toThrow(/format 3/);
+    await expect(call()).rejects.toMatchObject(failure('UNSUPPORTED_FORMAT'));
   expect([await redis.get('u:text'), await redis.hgetall('u:1')]).toEqual(['a', user(1)]);
 }, 60_000);
