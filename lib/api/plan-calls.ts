@@ -5,7 +5,7 @@ import { type Conversion, Request } from '../commands/request';
 import { ignore, PackError } from '../errors';
 import { traitsOf } from '../ioredis/command-table';
 import type { Command } from '../ioredis/internals';
-import { whenWritten } from '../ioredis/wire';
+import { mayWithhold } from '../ioredis/wire';
 import type { Session } from '../namespace/session';
 import { Operation } from '../send/operation';
 import type { CommandInfo } from '../server/commands';
@@ -20,7 +20,7 @@ export function callOf(
   session: Session,
   placed: readonly Placed[],
   caller: Caller,
-  { name = '', isAtomic = false, reply = ignore as Conversion } = {},
+  { name = '', isAtomic = false, reply = ignore }: { name?: string; isAtomic?: boolean; reply?: Conversion } = {},
 ): Call {
   const handles = [...new Set(placed.map(([, { handle }]) => handle))];
   const operations = placed.map(([operation, { handle, isOutside = false }]) =>
@@ -67,24 +67,19 @@ export function keepOrdinary(call: Call, { unpacked }: Plan): void {
 export function unpackFirst(session: Session, plan: Plan, last: Command, since: number | undefined): Promise<void> {
   const pinned = new Set(plan.pinned);
   const send = (placed: Placed[], waitsSince?: number) =>
-    new Promise((resolve, reject) => callOf(session, placed, { resolve, reject }).pass(undefined, waitsSince));
+    new Promise((resolve, reject) => callOf(session, placed, { resolve, reject }).sendNow(waitsSince));
   const unpin = () => send(plan.pinned.map((key) => [new Operation('unpin', key.key), key])).catch(ignore);
 
-  if (pinned.size > 0) refuseAfter(last, performance.now() + plan.pinTime / 2);
+  // After a lost connection, ioredis may write the command too late for its pins.
+  const deadline = performance.now() + plan.pinTime / 2;
+  if (pinned.size > 0) mayWithhold(last, () => (performance.now() < deadline ? undefined : heldUp(last)));
   const unpackings = plan.unpackedFirst.map((key) => unpacking(key, pinned.has(key) ? String(plan.pinTime) : ''));
   return send(unpackings, since).then(() => {
     if (pinned.size > 0) last.promise.then(unpin, unpin);
   });
 }
 
-/** Refuses the command if ioredis writes it too late, as after a lost connection. */
-function refuseAfter(command: Command, deadline: number): void {
-  const { name } = traitsOf(command);
-  whenWritten(command, () => {
-    if (performance.now() < deadline) return undefined;
-    const reject = command.reject.bind(command);
-    const message = `${name.toUpperCase()} was held up for so long that its keys may be packed again. Call it again`;
-    command.resolve = command.reject = () => reject(new PackError('ROUTED_KEY', message));
-    return [name === 'exec' ? 'discard' : 'exists'];
-  });
+function heldUp({ name }: Command): PackError {
+  const message = `${name.toUpperCase()} was held up for so long that its keys may be packed again. Call it again`;
+  return new PackError('ROUTED_KEY', message);
 }

@@ -153,7 +153,10 @@ export class Planned implements Ticket {
       else gate.release(holder);
     };
     const answer = (error: unknown, reply: Reply = null) => {
-      if ((error ? isRefusal(error) : isBlank(reply)) && this.plan.unpacked.some(mayBePacked)) return goOn();
+      if ((error ? isRefusal(error) : isBlank(reply)) && this.plan.unpacked.some(mayBePacked)) {
+        goOn();
+        return;
+      }
       if (error) last.reject(error as Error);
       else last.resolve(reply);
       gate.release(holder);

@@ -98,10 +98,12 @@ export class Step {
     this.hasAsked = true;
     this.info = commands.infoOf(command);
     const keys = this.info ? commands.keysOf(command, this.info) : [];
-    return Array.isArray(keys) ? this.locate(keys) : keys.then((found) => this.locate(found));
+    if (!Array.isArray(keys)) return keys.then((found) => this.locate(found));
+    this.locate(keys);
+    return undefined;
   }
 
-  private locate(keys: Data[]): undefined {
+  private locate(keys: Data[]): void {
     this.keys = keys;
     this.routed = keys.map(canonical).flatMap((name) => {
       const route = this.routing?.routeOf(name);

@@ -98,6 +98,12 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
     this.session.outbox.add(this, this.operations ?? [], script, since);
   }
 
+  /** Sends it past the gate, on behalf of a ticket that holds up later commands there. Its namespaces must be open. */
+  sendNow(since?: number): void {
+    void this.prepare();
+    this.pass(undefined, since);
+  }
+
   fail(error: unknown): void {
     if (this.left === 0) return;
     this.left = 0;

@@ -100,9 +100,7 @@ async function existing(session: Session, { location }: Layout, keys: Buffer[], 
   const handle = new NamespaceHandle(session.namespace(location.name, location.db), undefined);
   await handle.open(false).opening;
   const types = await new Promise<string[]>((resolve, reject) => {
-    const call = new Call(session, [handle], request, 'binary', { resolve, reject });
-    void call.prepare();
-    call.pass(undefined, undefined);
+    new Call(session, [handle], request, 'binary', { resolve, reject }).sendNow();
   });
   return keys.filter((_, i) => (type ? types[i] === type : types[i] !== 'none'));
 }

@@ -2,6 +2,7 @@
 import type { Writable } from 'node:stream';
 import { ignore } from '../errors';
 import type { Data } from '../format/data';
+import { traitsOf } from './command-table';
 import type { Command, CommandClass, RawCommand } from './internals';
 
 /** A script's KEYS, which already carry the `keyPrefix`, and its ARGV after the clock that every script is given. */
@@ -97,6 +98,23 @@ export function whenWritten(command: Command, instead: () => Data[] | undefined)
     const other = instead();
     return other ? encode(other) : toWritable(socket);
   };
+}
+
+/**
+ * Each time that the command is written, `verdict` may keep it from the server: with an error to reject it with, or for
+ * an EXEC with null. The end of a transaction is then written as DISCARD. Any other command is written as one that Redis
+ * rejects, so that a transaction which it is in is discarded.
+ */
+export function mayWithhold(command: Command, verdict: () => Error | null | undefined): void {
+  const isEnd = ['exec', 'discard'].includes(traitsOf(command).name);
+  whenWritten(command, () => {
+    const error = verdict();
+    if (error === undefined) return undefined;
+    const settle = error ? command.reject.bind(command, error) : command.resolve.bind(command, null);
+    if (error) command.reject = settle;
+    if (isEnd) command.resolve = settle;
+    return [isEnd ? 'discard' : 'exists'];
+  });
 }
 
 function define(Base: CommandClass): ScriptCommandClass {

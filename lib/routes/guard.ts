@@ -5,7 +5,7 @@ import type { Data } from '../format/data';
 import { escapeGlob } from '../format/glob';
 import { keysOf, traitsOf } from '../ioredis/command-table';
 import type { Command } from '../ioredis/internals';
-import { whenWritten } from '../ioredis/wire';
+import { mayWithhold } from '../ioredis/wire';
 import type { Namespace } from '../namespace/namespace';
 import type { Route } from './route';
 import type { RouteTable } from './route-table';
@@ -23,9 +23,6 @@ const ENDS_WATCH = new Set(['exec', 'discard', 'unwatch']);
 const KINDS_PER_COMMAND = 16;
 const RECORD_AGAIN_MS = 3_600_000;
 const RECORD_SECONDS = String(7 * 86_400);
-
-/** Sent in place of a refused command. Redis rejects it, and so discards any transaction that it is in. */
-const REFUSED = ['exists'];
 
 /** Learns a route's state just before a command that depends on it is sent. */
 class StateCheck {
@@ -127,7 +124,7 @@ export class Guard {
     const check = new StateCheck(namespace, route, session.connection.blockersOf(key));
     if (name === 'watch' && !this.watched.has(namespace)) this.watched.set(namespace, { route });
     const watch = name === 'watch' ? this.watched.get(namespace) : undefined;
-    whenWritten(command, () => {
+    mayWithhold(command, () => {
       // The check may have brought news of an exception.
       if (UNSCRIPTABLE.has(name) && obstacleIn(command, name, route, this.table) === undefined) return undefined;
       const { layout } = namespace;
@@ -139,10 +136,7 @@ export class Guard {
           .catch(ignore);
         return undefined;
       }
-      const error = state && state !== 'plain' ? refusal(name, route, key) : (check.failure ?? outdated(name, route));
-      const reject = command.reject.bind(command);
-      command.reject = () => reject(error);
-      return REFUSED;
+      return state && state !== 'plain' ? refusal(name, route, key) : (check.failure ?? outdated(name, route));
     });
     return check;
   }
@@ -152,14 +146,11 @@ export class Guard {
     const watched = [...this.watched];
     this.watched = new Map();
     if (traitsOf(command).name !== 'exec') return undefined;
-    whenWritten(command, () => {
+    mayWithhold(command, () => {
       const isSafe = watched.every(
         ([{ layout }, { moves }]) => moves === undefined || layout?.manifest.route?.moves === moves,
       );
-      if (isSafe) return undefined;
-      const resolve = command.resolve.bind(command);
-      command.resolve = () => resolve(null);
-      return ['discard'];
+      return isSafe ? undefined : null;
     });
     return allOf(watched.map(([namespace, { route }]) => new StateCheck(namespace, route, [])));
   }

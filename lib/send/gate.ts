@@ -27,12 +27,12 @@ export interface Ticket {
  * A ticket that calls `work` once all that came before it has been sent, and each script among that has been answered.
  * It keeps its place until the work has ended. On a Cluster, later tickets wait for it only if it `writes`.
  */
-export function barrier(work: () => Promise<unknown> | void, fail: Ticket['fail'], writes = false): Ticket {
+export function barrier(work: () => Promise<unknown> | undefined, fail: Ticket['fail'], writes = false): Ticket {
   let hasRun = false;
   const pass = () => {
     if (hasRun) return undefined;
     hasRun = true;
-    return work() ?? undefined;
+    return work();
   };
   return { keys: [], concernsAll: true, writes, prepare: () => undefined, pass, fail };
 }
@@ -147,7 +147,12 @@ export class Gate {
   /** Resolves once everything that has entered so far has been sent, and each script among it has been answered. */
   settled(): Promise<void> {
     if (this.isIdle) return Promise.resolve();
-    return new Promise((resolve, reject) => this.enter(barrier(resolve, reject)));
+    return new Promise((resolve, reject) => {
+      const work = (): undefined => {
+        resolve();
+      };
+      this.enter(barrier(work, reject));
+    });
   }
 
   /** Notes that a script which has passed names this key. */

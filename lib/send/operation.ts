@@ -72,7 +72,7 @@ export class Condition {
   ) {}
 }
 
-/** Marks consecutive operations as belonging together. lua/entries.lua says what each kind means. */
+/** Marks consecutive operations as belonging together. lua/entries.lua calls this a tie, and explains each kind. */
 export class Sequence {
   constructor(readonly kind: 'bulk' | 'atomic' | 'queued') {}
 }
