@@ -37,14 +37,17 @@ async function hangsUpOnUnknown(client: Redis, ping: () => Promise<Reply>): Prom
 
 /** What one client knows of the commands that its server hangs up on. */
 export class HangUps {
-  private readonly onUnknown = new Once<boolean>();
+  private onUnknown = new Once<boolean>();
   /** For each command that has been tried, whether the server hangs up on it. */
   private readonly on = new Map<string, boolean>();
 
   constructor(
     private readonly client: RawClient,
     private readonly ping: () => Promise<Reply>,
-  ) {}
+  ) {
+    // The next connection may reach another server. `on` stays, because each hang-up ends a connection too.
+    client.on('close', () => (this.onUnknown = new Once()));
+  }
 
   /** Sends a command that not every server knows. Gives undefined if the server hangs up on it, or would. */
   async guard(command: RawCommand, send: () => Promise<Reply>): Promise<Reply | undefined> {

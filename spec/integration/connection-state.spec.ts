@@ -4,6 +4,7 @@ import { connect as dial, createServer } from 'node:net';
 import { Redis } from 'ioredis';
 import { range, sleep, useDeployment } from '../support/harness';
 import { openSlot } from '../support/migration';
+import { HANG_UP, useProxies } from '../support/proxies';
 
 const event = (redis, name) => new Promise((resolve) => redis.once(name, resolve));
 const outcome = (promise, ms = 20_000) =>
@@ -278,5 +279,23 @@ describe.each(['unrouted', 'routed'])('%s', (kind) => {
         [null, 1],
       ]);
     });
+  });
+});
+
+describe('behind one address', () => {
+  const proxies = useProxies();
+
+  test('a client finds out anew whether its server hangs up on commands', async () => {
+    const proxy = await proxies.small((name) => (/^(?:time|config|info)$/.test(name) ? HANG_UP : undefined));
+    const redis = proxy.connect();
+    const wasAsked = () => proxy.seen.some(({ name }) => name === 'config');
+    await redis.packSet('n', 'a', 1);
+    expect(wasAsked()).toBe(false);
+
+    proxy.rule = () => {};
+    redis.disconnect(true);
+    await event(redis, 'ready');
+    await redis.packSet('n', 'a', 2);
+    expect(wasAsked()).toBe(true);
   });
 });
