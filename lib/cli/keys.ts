@@ -1,7 +1,6 @@
 /** In the namespace of a route, a key goes by what follows the prefix. Users may also type it as the application does. */
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
-import { MAX_KEY_BYTES } from '../format/data';
 import { compileGlob, literalStart } from '../format/glob';
 import { openLayout } from './action';
 import { UsageError } from './usage-error';
@@ -33,21 +32,4 @@ export async function matcherFor(
   const prefix = Buffer.from(await routePrefixIn(redis, namespace, literalStart(pattern).text));
   const matches = compileGlob(Buffer.from(pattern));
   return prefix.length === 0 ? matches : (key) => matches(key) || matches(Buffer.concat([prefix, key]));
-}
-
-/**
- * A key of the namespace that the user may have meant by one that is absent. An import strips a prefix from each key,
- * and Keyv puts its own namespace, which ends the name of the packed one, in front of each.
- */
-export async function similarKey(
-  redis: Redis | Cluster,
-  namespace: string,
-  typed: string,
-): Promise<string | undefined> {
-  const tails = (text: string) =>
-    [...text.slice(0, 100).matchAll(/[:/|_.=#-]/g)].map(({ index }) => text.slice(index + 1));
-  for (const key of [...tails(namespace).map((start) => `${start}:${typed}`), ...tails(typed)]) {
-    if (Buffer.byteLength(key) <= MAX_KEY_BYTES && (await redis.packExists(namespace, key))) return key;
-  }
-  return undefined;
 }

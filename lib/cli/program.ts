@@ -14,7 +14,7 @@ import { action, onNamespace, openLayout } from './action';
 import { analysis } from './analysis';
 import { confirm } from './confirm';
 import { count, layoutFrom, literalPrefix, seconds, withCompressFlags, withLayoutFlags } from './flags';
-import { keyFor, similarKey } from './keys';
+import { keyFor } from './keys';
 import { missingNamespace, namespacesOf } from './missing';
 import { forecast, repeated, runMove, withRoomFlags } from './move';
 import * as report from './report';
@@ -259,10 +259,7 @@ function addUpkeep(program: Command): void {
 /** What to tell the user if keys are not found. */
 async function noKey(redis: Redis | Cluster, namespace: string, ...keys: string[]): Promise<string> {
   const absent = `${JSON.stringify(namespace)} has no key ${someOf(keys.map((key) => JSON.stringify(key)))}`;
-  const missing = await missingNamespace(redis, namespace);
-  if (missing) return missing;
-  const similar = await similarKey(redis, namespace, keys[0] ?? '');
-  return similar === undefined ? absent : `${absent}. Did you mean ${JSON.stringify(similar)}?`;
+  return (await missingNamespace(redis, namespace)) ?? `${absent}. packhash scan lists its keys`;
 }
 
 function addKeys(program: Command): void {

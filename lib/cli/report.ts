@@ -7,7 +7,7 @@ import type { ImportResult } from '../tools/transfer/import';
 import type { RepairResult } from '../tools/maintain/repair';
 import type { PackStats } from '../tools/maintain/stats';
 import { MAKE_ROOM } from '../tools/transfer/room';
-import { columns, nonZero, number, paragraph, printable, type Row, size, table, WIDTH } from './text';
+import { columns, nonZero, number, paragraph, printable, type Row, size, table } from './text';
 
 export function imported(result: ImportResult, dryRun: boolean): string {
   const rows = nonZero([
@@ -121,22 +121,19 @@ export interface Listed {
   error?: string;
 }
 
+/** Each route goes on a line below its namespace. */
 export function listed(all: Listed[]): string {
-  const rows = all.map(({ namespace, entries, bytes, route }) => [
+  const rows = all.map(({ namespace, entries, bytes }) => [
     printable(namespace),
     entries === null ? 'unknown' : number(entries),
     size(bytes),
-    route ? `${printable(route.pattern)} (${route.state})` : '',
   ]);
-  const heading = ['namespace', 'entries', 'memory'];
-  const wide = columns([[...heading, all.some(({ route }) => route) ? 'route' : ''], ...rows], 'lrrl');
-  if (wide.split('\n').every((line) => line.length <= WIDTH)) return wide;
-  // Each route goes on a line below its namespace.
-  const routes = ['', ...rows.map(([, , , route]) => route)];
-  return columns([heading, ...rows.map((row) => row.slice(0, heading.length))], 'lrr')
-    .split('\n')
-    .map((line, i) => (routes[i] ? `${line}\n  route ${routes[i]}` : line))
-    .join('\n');
+  const routes = [
+    '',
+    ...all.map(({ route }) => (route ? `\n  route ${printable(route.pattern)} (${route.state})` : '')),
+  ];
+  const lines = columns([['namespace', 'entries', 'memory'], ...rows], 'lrr').split('\n');
+  return lines.map((line, i) => line + (routes[i] ?? '')).join('\n');
 }
 
 export function statistics(stats: PackStats): string {

@@ -77,7 +77,7 @@ describe('on one server', () => {
     expect(await run('del n a b c')).toEqual({
       code: 0,
       stdout: '1 deleted\n',
-      stderr: 'packhash: "n" has no key "b", "c"\n',
+      stderr: 'packhash: "n" has no key "b", "c". packhash scan lists its keys\n',
     });
     await connect().packRoute('routed', 's:*');
     expect((await run('scan routed --values')).stderr).toContain('not packed are not listed');
@@ -89,14 +89,6 @@ describe('on one server', () => {
     await redis.sadd('u:1', 'a');
     expect((await run('move both --dry-run --watch 1')).stdout).toMatch(/^A move packs the string and hash keys /);
     expect((await run('scan both --match u:1')).stderr).toBe('packhash: No packed key matches "u:1"\n');
-  });
-
-  test('suggests the name that a key has after an import, or in the Keyv store', async () => {
-    await Promise.all([connect().packSet('users', 17, 'a'), connect().packSet('packhash:pages', 'pages:home', 'b')]);
-    for (const command of ['get', 'ttl', 'del']) {
-      expect((await run(`${command} users app:user:17`)).stderr).toMatch(/Did you mean "17"\?\n$/);
-      expect((await run(`${command} packhash:pages home`)).stderr).toMatch(/Did you mean "pages:home"\?\n$/);
-    }
   });
 
   test('an argument that starts with - works after --, and the error says so', async () => {

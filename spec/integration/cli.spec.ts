@@ -281,7 +281,7 @@ describe('wording', () => {
     for (const name of ['sess', 'sess:', 'sess:*', 'app:sess:*']) {
       expect((await run(`move ${name}`)).stderr).toContain('"app:sess:*" are routed to the namespace "packed:sess"');
     }
-    expect((await run('get packed:sess a')).stderr).toMatch(/has no key "a"\n$/);
+    expect((await run('get packed:sess a')).stderr).toMatch(/has no key "a"\. packhash scan/);
     expect((await run('analyze --match sess:')).stderr).toContain('such as "sess:*"');
   });
 
