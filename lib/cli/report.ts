@@ -5,7 +5,7 @@ import type { CompressResult } from '../tools/maintain/compress';
 import type { CopyResult } from '../tools/transfer/export';
 import type { ImportResult } from '../tools/transfer/import';
 import type { RepairResult } from '../tools/maintain/repair';
-import type { PackStats } from '../tools/maintain/stats';
+import type { PackStats } from '../tools/maintain/stats-types';
 import { MAKE_ROOM } from '../tools/transfer/room';
 import { columns, nonZero, number, paragraph, printable, type Row, size, table } from './text';
 

@@ -9,7 +9,7 @@ import type { Namespace } from './namespace';
 import type { Location } from '../storage/location';
 
 /** An ordinary key on its way into a namespace. `key` is its `name` without the prefix. */
-export interface Source {
+export interface KeyToPack {
   readonly name: Buffer;
   readonly key: Data;
   readonly type: KeyType;
@@ -58,7 +58,7 @@ interface CarryOptions {
 export async function carryIn(
   namespace: Namespace,
   mode: 'copy' | 'move' | 'take over',
-  sources: readonly Source[],
+  sources: readonly KeyToPack[],
   { stored, teaches }: CarryOptions = {},
 ): Promise<Reply[]> {
   for (let tries = 1; ; tries++) {

@@ -3,7 +3,7 @@ import { isRefusal } from '../errors';
 import { type Data, MAX_KEY_BYTES, toBuffer } from '../format/data';
 import { Keyspace } from '../server/keyspace';
 import { timing } from '../timing';
-import { carryIn, inScripts, KEYS_PER_SCRIPT, type Source } from './carry-in';
+import { carryIn, inScripts, KEYS_PER_SCRIPT, type KeyToPack } from './carry-in';
 import type { Namespace } from './namespace';
 import { Throttle } from './throttle';
 import type { Job } from './upkeep';
@@ -70,13 +70,13 @@ class RepackQueue {
     if (keys.length === 0 || !layout?.packs('hash')) return;
     const { location } = layout;
     // A key that is gone, or cannot be packed, is sent as a hash with no fields. That ends its placeholder.
-    const sources = new Map<Buffer, Source>();
+    const sources = new Map<Buffer, KeyToPack>();
     for (const key of keys) {
       const name = toBuffer(layout.plainName(key) as Data);
       if (!layout.isExcepted(name)) sources.set(name, { name, key, type: 'hash', value: NO_FIELDS, deadline: 0 });
     }
     await new Keyspace(location.connection, location.db).read([...sources.keys()], { types: ['hash'] }, (found) => {
-      for (const { name, value } of found) if (value) sources.set(name, { ...(sources.get(name) as Source), value });
+      for (const { name, value } of found) if (value) sources.set(name, { ...(sources.get(name) as KeyToPack), value });
     });
     await inScripts(location, [...sources.values()], (group) =>
       carryIn(namespace, 'take over', group, { teaches: true }),

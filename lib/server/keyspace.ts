@@ -1,12 +1,14 @@
 import { MAX_VALUE_BYTES } from '../format/data';
 import { escapeGlob } from '../format/glob';
 import type { KeyType } from '../format/types';
-import { BATCH_OPERATIONS } from '../send/batch';
 import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../fan-out';
 import type { Connection, Payload, Reply, ScriptName } from '../ioredis/connection';
 import { runScript } from './retry';
 import { infoOf } from './info';
 import { scanPages } from './scan';
+
+/** This bounds how long one script holds the server. */
+const KEYS_PER_SCRIPT = 256;
 
 /** An ordinary key as it was read. */
 export interface PlainKey {
@@ -110,7 +112,7 @@ export class Keyspace {
 
   /** Works through items in groups that one script can take: on a Cluster that is one key. */
   inGroups<T>(items: readonly T[], work: (group: T[], from: number) => Promise<void>): Promise<void> {
-    const [size, width] = this.connection.isCluster || this.isSpread ? [1, CLUSTER_CONCURRENCY] : [BATCH_OPERATIONS, 2];
+    const [size, width] = this.connection.isCluster || this.isSpread ? [1, CLUSTER_CONCURRENCY] : [KEYS_PER_SCRIPT, 2];
     return fanOut(ranges(items.length, size), width, ([from, to]) => work(items.slice(from, to), from));
   }
 

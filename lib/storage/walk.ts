@@ -8,7 +8,7 @@ export const WALK_BUDGET = 1000;
 type WalkScript = 'clear' | 'count' | 'repair' | 'scan' | 'stats' | 'sweep';
 
 /** What a walk needs of a layout. */
-interface Walkable {
+export interface Walkable {
   readonly location: Location;
   readonly settings: string;
   readonly manifest: { readonly buckets: number };

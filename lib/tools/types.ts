@@ -9,7 +9,7 @@ import type { ImportOptions, ImportResult } from './transfer/import';
 import type { MoveOptions, MoveResult } from './transfer/move';
 import type { RepairResult } from './maintain/repair';
 import type { UpgradeResult } from './maintain/upgrade';
-import type { PackStats } from './maintain/stats';
+import type { PackStats } from './maintain/stats-types';
 import type { TrainFromOptions } from './maintain/train';
 
 /** The methods that inspect, move and repair data. They work on a client, and not in a pipeline. */

@@ -1,5 +1,5 @@
 import { holdsData } from '../../storage/buckets';
-import type { Layout, PackLayout } from '../../namespace/layout';
+import type { Layout } from '../../namespace/layout';
 import { orphans } from '../../storage/orphans';
 import type { Session } from '../../namespace/session';
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
@@ -7,36 +7,9 @@ import { walk } from '../../storage/walk';
 import { info } from '../../server/info';
 import { openAfresh } from '../access';
 import { lostModels } from '../lost-models';
-import { type Compression, compressionOf } from './compress';
-import { type PackWarning, warningsFor } from './warnings';
-
-/** A namespace's layout, entries and memory, as `packStats` measures them. */
-export interface PackStats extends PackLayout {
-  /** Live entries. A hash that is unpacked for a write still counts. */
-  entries: number;
-  /** Entries that have expired and still take memory. */
-  expiredEntries: number;
-  /** Buckets that keep their entries in leaves. */
-  grownBuckets: number;
-  /** Grown buckets that hold nothing but their header. */
-  emptyBuckets: number;
-  /** The hashes that hold the grown buckets' entries. */
-  leaves: number;
-  /** Leaves and overflows that no header leads to. They count in no other figure. Null where SCAN is denied. */
-  orphans: number | null;
-  /** Live entries that are stored outside a listpack, usually because they are too long. */
-  overflowEntries: number;
-  /** Buckets and leaves that are hash tables. Null where OBJECT is denied. */
-  promoted: number | null;
-  /** The sum of MEMORY USAGE over buckets, leaves and overflows, and the bytes of the models. Null where MEMORY is denied. */
-  bytes: number | null;
-  /** How many leaves, and buckets that have not grown, hold from `from` to `to` entries. */
-  fill: { from: number; to: number; hashes: number }[];
-  /** Only with `compress`. */
-  compression?: Compression;
-  /** What needs attention, each with its remedy. */
-  warnings: PackWarning[];
-}
+import { compressionOf } from './compress';
+import type { PackStats, PackWarning } from './stats-types';
+import { warningsFor } from './warnings';
 
 type Row = [kind: Buffer, ...numbers: (number | string)[]];
 

@@ -2,29 +2,7 @@
 import { someOf } from '../../errors';
 import { describeLoss, LOSS_REMEDY, type LostModel } from '../lost-models';
 import type { Compression } from './compress';
-import type { PackStats } from './stats';
-
-/** A problem that `packStats` has found, and what to do about it. */
-export interface PackWarning {
-  code:
-    | 'NO_NAMESPACE'
-    | 'MODEL_LOST'
-    | 'PROMOTED'
-    | 'MOSTLY_OVERFLOW'
-    | 'EXPIRED'
-    | 'SPARSE'
-    | 'EVICTION_POLICY'
-    | 'NEEDS_UPGRADE'
-    | 'STRAY_KEYS'
-    | 'ORPHANS'
-    | 'EMPTY_HEADERS'
-    | 'LIMITS_ASSUMED'
-    | 'REWRITE_WOULD_PAY'
-    | 'ROUTE_MIXED'
-    | 'TYPES_NOT_MOVED';
-  message: string;
-  remedy: string;
-}
+import type { PackStats, PackWarning } from './stats-types';
 
 interface Circumstances {
   readonly lost: readonly LostModel[];

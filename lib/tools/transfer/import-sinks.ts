@@ -4,7 +4,7 @@ import { decodeLate } from '../../commands/decode';
 import { setOperation } from '../../commands/writes';
 import { LATEST_DEADLINE } from '../../format/data';
 import type { Reply } from '../../ioredis/connection';
-import { carryIn, inScripts, type Source as KeyToPack } from '../../namespace/carry-in';
+import { carryIn, inScripts, type KeyToPack } from '../../namespace/carry-in';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import { Condition, Operation } from '../../send/operation';

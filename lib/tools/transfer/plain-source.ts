@@ -1,7 +1,7 @@
 import { MAX_KEY_BYTES, toKey } from '../../format/data';
 import { escapeGlob } from '../../format/glob';
 import { isBookkeeping } from '../../format/manifest';
-import type { Source as KeyToPack } from '../../namespace/carry-in';
+import type { KeyToPack } from '../../namespace/carry-in';
 import type { Namespace } from '../../namespace/namespace';
 import type { Keyspace, Reading } from '../../server/keyspace';
 import { learnFromPlain } from '../maintain/compress';
