@@ -182,7 +182,11 @@ const SETUPS = [
   ['standalone', 'plain', {}],
 ];
 
-describe.each(SETUPS.map((setup, turn) => [...setup, turn]).filter(([topology]) => TOPOLOGIES.includes(topology)))(
+/** `npm test` leaves the repeats with other client options to the suite `server`, which the matrix runs. */
+const isWanted = ([topology, , options]) =>
+  TOPOLOGIES.includes(topology) && (process.env.SUITE !== undefined || SOAK || Object.keys(options).length === 0);
+
+describe.each(SETUPS.map((setup, turn) => [...setup, turn]).filter(isWanted))(
   '%s, in the state %s, with %j',
   (topology, start, options, turn) => {
     // A blocked command times out at the server's next tick.
