@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Mutex } from '../mutex';
 
 const SLICE_MS = 4;
+const LONGEST_URGENT_SLICE_MS = 50;
 
 /** A process is busy while its own work takes more than this share of the time. */
 const BUSY = 1 / 4;
@@ -28,14 +29,16 @@ let lastSliceMs = 0;
 /**
  * Runs a generator in short slices, with timers that do not keep the process alive. The generators of a process take
  * turns, so together they get most of an idle process's time, and a twentieth of a busy one's. While `isUrgent` holds,
- * the rest between two slices is the shortest.
+ * a generator gets about half of a busy one's: it rests for one turn of the event loop, and then runs for as long.
  */
 export async function inSlices<T>(steps: Generator<void, T>, isUrgent?: () => boolean): Promise<T> {
   const slice = async () => {
-    await rest(isUrgent?.() ? 0 : lastSliceMs);
+    const [hurries, paused] = [isUrgent?.(), performance.now()];
+    await rest(hurries ? 0 : lastSliceMs);
     const start = performance.now();
+    const end = start + Math.max(SLICE_MS, hurries ? Math.min(start - paused, LONGEST_URGENT_SLICE_MS) : 0);
     let step = steps.next();
-    while (!step.done && performance.now() < start + SLICE_MS) step = steps.next();
+    while (!step.done && performance.now() < end) step = steps.next();
     lastSliceMs = performance.now() - start;
     return step;
   };

@@ -568,8 +568,10 @@ describe('many namespaces of one client', () => {
     await stuck.packDefine('stuck', { compress: true });
     const send = stuck.sendCommand.bind(stuck);
     let isStuck = false;
-    stuck.sendCommand = (command, ...rest) =>
-      (isStuck ||= command.payload?.args.at(-2) === '8192') ? command.promise : send(command, ...rest);
+    stuck.sendCommand = (command, ...rest) => {
+      isStuck ||= command.payload?.args.at(-2) === '8192';
+      return isStuck ? command.promise : send(command, ...rest);
+    };
     await stuck.packMset('stuck', entriesOf(sessions(300)));
     await until(() => isStuck);
     await redis.packDefine('n', { compress: true });
