@@ -13,6 +13,9 @@ import { train, type Trained } from './training';
 
 export const SAMPLES = 2400;
 
+/** The first model comes from fewer, so that it comes soon. It counts as a model for no more entries than that. */
+const FIRST_SAMPLES = 500;
+
 /** Reviews come at the first write, and then as the writes double, with this many between two. */
 const [LEAST_GAP, MOST_GAP] = [64, 1024];
 
@@ -112,10 +115,12 @@ export class Learner {
     // Values that are written before the first model stay uncompressed, so the first try hurries if many pass it by.
     const { writes } = this;
     const isUrgent = () => !note && this.tries === 0 && this.writes > writes + FEWEST_WRITES;
-    const trained = await train(await sample(layout, SAMPLES, isUrgent), layout, goal, isUrgent);
+    const found = await sample(layout, note ? SAMPLES : FIRST_SAMPLES, isUrgent);
+    const trained = await train(found, layout, goal, isUrgent);
     // A new model starts the counts again, so this gap holds only if none comes of the try.
     this.nextReview = this.writes + Math.min(FEWEST_WRITES * 2 ** ++this.tries, MOST_GAP_AFTER_TRY);
-    if (trained) await this.publish(trained, layout);
+    if (!trained) return;
+    await this.publish(note ? trained : { ...trained, entries: Math.min(trained.entries, FIRST_SAMPLES) }, layout);
   }
 
   /** Makes a model the successor of the newest in `layout`. Resolves to whether that has a successor afterwards. */
