@@ -6,10 +6,10 @@ const POLICIES = ['volatile-lru', 'volatile-lfu', 'volatile-random', 'volatile-t
 
 /** Each count is at least twice what fits into the room. */
 const SIZES = [
-  ['short', 48, 15_000],
-  ['long', 300, 4400],
+  ['short', 40, 30_000],
+  ['long', 300, 8000],
 ];
-const ROOM = 500_000;
+const ROOM = 900_000;
 const BATCH = 100;
 
 describe('a cache with one lasting entry in 100', () => {
