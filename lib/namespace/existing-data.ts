@@ -66,7 +66,7 @@ async function readCompactKeys(location: Location, samples: BucketSample[]): Pro
     let place: Place = { bucket: index, position: 0 };
     while (shown === undefined && place.bucket === index && read < MOST_KEYS_READ) {
       const { next, found } = await stride(layout, 'scan', place, index + 1, WALK_BUDGET, 'keys');
-      [shown, place, read] = [shownBy(found as Buffer[]), next, read + found.length];
+      [shown, place, read] = [shownBy(found.flat() as Buffer[]), next, read + found.length];
     }
   }
   return shown;

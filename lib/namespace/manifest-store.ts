@@ -80,13 +80,13 @@ export class ManifestStore {
   /** Forgets what the server had. The layout stays, for the calls that are under way. */
   forget(): void {
     this.exists = this.stored = this.known = undefined;
-    this.accepted = new WeakMap();
   }
 
   /** Forgets the options too. Resolves once no earlier `sync` can restore the manifest. */
   reset(): Promise<void> {
     return this.queue.run(() => {
       this.forget();
+      this.accepted = new WeakMap();
       [this.layout, this.isWriter, this.options, this.defaults] = [undefined, false, {}, {}];
       return Promise.resolve();
     });
@@ -171,9 +171,9 @@ export class ManifestStore {
   /** What this client makes of a stored manifest. */
   private async follow(stored: Manifest, { options, edit }: Intent): Promise<Manifest> {
     let manifest = stored === this.known ? stored : complete(stored, await this.remembered(stored), this.options);
-    if (options && !this.accepts(options, true)) {
-      manifest = reconcile(this.location.name, await addRoute(this.location, manifest, options), options);
-    }
+    // A route has to hold on whichever server the client has reached, so it is checked each time.
+    const given = options && this.accepts(options, true) ? options.route && { route: options.route } : options;
+    if (given) manifest = reconcile(this.location.name, await addRoute(this.location, manifest, given), given);
     return edit ? edit(manifest) : manifest;
   }
 

@@ -85,6 +85,13 @@ describe('after a reconnect to another server', () => {
     expect(await others.admins[0].get('n:packhash')).toBe(before);
   });
 
+  test('a route holds, although that server has the namespace without it', async () => {
+    await others.connect().packDefine('n');
+    await others.admins[0].set('k:a', 'there');
+    const redis = await moved((client) => client.packRoute('n', 'k:*'));
+    expect(await redis.get('k:a')).toBe('there');
+  });
+
   test("that server's limits hold, although it refuses CONFIG", async () => {
     await servers.onAll('acl', 'setuser', 'app', 'on', '>pw', '~*', '+@all');
     await others.onAll('acl', 'setuser', 'app', 'on', '>pw', '~*', '+@all', '-config');

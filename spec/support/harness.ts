@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Cluster, Redis } from 'ioredis';
 import '../../lib';
+import { Namespace } from '../../lib/namespace/namespace';
 import { Upkeep } from '../../lib/namespace/upkeep';
 import { timing } from '../../lib/timing';
 import { HOST, startCluster, startServer, until } from './servers';
@@ -147,6 +148,7 @@ export class Deployment {
   /** How many scripts the servers ran during `work`. Meanwhile, the clients' upkeep is put off. */
   async scriptsDuring(work) {
     const beat = jest.spyOn(Object(Upkeep.prototype), 'beat').mockImplementation(() => {});
+    const check = jest.spyOn(Namespace.prototype, 'check').mockResolvedValue();
     try {
       // The jobs of the last beat may still be at work. They rest for at most 20 ms between their steps.
       await until(async () => {
@@ -159,6 +161,7 @@ export class Deployment {
     } finally {
       const due = beat.mock.contexts.map(Object);
       beat.mockRestore();
+      check.mockRestore();
       for (const upkeep of due) upkeep.beat();
     }
   }
