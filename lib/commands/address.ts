@@ -14,7 +14,7 @@ import { listOf } from '../young';
 const NO_FIELD = Buffer.of(0xfe);
 
 /** Adds the value and its coded form. Both are sent only if the script may have to store the value uncoded. */
-function pushValue(args: Data[], namespace: Namespace, layout: Layout, { hash, type }: Operation, value: Data): void {
+function pushValue(args: Data[], namespace: Namespace, layout: Layout, { type }: Operation, value: Data): void {
   const { codec, manifest } = layout;
   const mayCompress =
     codec.compresses &&
@@ -22,7 +22,7 @@ function pushValue(args: Data[], namespace: Namespace, layout: Layout, { hash, t
     (value.length * 3 < MAX_VALUE_BYTES || Buffer.byteLength(value) <= MAX_VALUE_BYTES);
   const coded = mayCompress ? codec.compress(value, layout.modelToWrite()) : undefined;
   if (manifest.compress && (manifest.route?.state ?? 'packed') === 'packed')
-    namespace.learner.saw(layout, hash, value, coded ?? value);
+    namespace.learner.saw(layout, value, coded ?? value);
   if (!coded) args.push(typed(type, escape(value)), '');
   else if (manifest.route || coded[0] === MODELLED) args.push(typed(type, escape(value)), typed(type, coded));
   else args.push(typed(type, coded), '');

@@ -58,7 +58,7 @@ export class Learner {
   constructor(private readonly namespace: LearningNamespace) {}
 
   /** Takes each value that is written, and the bytes that it is stored in. */
-  saw(layout: CompressedLayout, _keyHash: number, value: Data, stored: Data): void {
+  saw(layout: CompressedLayout, value: Data, stored: Data): void {
     const { model } = layout;
     if (model !== this.model) {
       this.model = model;

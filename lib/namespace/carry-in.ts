@@ -74,8 +74,7 @@ export async function carryIn(
       const bytes = stored ?? typed(type, layout.codec.encodeValue(value, model));
       args.push(layout.codec.encodeKey(key), bytes, name, bytes === value ? '' : sha1(value));
       if (!layout.manifest.grow) keys.push(name);
-      if (teaches && layout.manifest.compress && value.length > 0)
-        namespace.learner.saw(layout, hashKey(key), value, bytes);
+      if (teaches && layout.manifest.compress && value.length > 0) namespace.learner.saw(layout, value, bytes);
     }
     try {
       return (await layout.location.run('carry_in', { keys, args })) as Reply[];

@@ -98,7 +98,7 @@ export function reconcile(namespace: string, stored: Manifest, options: OpenOpti
 export function complete(stored: Manifest, known: Manifest | undefined, options: PackOptions): Manifest {
   if (!stored.grow && !known?.compress) return stored;
   const dictionaries = joinDictionaries(stored.dictionaries, dictionariesOf(options));
-  const compress = stored.compress || known?.compress === true;
+  const compress = stored.compress || (known?.compress ?? options.compress) === true;
   const forgotten = known?.models.filter(({ id }) => !stored.models.some((model) => model.id === id)) ?? [];
   const models = [...forgotten, ...stored.models].slice(-LISTED_MODELS);
   if (stored.route || !known?.route) return { ...stored, grow: true, dictionaries, compress, models };
