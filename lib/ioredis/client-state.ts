@@ -55,7 +55,9 @@ export class ClientState {
 
   /** The database that a command reaches if it is sent now. */
   get sentDb(): number {
-    return this.client.condition?.select ?? this.client.options.db ?? 0;
+    const { isCluster, condition, options } = this.client;
+    // A Cluster passes only its `redisOptions` on to its nodes, and ignores a `db` beside them.
+    return (isCluster ? options.redisOptions?.db : (condition?.select ?? options.db)) ?? 0;
   }
 
   /** The database that a command reaches if it is called now. */

@@ -79,6 +79,7 @@ export interface Client {
 
 /** A Cluster has these in its `redisOptions`. */
 interface ServerOptions {
+  db?: number;
   stringNumbers?: boolean;
   commandTimeout?: number;
   protocol?: number;
@@ -88,7 +89,6 @@ interface ServerOptions {
 export interface RawClient extends Client {
   options: Client['options'] &
     ServerOptions & {
-      db?: number;
       keyPrefix?: Data;
       enableAutoPipelining?: boolean;
       enableOfflineQueue?: boolean;
