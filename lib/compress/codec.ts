@@ -33,12 +33,12 @@ export class Codec {
     /** The models that it reads, by id. */
     private readonly models: ReadonlyMap<string, Model> = new Map(),
     /** The `compress` option. */
-    private readonly isFormat2 = false,
+    private readonly hasCompress = false,
   ) {}
 
   /** Whether one value can have several stored forms. */
   get compresses(): boolean {
-    return this.isFormat2 || this.dictionaries.length > 0;
+    return this.hasCompress || this.dictionaries.length > 0;
   }
 
   /** Takes a key from `toKey`. */
@@ -58,7 +58,7 @@ export class Codec {
     if (model && size <= MOST_MODELLED_BYTES) best = model.encode(value, size - 1);
     else if (size > MIN_COMPRESSED_BYTES) best = this.dictionaries[0]?.compress(value);
     // A model that has saved three quarters knows the data, and DEFLATE would not beat it.
-    if (this.isFormat2 && size > DEFLATE_ABOVE && size <= MAX_VALUE_BYTES && (best?.length ?? size) > size / 4) {
+    if (this.hasCompress && size > DEFLATE_ABOVE && size <= MAX_VALUE_BYTES && (best?.length ?? size) > size / 4) {
       const deflated = deflate(value);
       if (deflated.length < (best?.length ?? size)) best = deflated;
     }

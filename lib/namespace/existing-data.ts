@@ -79,13 +79,22 @@ function isProven(location: Location, samples: BucketSample[], count: number, fr
   return 2 * fitting.length >= within.length && count ** (fieldsIn(fitting) - freeFields) >= CONVINCING_ODDS;
 }
 
-/** The bucket count that the data points to, if it has enough keys for that. */
+/** The proven bucket count that most of the data fits. Each pair of neighbours suggests one, so a stray hash spoils few. */
 function countWritten(location: Location, samples: BucketSample[]): number | undefined {
-  const count = commonMultiple(samples.filter((sample) => commonMultiple([sample]) > sample.index));
-  // A single bucket takes any field, so all that shows it is that no other name is in use.
-  if (count === 1 && samples.length === 1) return 1;
+  const support = (count: number) => samples.filter((sample) => fits(location, sample, count)).length;
+  const suggested = new Set(samples.map((_, i) => commonMultiple(samples.slice(i, i + 2))));
   // Any one field fits some count, so the first proves nothing.
-  return count <= MAX_BUCKETS && isProven(location, samples, count, 1) ? count : undefined;
+  const proven = [...suggested].filter((count) => count <= MAX_BUCKETS && isProven(location, samples, count, 1));
+  return proven.sort((a, b) => support(b) - support(a) || b - a)[0];
+}
+
+/**
+ * The count of a layout that all the samples fit, although they are too few to prove it. Two records with the same
+ * fields cannot both fit, and a lone one fits only as the single bucket `<ns>:0`, unless by chance.
+ */
+function countSuspected(location: Location, samples: BucketSample[]): number | undefined {
+  const count = samples.length === 1 ? 1 : commonMultiple(samples);
+  return count <= MAX_BUCKETS && samples.every((sample) => fits(location, sample, count)) ? count : undefined;
 }
 
 async function sampleNames(location: Location, end: number, scanned: ScannedNames): Promise<BucketSample[]> {
@@ -149,12 +158,14 @@ export async function findEntries(
     [...proven, written ?? 0].some((count) => fits(location, sample, count));
   const [found, others] = [samples.filter(isBucket), samples.filter((sample) => !isBucket(sample))];
   if (!found[0]) {
-    if (needsNames && others[0]) throw taken(location, others[0]);
+    const suspected = countSuspected(location, others);
+    if (others[0] && suspected) throw otherLayout(location, others[0], suspected);
+    if (others[0] && needsNames) throw taken(location, others[0]);
     return undefined;
   }
 
   const buckets = counts.find((count) => found.every((sample) => fits(location, sample, count)));
-  if (buckets === undefined) throw otherLayout(location, found[0], written);
+  if (buckets === undefined) throw otherLayout(location, found[0], written ?? countSuspected(location, found));
   if (others[0] && others[0].index < buckets) throw taken(location, others[0]);
   return {
     buckets,

@@ -77,6 +77,11 @@ export class ManifestStore {
     );
   }
 
+  /** The next command may reach another server. The known manifest counts there only for data that has lost its own. */
+  disconnected(): void {
+    this.exists = undefined;
+  }
+
   /** Forgets what the server had. The layout stays, for the calls that are under way. */
   forget(): void {
     this.exists = this.stored = this.known = undefined;
@@ -144,9 +149,9 @@ export class ManifestStore {
       }
 
       this.isWriter ||= stores !== undefined;
-      this.exists = reading.text !== undefined;
       this.stored = wanted === undefined ? (stored ?? this.stored) : { text: wanted, manifest: raised };
       const layout = this.adopt(wanted === undefined ? manifest : raised, intent.options, stores !== undefined);
+      this.exists = reading.text !== undefined;
       layout.readAt = { server: reading.time, here: reading.sentAt };
       return layout;
     }
@@ -162,7 +167,7 @@ export class ManifestStore {
     const isNew = given !== undefined && !this.accepts(given, isStored);
     if (isNew) this.options = { ...this.options, ...given };
     this.known = manifest;
-    const isSame = !isNew && known && (known === manifest || sameText(known, manifest));
+    const isSame = !isNew && this.exists !== undefined && known && (known === manifest || sameText(known, manifest));
     const layout = isSame && this.layout ? this.layout : this.install(manifest);
     if (given) this.accepted.set(given, isStored || this.accepts(given, true));
     return layout;
@@ -170,7 +175,9 @@ export class ManifestStore {
 
   /** What this client makes of a stored manifest. */
   private async follow(stored: Manifest, { options, edit }: Intent): Promise<Manifest> {
-    let manifest = stored === this.known ? stored : complete(stored, await this.remembered(stored), this.options);
+    // What this client has only proposed, or has seen on another server, says nothing about this manifest.
+    const known = this.stored && this.exists !== undefined ? await this.remembered(stored) : undefined;
+    let manifest = stored === this.known ? stored : complete(stored, known, this.options);
     // A route has to hold on whichever server the client has reached, so it is checked each time.
     const given = options && this.accepts(options, true) ? options.route && { route: options.route } : options;
     if (given) manifest = reconcile(this.location.name, await addRoute(this.location, manifest, given), given);
@@ -182,12 +189,11 @@ export class ManifestStore {
     const { location, layout } = this;
     if (edit) throw new PackError('LAYOUT_CONFLICT', `The manifest ${location.names.manifest} has been deleted`);
     const all = { ...this.defaults, ...this.options, ...options };
+    const hasData = async () => layout !== undefined && holdsData(layout.location, layout.manifest.buckets);
+    if (this.exists === undefined && this.known && !(await hasData())) this.forget();
     const known = await this.remembered(undefined);
-    if (!opens) {
-      // With no data left, the namespace may have been dropped. Then only a new call restores the manifest.
-      const isKept = stores && known && layout && this.exists && (await holdsData(layout.location, known.buckets));
-      return isKept ? proposeAgain(location, known) : undefined;
-    }
+    // With no data left, the namespace may have been dropped. Then only a new call restores the manifest.
+    if (!opens) return stores && known && this.stored && (await hasData()) ? proposeAgain(location, known) : undefined;
     // Other clients may still use the layout that this client knew, so it is restored unless there are new options.
     const hasNewOptions = options !== undefined && Object.keys(options).length > 0 && !this.accepts(options, false);
     if (known && !hasNewOptions && !stores) return known;

@@ -59,8 +59,9 @@ export class Namespace {
 
   /** Whether a client loses nothing by letting go of it: it has no manifest, no options and no work under way. */
   get isBlank(): boolean {
-    const { wasEverStored, isWriter, options, defaults } = this.manifests;
-    return this.order.isIdle && !wasEverStored && !isWriter && Object.keys({ ...options, ...defaults }).length === 0;
+    const { exists, wasEverStored, isWriter, options, defaults } = this.manifests;
+    const isAbsent = exists === false || !wasEverStored;
+    return this.order.isIdle && isAbsent && !isWriter && Object.keys({ ...options, ...defaults }).length === 0;
   }
 
   /** Whether the options state both listpack limits. */

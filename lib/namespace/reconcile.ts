@@ -96,9 +96,10 @@ export function reconcile(namespace: string, stored: Manifest, options: OpenOpti
  * written again by a client that knew less.
  */
 export function complete(stored: Manifest, known: Manifest | undefined, options: PackOptions): Manifest {
-  if (!stored.grow && !known?.compress) return stored;
+  const hasModels = known !== undefined && known.models.length > 0;
+  if (!stored.grow && !hasModels && !known?.route) return stored;
   const dictionaries = joinDictionaries(stored.dictionaries, dictionariesOf(options));
-  const compress = stored.compress || (known?.compress ?? options.compress) === true;
+  const compress = stored.compress || hasModels || options.compress === true;
   const forgotten = known?.models.filter(({ id }) => !stored.models.some((model) => model.id === id)) ?? [];
   const models = [...forgotten, ...stored.models].slice(-LISTED_MODELS);
   if (stored.route || !known?.route) return { ...stored, grow: true, dictionaries, compress, models };

@@ -32,7 +32,10 @@ export class Session {
     connection.onGivingUp((error) => this.gate.failAll(error));
     this.server = new ServerFacts(connection);
     this.upkeep = new Upkeep(this.server, () => this.prune(), JOBS);
-    connection.watch({ lost: () => this.namespaces().forEach(({ manifests }) => manifests.forget()), found: ignore });
+    connection.watch({
+      lost: () => this.namespaces().forEach(({ manifests }) => manifests.disconnected()),
+      found: ignore,
+    });
   }
 
   /** The namespace of this name in the selected database. */

@@ -109,6 +109,17 @@ describe('after a reconnect to another server', () => {
   });
 });
 
+test('a manifest that is lost along with the connection is restored', async () => {
+  const [definer, writer] = [servers.connect(), servers.connect()];
+  const value = 'a value that the dictionary has';
+  await definer.packDefine('n', { buckets: 100, dictionaries: [Buffer.from(value)] });
+  definer.disconnect();
+  await writer.packSet('n', 'a', value);
+  await servers.admins[0].multi().del('n:packhash').client('KILL', 'TYPE', 'normal').exec();
+  await until(() => servers.admins[0].exists('n:packhash'));
+  expect(await servers.connect().packGet('n', 'a')).toBe(value);
+});
+
 test('checks that overlap a change of the manifest do not undo it', async () => {
   const { count, entry } = sessions(200);
   const redis = servers.connect();

@@ -79,6 +79,31 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
   });
 
+  test.each([
+    ['beside a hash of the application', 100, 5000, true],
+    ['that are few', 16, 3, false],
+  ])('entries of another bucket count %s are refused', async (_name, buckets, count, hasNeighbour) => {
+    await writeFixed(redis, 'n', buckets, pairs(count));
+    if (hasNeighbour) await redis.hset('n:500', 'name', 'Ann');
+    const refusal = await redis.packGet('n', 'k1').catch((error) => error);
+    expect(refusal).toMatchObject(failure('LAYOUT_CONFLICT'));
+    await redis.packDefine('n', { buckets: Number(/buckets: (\d+)/.exec(refusal.message)[1]) });
+    await expectHolds(redis, 'n', pairs(count));
+  });
+
+  test.each([
+    ['read', (client) => client.packGet('n', 'a')],
+    ['written', (client) => client.packSet('n', 'a', 1)],
+  ])("a client that has %s with no options leaves another client's new manifest as it is", async (_name, use) => {
+    await use(redis);
+    const other = servers.connect();
+    await other.packDrop('n');
+    const layout = await other.packDefine('n', { buckets: 8, grow: false });
+    await redis.packDefine('n');
+    await redis.packSet('n', 'a', 2);
+    expect(await servers.connect().packDefine('n')).toEqual(layout);
+  });
+
   test('old entries with a stray key among them are refused, and do not look empty', async () => {
     await writeFixed(redis, 'n', 1024, pairs(50));
     await redis.del('n:17');
