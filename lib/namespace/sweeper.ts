@@ -1,5 +1,6 @@
-/** Frees expired entries and empty headers in the background, and keeps the other headers warm. */
+/** In the background, frees expired entries and empty headers, keeps the other headers warm, and upgrades old buckets. */
 import { randomInt, randomUUID } from 'node:crypto';
+import { FORMAT } from '../format/constants';
 import { isReadOnly } from '../server/failures';
 import { info } from '../server/info';
 import { timing } from '../timing';
@@ -30,7 +31,7 @@ const LEASE_WAITS = 2.5;
 /** A client that may not write asks again after this many leases. */
 const LEASES_AFTER_REFUSAL = 6;
 
-/** Goes round and round a namespace's buckets. See lua/sweep.lua for the two depths. */
+/** Goes round and round a namespace's buckets. See lua/sweep.lua for the depths. */
 class SweepCursor {
   /** Rises with what is freed, and falls with what is looked at. */
   private credit = 0;
@@ -40,7 +41,7 @@ class SweepCursor {
   private next: number;
 
   constructor(
-    private readonly depth: 'entries' | 'headers',
+    readonly depth: 'entries' | 'headers' | 'upgrade',
     buckets: number,
   ) {
     this.next = randomInt(buckets);
@@ -71,8 +72,8 @@ class SweepCursor {
           next: { bucket: end, position: 0 },
           found: [],
         }));
-        const [entries = 0, headers = 0, seen = 0] = found.map(Number);
-        earned += entries * ENTRY_WORTH + headers * HEADER_WORTH;
+        const [entries = 0, headers = 0, seen = 0, , separated = 0] = found.map(Number);
+        earned += entries * ENTRY_WORTH + headers * HEADER_WORTH + separated * BUDGET;
         read += seen;
         spent += 1 + seen + next.bucket - place.bucket;
         return { place: next, end };
@@ -89,16 +90,14 @@ class SweepCursor {
 /** One client's part in sweeping one namespace. Only the holder of the namespace's lease sweeps. */
 class Sweeper {
   private readonly token = randomUUID();
-  private readonly cursors: SweepCursor[];
+  private readonly entries: SweepCursor;
+  private headers: SweepCursor | undefined;
   private holdsLease = false;
   /** The first look is put off, so that a program that makes a few calls and ends does not sweep. */
   private dueAt = performance.now() + timing.sweepInterval / 4;
 
   constructor(readonly first: Layout) {
-    this.cursors = [
-      new SweepCursor('entries', first.manifest.buckets),
-      new SweepCursor('headers', first.manifest.buckets),
-    ];
+    this.entries = new SweepCursor('entries', first.manifest.buckets);
   }
 
   async step(layout: Layout, round: number): Promise<boolean> {
@@ -115,8 +114,12 @@ class Sweeper {
       this.dueAt = now + wait - timing.recheckInterval / 2;
     }
     if (!this.holdsLease) return false;
-    for (const cursor of this.cursors) if (isDue || cursor.pays) await cursor.step(layout);
-    return this.cursors.some(({ pays }) => pays);
+    // Writes to an old bucket are slow until all its leaves are upgraded, so the sweep finishes what a write has begun.
+    const depth = layout.manifest.format === FORMAT && layout.serverLimits ? 'upgrade' : 'headers';
+    if (this.headers?.depth !== depth) this.headers = new SweepCursor(depth, layout.manifest.buckets);
+    const cursors = [this.entries, this.headers];
+    for (const cursor of cursors) if (isDue || cursor.pays) await cursor.step(layout);
+    return cursors.some(({ pays }) => pays);
   }
 
   private async askForLease(location: Location, lease: number): Promise<'held' | 'taken' | 'refused'> {

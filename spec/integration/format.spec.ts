@@ -1,7 +1,8 @@
 // Pins the stored format, as docs/format.md gives it. Stored data depends on every byte here: add vectors, never change them.
 import { createHash } from 'node:crypto';
 import { computeBuckets, fnv1a } from '../../lib';
-import { expectHolds, limits, pairs, range, useDeployment } from '../support/harness';
+import { timing } from '../../lib/timing';
+import { expectHolds, limits, pairs, range, until, useDeployment } from '../support/harness';
 
 const servers = useDeployment();
 let redis;
@@ -117,6 +118,10 @@ describe.each([1, 2])('a bucket of format %i', (format) => {
   const leafOf = (key, leaves) => `n:0{n:0}${createHash('sha1').update(key).digest().readUInt32BE(0) % leaves}`;
   const entries = pairs(24, (i) => `v${i}`.padEnd(i % 3 ? 0 : 70));
 
+  // Only one test wants the background sweep.
+  beforeEach(() => void jest.replaceProperty(timing, 'sweepInterval', 36_000_000));
+  afterEach(() => jest.restoreAllMocks());
+
   /** Stores `entries` as an old release did. `leaves` is a power of two. */
   async function store(leaves, isTimed = (i) => i % 2 === 1) {
     const compress = format === 2 ? true : undefined;
@@ -163,6 +168,16 @@ describe.each([1, 2])('a bucket of format %i', (format) => {
     expect(others).toHaveLength(2);
     expect((await servers.unseparated()).sort()).toEqual(others.sort());
     expect(await redis.getBuffer('n:0')).toEqual(header(3, 7 + coded, 2));
+    await expectHolds(redis, 'n', entries);
+  });
+
+  test('is finished by the background sweep once a write has raised the manifest', async () => {
+    jest.replaceProperty(timing, 'sweepInterval', 100);
+    jest.replaceProperty(timing, 'recheckInterval', 50);
+    await store(8);
+    await redis.packSet('n', 'k2', 'v2');
+    await until(async () => (await redis.getBuffer('n:0')).equals(header(3, 5 + coded, 8)));
+    expect(await servers.unseparated()).toEqual([]);
     await expectHolds(redis, 'n', entries);
   });
 
