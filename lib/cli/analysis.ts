@@ -1,6 +1,6 @@
 /** What `analyze` prints, for a terminal of 80 columns. */
+import { MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../format/constants';
 import { someOf } from '../errors';
-import { MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../format/hash';
 import { pays, type RouteAdvice } from '../tools/analyze/advice';
 import type { Analysis, KeyGroup } from '../tools/analyze/analyze';
 import { sum } from '../tools/analyze/estimate';

@@ -1,7 +1,7 @@
 /** Makes the arguments of an operation, by a namespace's layout. */
-import { type Data, escape, MAX_VALUE_BYTES, sha1, toBuffer } from '../format/data';
+import { MAX_VALUE_BYTES, MODEL_TAG } from '../format/constants';
+import { type Data, escape, sha1, toBuffer } from '../format/data';
 import { leafHint } from '../format/leaf-hint';
-import { MODELLED } from '../compress/model/model';
 import { scratchName } from '../format/names';
 import { typed } from '../format/types';
 import type { Layout } from '../namespace/layout';
@@ -24,7 +24,7 @@ function pushValue(args: Data[], namespace: Namespace, layout: Layout, { type }:
   if (manifest.compress && (manifest.route?.state ?? 'packed') === 'packed')
     namespace.learner.saw(layout, value, coded ?? value);
   if (!coded) args.push(typed(type, escape(value)), '');
-  else if (manifest.route || coded[0] === MODELLED) args.push(typed(type, escape(value)), typed(type, coded));
+  else if (manifest.route || coded[0] === MODEL_TAG) args.push(typed(type, escape(value)), typed(type, coded));
   else args.push(typed(type, coded), '');
 }
 

@@ -1,7 +1,8 @@
 /** Reads single arguments as Redis and ioredis do. */
 import { isMap } from 'node:util/types';
+import { LATEST_DEADLINE } from '../format/constants';
 import { replyError } from '../errors';
-import { LATEST_DEADLINE, toData } from '../format/data';
+import { toData } from '../format/data';
 import { listOf } from '../young';
 
 export const INT64_MIN = -(2n ** 63n);

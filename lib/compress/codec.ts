@@ -1,11 +1,12 @@
+import { DEFLATE_TAG, DICTIONARY_TAG, ESCAPE, MAX_VALUE_BYTES, MODEL_TAG } from '../format/constants';
 import { PackError } from '../errors';
 import { compact } from '../format/compact';
-import { type Data, ESCAPE, escape, isTagged, MAX_VALUE_BYTES } from '../format/data';
-import { deflate, DEFLATED, inflate } from './deflate';
-import { COMPRESSED, type Dictionary, dictionaryIdOf, MIN_COMPRESSED_BYTES } from '../format/dictionary';
+import { type Data, escape, isTagged } from '../format/data';
+import { deflate, inflate } from './deflate';
+import { type Dictionary, dictionaryIdOf, MIN_COMPRESSED_BYTES } from '../format/dictionary';
 import { unknownTag } from '../format/field';
 import { typeOf, untyped } from '../format/types';
-import { MIN_MODELLED_BYTES, type Model, modelIdOf, MODELLED } from './model/model';
+import { MIN_MODELLED_BYTES, type Model, modelIdOf } from './model/model';
 
 /** Whatever INCRBYFLOAT may read. The server has to see such a value as it is. */
 const NUMBER = /^[+-]?(?:[\d.]+(?:e[+-]?\d+)?|0x[\da-f.]+(?:p[+-]?\d+)?)$/i;
@@ -79,9 +80,10 @@ export class Codec {
     if (!isTagged(stored)) return stored;
     const [tag] = stored;
     if (tag === ESCAPE) return stored.subarray(1);
-    if (tag === MODELLED && stored.length >= MIN_MODELLED_BYTES) return this.modelFor(stored).decode(stored);
-    if (tag === COMPRESSED && stored.length >= MIN_COMPRESSED_BYTES) return this.dictionaryFor(stored).restore(stored);
-    if (tag === DEFLATED) return inflate(stored, mostBytes);
+    if (tag === MODEL_TAG && stored.length >= MIN_MODELLED_BYTES) return this.modelFor(stored).decode(stored);
+    if (tag === DICTIONARY_TAG && stored.length >= MIN_COMPRESSED_BYTES)
+      return this.dictionaryFor(stored).restore(stored);
+    if (tag === DEFLATE_TAG) return inflate(stored, mostBytes);
     if (typeOf(stored) !== 'string') return this.decodeValue(untyped(stored), mostBytes);
     throw unknownTag('value', stored);
   }

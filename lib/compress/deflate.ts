@@ -1,11 +1,9 @@
 import { deflateSync, inflateSync } from 'node:zlib';
-import { damagedValue, type Data, MAX_VALUE_BYTES } from '../format/data';
-
-/** The tag of a value that is a zlib stream with no dictionary. */
-export const DEFLATED = 0xfc;
+import { DEFLATE_TAG, MAX_VALUE_BYTES } from '../format/constants';
+import { damagedValue, type Data } from '../format/data';
 
 export function deflate(value: Data): Buffer {
-  return Buffer.concat([Buffer.of(DEFLATED), deflateSync(value)]);
+  return Buffer.concat([Buffer.of(DEFLATE_TAG), deflateSync(value)]);
 }
 
 export function inflate(stored: Buffer, mostBytes = MAX_VALUE_BYTES): Buffer {

@@ -1,17 +1,12 @@
 import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
+import { ESCAPE, MAX_VALUE_BYTES } from './constants';
 import { describe, PackError } from '../errors';
 
 /** Bytes as they travel to Redis: a string stands for its UTF-8. */
 export type Data = string | Buffer;
 
 export const MAX_KEY_BYTES = 64 * 1024;
-export const MAX_VALUE_BYTES = 1024 * 1024;
-/** In milliseconds since 1970. A stored deadline has six bytes. */
-export const LATEST_DEADLINE = 2 ** 48 - 1;
-
-/** UTF-8 never starts with this byte or a higher one, which leaves eight first bytes free as tags. */
-export const ESCAPE = 0xf8;
 
 /** A key or a value of any length. */
 export function toData(input: unknown, what: 'key' | 'value' = 'value'): Data {

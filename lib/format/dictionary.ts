@@ -1,10 +1,9 @@
 import { deflateSync, inflateSync } from 'node:zlib';
-import { damagedValue, MAX_VALUE_BYTES } from './data';
+import { DICTIONARY_TAG, MAX_VALUE_BYTES } from './constants';
+import { damagedValue } from './data';
 
 /** DEFLATE looks back no further. */
 export const MAX_DICTIONARY_BYTES = 32 * 1024;
-
-export const COMPRESSED = 0xfa;
 
 /**
  * A compressed value is a zlib stream with a tag in place of these two bytes. That keeps the
@@ -31,7 +30,7 @@ export class Dictionary {
 
   compress(value: string | Buffer): Buffer {
     const stream = deflateSync(value, { ...SMALL_VALUES, dictionary: this.bytes, level: 9 });
-    stream[1] = COMPRESSED;
+    stream[1] = DICTIONARY_TAG;
     return stream.subarray(1);
   }
 

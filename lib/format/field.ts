@@ -1,6 +1,7 @@
+import { ESCAPE } from './constants';
 import { PackError } from '../errors';
 import { expand } from './compact';
-import { ESCAPE, isTagged } from './data';
+import { isTagged } from './data';
 
 export function unknownTag(what: string, bytes: Buffer): PackError {
   return new PackError(

@@ -1,9 +1,5 @@
 /** A hash as the bytes of one value. lua/includes/types.lua reads and writes the same form. */
 
-/** A larger hash stays an ordinary key, because each read of one field would fetch and decode all of it. */
-export const MOST_HASH_FIELDS = 128;
-export const MOST_HASH_BYTES = 8192;
-
 // A mark ends each field and each value. A model predicts a mark far better than a length in front.
 const [ESCAPE, VALUE_END, FIELD_END] = [0x1b, 0x1e, 0x1f];
 

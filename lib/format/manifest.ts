@@ -1,11 +1,10 @@
+import { FORMAT, HEADER_BYTES, HEADER_MAGIC } from './constants';
 import { PackError } from '../errors';
 import { Dictionary } from './dictionary';
 import { MAX_BUCKETS } from './sizing';
 import { SLOTS } from './slots';
 import { isKeyType, type KeyType } from './types';
 
-/** The format that is written. Formats 1 and 2 are only read. */
-export const FORMAT = 3;
 const COMPACT_KEYS = 1;
 
 const ROUTE_STATES = ['plain', 'mixed', 'packed'] as const;
@@ -56,8 +55,6 @@ export interface Manifest {
 }
 
 const MARK = '{"packhash":';
-const HEADER_MAGIC = '\xffPKH';
-const HEADER_BYTES = 10;
 
 /** The order of the members is fixed, because the scripts compare the text up to `dictionaries`. */
 export function serializeManifest(manifest: Manifest): string {

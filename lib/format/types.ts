@@ -1,7 +1,8 @@
+import { HASH_TAG } from './constants';
 import { type Data, toBuffer } from './data';
 
 /** The types that a route can pack. A stored value that is no string starts with its type's tag. */
-export const TYPE_TAGS = { string: undefined, hash: 0xfd } as const;
+export const TYPE_TAGS = { string: undefined, hash: HASH_TAG } as const;
 
 export type KeyType = keyof typeof TYPE_TAGS;
 

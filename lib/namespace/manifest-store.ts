@@ -1,6 +1,7 @@
+import { FORMAT } from '../format/constants';
 import type { ModelStore } from '../compress/model-store';
 import { hasCode, isRefusal, PackError } from '../errors';
-import { FORMAT, type Manifest, parseManifest, serializeManifest } from '../format/manifest';
+import { type Manifest, parseManifest, serializeManifest } from '../format/manifest';
 import { Mutex } from '../mutex';
 import type { ServerFacts } from '../server/facts';
 import { DEFAULT_RESHARD_TIMEOUT } from '../server/retry';

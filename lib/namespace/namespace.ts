@@ -1,7 +1,8 @@
+import { FORMAT } from '../format/constants';
 import { Learner } from '../compress/learner';
 import { ModelStore } from '../compress/model-store';
 import { hasCode, PackError } from '../errors';
-import { FORMAT, type Manifest } from '../format/manifest';
+import { type Manifest } from '../format/manifest';
 import { Mutex } from '../mutex';
 import { OneAtATime } from '../once';
 import type { ServerFacts } from '../server/facts';

@@ -1,6 +1,7 @@
 /** Decides the manifest of a namespace that has none. */
+import { FORMAT } from '../format/constants';
 import { describe, PackError } from '../errors';
-import { FORMAT, type Manifest } from '../format/manifest';
+import { type Manifest } from '../format/manifest';
 import { type Scheme, schemeOf } from '../format/names';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { SLOTS } from '../format/slots';

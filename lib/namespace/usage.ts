@@ -1,5 +1,6 @@
+import { FORMAT } from '../format/constants';
 import { ignore } from '../errors';
-import { FORMAT, type Manifest } from '../format/manifest';
+import { type Manifest } from '../format/manifest';
 import type { Layout } from './layout';
 import type { Namespace } from './namespace';
 

@@ -1,4 +1,5 @@
 /** Sends a batch, and hands each operation its reply. What the server turned away is sent again. */
+import { PACK_DEFERRED, PACK_STALE, PACK_UNDECIDED } from '../format/constants';
 import type { Connection, Reply } from '../ioredis/connection';
 import { listOf } from '../young';
 import type { Batch } from './batch';
@@ -97,8 +98,8 @@ export class Delivery implements Attempts<void> {
   async cure(refusal: unknown): Promise<boolean> {
     const code = codeOf(refusal);
     if (isFull(refusal)) return ++this.timesFull <= OOM_RETRIES;
-    if (code === 'PACK_DEFERRED' || refusal === this.setback) return true;
-    if (!this.stop || !(code === 'PACK_STALE' || code === 'PACK_UNDECIDED')) return false;
+    if (code === PACK_DEFERRED || refusal === this.setback) return true;
+    if (!this.stop || !(code === PACK_STALE || code === PACK_UNDECIDED)) return false;
 
     const [stopped, coded] = this.stop;
     const { operations } = this.batch;

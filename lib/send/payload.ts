@@ -1,11 +1,9 @@
+import { PLACES } from '../format/constants';
 import type { Data } from '../format/data';
 import { traitsOf } from '../ioredis/command-table';
 import type { Payload } from '../ioredis/connection';
 import { listOf } from '../young';
 import type { Operation, ScriptLayout, Sequence } from './operation';
-
-/** An operation's place holds its bucket's index below this number, and its hint above. A run's size is split alike. */
-const PLACES = 8192;
 
 /** Up to this many buckets, searching the list is quicker than a Map. */
 const FEW = 8;

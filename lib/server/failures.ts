@@ -1,5 +1,18 @@
+import {
+  LATEST_DEADLINE,
+  PACK_DAMAGED,
+  PACK_FIXED,
+  PACK_FORMAT,
+  PACK_FULL,
+  PACK_HEADER,
+  PACK_LATE,
+  PACK_LONG,
+  PACK_MOVING,
+  PACK_STALE,
+  PACK_TAKEN,
+  PACK_UNDECIDED,
+} from '../format/constants';
 import { PackError } from '../errors';
-import { LATEST_DEADLINE } from '../format/data';
 import type { Reply } from '../ioredis/connection';
 
 export function entryTooLong(what: string, size: number | string, limit: number | string): PackError {
@@ -19,11 +32,11 @@ export function deadlineTooLate(): PackError {
 
 /** The codes that the scripts answer with, each followed by its details. */
 const FAILURES: Record<string, (details: string) => PackError> = {
-  PACK_LONG(details) {
+  [PACK_LONG](details) {
     const [what = '', size = '', limit = ''] = details.split(' ');
     return entryTooLong(what, size, limit);
   },
-  PACK_FULL(details) {
+  [PACK_FULL](details) {
     const [count, limit, ...name] = details.split(' ');
     return new PackError(
       'BUCKET_FULL',
@@ -31,36 +44,37 @@ const FAILURES: Record<string, (details: string) => PackError> = {
         '(hash-max-listpack-entries, or the maxListpackEntries option). The namespace has grow: false; switch on grow: true',
     );
   },
-  PACK_FIXED: () =>
+  [PACK_FIXED]: () =>
     new PackError('NEEDS_GROW', 'A namespace with grow: false holds no deadlines. Switch on grow: true'),
-  PACK_LATE: deadlineTooLate,
-  PACK_TAKEN: (name) =>
+  [PACK_LATE]: deadlineTooLate,
+  [PACK_TAKEN]: (name) =>
     new PackError(
       'NAMESPACE_TAKEN',
       `The key ${name} is one of the namespace's names, but holds other data. Choose another namespace, or rename that key`,
     ),
-  PACK_FORMAT: (name) =>
+  [PACK_FORMAT]: (name) =>
     new PackError('UNSUPPORTED_FORMAT', `The header of ${name} is of a newer format. Upgrade ioredis-packhash`),
-  PACK_HEADER(details) {
+  [PACK_HEADER](details) {
     const [leaves, ...name] = details.split(' ');
     return new PackError(
       'DAMAGED_VALUE',
       `The header ${name.join(' ')} is damaged: it counts ${leaves} leaves. Delete that key, and run packRepair`,
     );
   },
-  PACK_DAMAGED: (name) => new PackError('DAMAGED_VALUE', `The packed value of ${name} is damaged: it holds no fields`),
-  PACK_STALE: () =>
+  [PACK_DAMAGED]: (name) =>
+    new PackError('DAMAGED_VALUE', `The packed value of ${name} is damaged: it holds no fields`),
+  [PACK_STALE]: () =>
     new PackError(
       'LAYOUT_CONFLICT',
       "The namespace's manifest was deleted or replaced, and the call was not applied. Make the call again",
     ),
-  PACK_UNDECIDED: () =>
+  [PACK_UNDECIDED]: () =>
     new PackError(
       'UNDECIDED',
       'The stored value is compressed in a form that only the client can compare, and the call was not applied. ' +
         'Make the call outside a transaction',
     ),
-  PACK_MOVING: () => slotMoving(),
+  [PACK_MOVING]: () => slotMoving(),
 };
 
 export function slotMoving(cause?: unknown): PackError {

@@ -1,4 +1,4 @@
-import { MAX_VALUE_BYTES } from '../format/data';
+import { MAX_VALUE_BYTES } from '../format/constants';
 import { escapeGlob } from '../format/glob';
 import type { KeyType } from '../format/types';
 import { CLUSTER_CONCURRENCY, fanOut, ranges } from '../fan-out';

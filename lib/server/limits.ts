@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { MAX_VALUE_BYTES } from '../format/constants';
 import { describe, PackError } from '../errors';
-import { MAX_VALUE_BYTES } from '../format/data';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import type { Connection, Reply, Server } from '../ioredis/connection';
 import { configOf } from './info';

@@ -1,8 +1,8 @@
 import { EventEmitter } from 'node:events';
 import { Redis } from 'ioredis';
+import { LATEST_DEADLINE } from '../format/constants';
 import { withOptions } from '../api/view';
 import { describe, PackError } from '../errors';
-import { LATEST_DEADLINE } from '../format/data';
 import { type PackClient, withPack } from '../install';
 import { type PackOptions, splitOptions, STRING } from '../namespace/options';
 import { type Entries, PackedEntries } from './entries';

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { MAX_VALUE_BYTES } from '../../lib/format/data';
+import { MAX_VALUE_BYTES } from '../../lib/format/constants';
 import { Dictionary } from '../../lib/format/dictionary';
 import { learn, MAX_SAMPLE_BYTES, MAX_TOTAL_BYTES } from '../../lib/compress/model/learn';
 import { Model, modelIdOf } from '../../lib/compress/model/model';

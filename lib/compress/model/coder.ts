@@ -1,11 +1,12 @@
 // A range coder over the tables of a model. Every number is an integer below 2^53, so the arithmetic is exact.
-import * as data from '../../format/data';
+import * as constants from '../../format/constants';
+import { damagedValue } from '../../format/data';
 import type { Tables } from './tables';
 import * as words from './words';
 
 // Copied, since compiled code would look an import up again for each byte.
 const { END, ESCAPE, REMEMBERED_ESCAPES, START } = words;
-const { damagedValue, MAX_VALUE_BYTES } = data;
+const { MAX_VALUE_BYTES } = constants;
 
 /** The coder sees this many bytes of the code at a time, and moves on by a byte when its range is below BOTTOM. */
 const WINDOW_BYTES = 6;

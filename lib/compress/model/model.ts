@@ -1,11 +1,8 @@
 import { createHash } from 'node:crypto';
+import { MAX_VALUE_BYTES, MODEL_TAG } from '../../format/constants';
 import { PackError } from '../../errors';
-import { MAX_VALUE_BYTES } from '../../format/data';
 import { decode, encode } from './coder';
 import { load, type Tables } from './tables';
-
-/** The tag of a value that a model has coded. */
-export const MODELLED = 0xfb;
 
 /** The tag and the id of the model. The code that follows may be empty. */
 export const MIN_MODELLED_BYTES = 4;
@@ -24,7 +21,7 @@ export class Model {
   constructor(readonly bytes: Buffer) {
     this.tables = load(bytes);
     this.header = Buffer.of(
-      MODELLED,
+      MODEL_TAG,
       ...createHash('sha1')
         .update(bytes)
         .digest()

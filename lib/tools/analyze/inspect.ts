@@ -1,7 +1,7 @@
 /** What `analyze` knows of each type of key, and how it looks at keys. */
-import { MAX_VALUE_BYTES } from '../../format/data';
+import { MAX_VALUE_BYTES, MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../../format/constants';
 import { escapeGlob } from '../../format/glob';
-import { encodeHash, MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../../format/hash';
+import { encodeHash } from '../../format/hash';
 import { isBookkeeping } from '../../format/manifest';
 import type { Keyspace } from '../../server/keyspace';
 import type { Obstacle } from './obstacle';

@@ -1,9 +1,10 @@
 /** Learns a model from a sample across all the data, and rewrites stored values with it. */
+import { MAX_VALUE_BYTES } from '../../format/constants';
 import { KEEP } from '../../commands/arguments';
 import { type Entry, entryPages } from '../../commands/scan';
 import { setOperation } from '../../commands/writes';
 import { MOST_MODELLED_BYTES } from '../../compress/codec';
-import { MAX_VALUE_BYTES, toKey } from '../../format/data';
+import { toKey } from '../../format/data';
 import { isBookkeeping } from '../../format/manifest';
 import { type KeyType, typed, typeOf, untyped } from '../../format/types';
 import type { Layout } from '../../namespace/layout';

@@ -1,8 +1,8 @@
 /** The ways in which ordinary keys go into a namespace. */
+import { LATEST_DEADLINE } from '../../format/constants';
 import { until } from '../../commands/arguments';
 import { decodeLate } from '../../commands/decode';
 import { setOperation } from '../../commands/writes';
-import { LATEST_DEADLINE } from '../../format/data';
 import type { Reply } from '../../ioredis/connection';
 import { carryIn, inScripts, type KeyToPack } from '../../namespace/carry-in';
 import type { Namespace } from '../../namespace/namespace';
