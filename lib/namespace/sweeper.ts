@@ -93,6 +93,8 @@ class Sweeper {
   private readonly entries: SweepCursor;
   private headers: SweepCursor | undefined;
   private holdsLease = false;
+  /** Until every client has read the raised manifest, one of version 2 may still grow a bucket in the old way. */
+  private upgradesAt = Infinity;
   /** The first look is put off, so that a program that makes a few calls and ends does not sweep. */
   private dueAt = performance.now() + timing.sweepInterval / 4;
 
@@ -102,6 +104,7 @@ class Sweeper {
 
   async step(layout: Layout, round: number): Promise<boolean> {
     const now = performance.now();
+    if (layout.manifest.format === FORMAT) this.upgradesAt = Math.min(this.upgradesAt, now + timing.everyoneKnows);
     const isDue = now >= this.dueAt;
     if (isDue) {
       const lease = Math.ceil(LEASE_WAITS * Math.max(round, timing.sweepInterval));
@@ -115,7 +118,7 @@ class Sweeper {
     }
     if (!this.holdsLease) return false;
     // Writes to an old bucket are slow until all its leaves are upgraded, so the sweep finishes what a write has begun.
-    const depth = layout.manifest.format === FORMAT && layout.serverLimits ? 'upgrade' : 'headers';
+    const depth = now >= this.upgradesAt && layout.serverLimits ? 'upgrade' : 'headers';
     if (this.headers?.depth !== depth) this.headers = new SweepCursor(depth, layout.manifest.buckets);
     const cursors = [this.entries, this.headers];
     for (const cursor of cursors) if (isDue || cursor.pays) await cursor.step(layout);

@@ -120,7 +120,7 @@ export function* warningsFor(
     yield {
       code: 'NEEDS_UPGRADE',
       message: `Under maxmemory-policy ${volatile}, one entry with no TTL keeps its neighbours from being evicted`,
-      remedy: 'Once every process runs version 2 or later, run packhash upgrade, or call packUpgrade',
+      remedy: 'Run packhash upgrade, or call packUpgrade',
     };
   }
   const risky = policies.find((policy) => policy.startsWith('allkeys-') && policy !== 'allkeys-lru');
