@@ -21,7 +21,7 @@ export const timing = {
   /** How long a move watches the traffic by default. A routed client at work reads the manifest twice in that time. */
   watch: 5000,
 
-  /** Behind a proxy that keeps scripts from checking that a model is stored, a client uses it only this long after it last saw it there. */
+  /** Behind an endpoint that keeps scripts from checking that a model is stored, a client uses it only this long after it last saw it there. */
   modelTrusted: 5000,
 
   /** How long a new model waits to reach the replicas, where no script can check that it is stored. */

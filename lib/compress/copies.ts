@@ -1,6 +1,8 @@
 /** Where a namespace's models are stored. Each master has them all, so that it can lose nothing but its own entries. */
+import { hasCode, isRefusal } from '../errors';
 import type { Data } from '../format/data';
 import type { Reply, Server } from '../ioredis/connection';
+import { codeOf } from '../server/failures';
 import { runScript } from '../server/retry';
 import type { Location } from '../storage/location';
 
@@ -13,6 +15,9 @@ const FORMER_TAGS = 16;
 /** A proxy's shards are found by asking where this many bucket names lead. */
 const BUCKETS_ASKED = 64;
 const SHARDS_TRUSTED_MS = 60_000;
+
+/** From how many slots a client first tries to reach the copies of a Cluster that shows one master. */
+const FIRST_SLOTS_TRIED = 16;
 
 /** The keys of models on one server, which one script can reach. */
 export class ModelKeys {
@@ -64,6 +69,8 @@ export class Copies {
   /** By master, as they were last found. */
   private known = new Map<string | undefined, ModelKeys>();
   private foundAt = -Infinity;
+  private slotsTried = 0;
+  private hidesShards = false;
 
   constructor(private readonly location: Location) {}
 
@@ -86,6 +93,23 @@ export class Copies {
     if (location.connection.isCluster) this.findTags();
     else if (performance.now() - this.foundAt > SHARDS_TRUSTED_MS) await this.findShards();
     return [...this.known.values()];
+  }
+
+  /**
+   * Whether a Cluster's one master stands for shards that cannot reach each other's keys, as on ElastiCache Serverless.
+   * Shards can be added at any time, so each call tries to reach this model's copy from one more slot.
+   */
+  async areOutOfReach(id: string): Promise<boolean> {
+    const { location } = this;
+    const { connection, db, isSpread, names } = location;
+    if (!isSpread || !connection.isCluster || connection.masters(db).length !== 1) return (this.hidesShards = false);
+    const tryNextSlot = () =>
+      new ModelKeys(location, names.model(`{${++this.slotsTried}}`), '{0}').lengths([id]).catch((error: unknown) => {
+        this.hidesShards ||= isRefusal(error) ? codeOf(error) === 'ERR' : hasCode(error, 'SLOT_MOVING');
+      });
+    if (!this.hidesShards)
+      await Promise.all(Array.from({ length: this.slotsTried ? 1 : FIRST_SLOTS_TRIED }, tryNextSlot));
+    return this.hidesShards;
   }
 
   /** Where a Cluster may have copies from before it was resharded. */

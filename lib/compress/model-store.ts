@@ -106,13 +106,14 @@ export class ModelStore {
         model.bytes ||= lengths.get(model.id) ?? 0;
       }
     };
-    const [looks] = await Promise.all([
+    const [looks, areOutOfReach] = await Promise.all([
       Promise.allSettled((await copies.onMasters()).map((keys) => look(keys, found))),
+      copies.areOutOfReach(ids[0] as string),
       Promise.allSettled(location.isSpread ? found.map((model) => look(copies.original(model.id), [model])) : []),
     ]);
     // Some proxies' shards refuse a key that the script has not declared.
     const isProxy = location.isSpread && !location.connection.isCluster;
-    this.scriptsCanLook = !isProxy || looks.every(({ status }) => status === 'fulfilled');
+    this.scriptsCanLook = isProxy ? looks.every(({ status }) => status === 'fulfilled') : !areOutOfReach;
     return found;
   }
 

@@ -13,14 +13,16 @@ export async function openAfresh(session: Session, namespace: Namespace): Promis
   return (await namespace.refreshed()) ?? opened;
 }
 
-/** Sends operations as one call, and gives a reply for each. */
+/** Sends operations as one call, and gives a reply for each. With `isRaw`, values come as they are stored. */
 export async function sendOperations(
   session: Session,
   namespace: Namespace,
   operations: Operation[],
+  { isRaw = false } = {},
 ): Promise<readonly Reply[]> {
   if (operations.length === 0) return [];
   const request = new Request((replies) => replies, operations);
   request.isForTool = true;
+  request.isRaw = isRaw;
   return perform(session, namespace, request);
 }

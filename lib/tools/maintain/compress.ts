@@ -4,7 +4,8 @@ import { KEEP } from '../../commands/arguments';
 import { type Entry, entryPages } from '../../commands/scan';
 import { setOperation } from '../../commands/writes';
 import { MOST_MODELLED_BYTES } from '../../compress/codec';
-import { toKey } from '../../format/data';
+import { describe, PackError } from '../../errors';
+import { escape, toBuffer, toKey } from '../../format/data';
 import { isBookkeeping } from '../../format/manifest';
 import { type KeyType, typed, typeOf, untyped } from '../../format/types';
 import type { Layout } from '../../namespace/layout';
@@ -15,7 +16,7 @@ import { sample, sampleStored, tryDecoding } from '../../compress/sample';
 import type { Session } from '../../namespace/session';
 import { inSlices } from '../../compress/slices';
 import { bytesOf } from '../../compress/training';
-import { Condition } from '../../send/operation';
+import { Condition, Operation } from '../../send/operation';
 import { sendOperations } from '../access';
 import type { Keyspace } from '../../server/keyspace';
 import { requireModels } from '../lost-models';
@@ -55,6 +56,9 @@ export interface Compression {
 }
 
 const STATS_SAMPLES = 512;
+
+/** One refresh restores a lost model, and the next sees it stored. */
+const MOST_TRIES = 4;
 
 function* weigh({ codec, model }: Layout, picked: readonly Buffer[]) {
   const bytes = { raw: 0, now: 0, rewritten: 0 };
@@ -104,26 +108,51 @@ export async function learnFromPlain(
   await namespace.learner.learnFrom(values, names.seen);
 }
 
-/** Each value is replaced only if its stored bytes are still the same, and keeps its deadline. */
-async function rewrite(session: Session, namespace: Namespace, page: Entry[], result: CompressResult): Promise<void> {
+/**
+ * Each value is replaced only if its stored bytes are still the same, and keeps its deadline. Resolves to the entries
+ * that were stored uncompressed instead, as a script does when it cannot find the model.
+ */
+async function shorten(session: Session, namespace: Namespace, entries: Entry[], result: CompressResult) {
   const layout = await namespace.whenOpen(true);
-  if (layout.model && !layout.modelToWrite()) await namespace.refreshed();
-  const shorter = page
-    .map((entry) => ({
-      ...entry,
-      saved: untyped(entry.stored).length - layout.codec.encodeValue(entry.value, layout.modelToWrite()).length,
-    }))
-    .filter(({ saved }) => saved > 0);
-  const operations = shorter.map(({ key, type, value, stored }) =>
+  const shorter = entries.filter(
+    ({ stored, value }) => layout.codec.encodeValue(value, layout.model).length < untyped(stored).length,
+  );
+  if (layout.model && !layout.modelToWrite()) return shorter;
+  const writes = shorter.map(({ key, type, value, stored }) =>
     setOperation(toKey(key), value, new Condition('STORED', stored), KEEP).of(type),
   );
-  const replies = await sendOperations(session, namespace, operations);
+  const replies = await sendOperations(session, namespace, writes);
   const done = shorter.filter((_, i) => replies[i] !== null);
-  const before = bytesOf(page.map(({ stored }) => stored));
+  const reads = done.map(({ key, type }) => new Operation('mget', toKey(key)).of(type));
+  const found = await sendOperations(session, namespace, reads, { isRaw: true });
+  return done.flatMap((entry, i) => {
+    const stored = found[i];
+    if (!Buffer.isBuffer(stored)) return [];
+    result.bytesAfter += stored.length - entry.stored.length;
+    if (untyped(stored).equals(toBuffer(escape(entry.value)))) return [{ ...entry, stored }];
+    result.rewritten++;
+    return [];
+  });
+}
+
+async function rewrite(session: Session, namespace: Namespace, page: Entry[], result: CompressResult): Promise<void> {
+  const bytes = bytesOf(page.map(({ stored }) => stored));
   result.entries += page.length;
-  result.rewritten += done.length;
-  result.bytesBefore += before;
-  result.bytesAfter += before - done.reduce((sum, { saved }) => sum + saved, 0);
+  result.bytesBefore += bytes;
+  result.bytesAfter += bytes;
+  let left = await shorten(session, namespace, page, result);
+  for (let tries = 1; left.length > 0; tries++) {
+    if (tries === MOST_TRIES) {
+      throw new PackError(
+        'UNKNOWN_MODEL',
+        `Values of ${describe(namespace.location.name)} stay uncompressed, because their server does not have the ` +
+          'model, or keeps scripts from reading its key. No value is lost',
+      );
+    }
+    // This stores the model again where it is missing.
+    await namespace.refreshed();
+    left = await shorten(session, namespace, left, result);
+  }
 }
 
 export async function compress(session: Session, name: unknown, [given]: unknown[]): Promise<CompressResult> {
