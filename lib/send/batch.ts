@@ -7,6 +7,20 @@ import { EntriesPayload } from './payload';
 export const BATCH_OPERATIONS = 256;
 const BATCH_BYTES = 256 * 1024;
 
+/** ElastiCache Serverless takes 3,999 words in a command, and a few of them belong to no operation. */
+const BATCH_WORDS = 3990;
+
+/** The most words that payload.ts adds to an operation's arguments: for itself, for a new run, and for a new layout. */
+const [OPERATION_WORDS, RUN_WORDS, LAYOUT_WORDS] = [4, 4, 8];
+
+/** The most words that an operation adds to a script, behind `previous`. */
+function wordsOf({ args, layout, name, sequence }: Operation, previous: Operation | undefined): number {
+  const words = args.length + OPERATION_WORDS;
+  if (layout !== previous?.layout) return words + RUN_WORDS + LAYOUT_WORDS;
+  const isSameRun = name === previous.name && sequence === previous.sequence && args.length === previous.args.length;
+  return isSameRun ? words : words + RUN_WORDS;
+}
+
 /** One script names at most this many buckets, because Lua's `unpack` fails near 8,000 items. */
 export const MOST_BUCKETS = 3500;
 
@@ -24,6 +38,7 @@ export class Batch extends Holder {
   /** A later part of the same call, which is sent when this one has been answered. */
   next: Batch | undefined;
   private bytes = 0;
+  private words = 0;
 
   /** Makes an empty batch that this operation would fit. */
   constructor({ group, layout }: Operation) {
@@ -34,15 +49,19 @@ export class Batch extends Holder {
 
   /** Whether these operations fit behind those that it has. */
   fits(operations: readonly Operation[], most = BATCH_OPERATIONS): boolean {
-    let { bytes } = this;
+    let { bytes, words } = this;
+    let previous = this.operations.at(-1);
     for (const operation of operations) {
       if (operation.group !== this.group || operation.layout.db !== this.db) return false;
       bytes += operation.bytes;
+      words += wordsOf(operation, previous);
+      previous = operation;
     }
-    return this.operations.length + operations.length <= most && bytes <= BATCH_BYTES;
+    return this.operations.length + operations.length <= most && bytes <= BATCH_BYTES && words <= BATCH_WORDS;
   }
 
   add(operation: Operation): void {
+    this.words += wordsOf(operation, this.operations.at(-1));
     this.operations.push(operation);
     this.bytes += operation.bytes;
   }

@@ -1,11 +1,12 @@
 /** Sends a real MULTI, in which native commands stand beside scripts. */
+import { PackError } from '../errors';
 import { scratchName } from '../format/names';
 import type { Connection } from '../ioredis/connection';
 import type { Client, Command, Outcome, Reply } from '../ioredis/internals';
 import { sendTogether, standInFor } from '../ioredis/pipelines';
 import { Batch, cut } from './batch';
 import { answerAll } from './delivery';
-import { isMoving } from '../server/failures';
+import { codeOf, isMoving } from '../server/failures';
 import { type Operation, Sequence } from './operation';
 import { DEFAULT_RESHARD_TIMEOUT, retry } from '../server/retry';
 
@@ -61,6 +62,18 @@ function movingSlot(outcomes: readonly Outcome[]): Error | undefined {
   return causes.every(isMoving) ? causes[0] : undefined;
 }
 
+/** Redis queues any script that the user may run, so a plain ERR in its place is a restriction of the service. */
+function explained(sent: readonly (Command | Batch)[], outcomes: readonly Outcome[]): Outcome {
+  const ended = outcomes.at(-1) as Outcome;
+  const refusals = sent.map((item, i) => (item instanceof Batch ? outcomes[i + 1]?.[0] : undefined));
+  const cause = refusals.find((error) => codeOf(error) === 'ERR');
+  if (!cause || codeOf(ended[0]) !== 'EXECABORT') return ended;
+  const message =
+    `The transaction was not applied, because the server refuses a script inside MULTI: ${cause.message}. ` +
+    'Without WATCH, and with only commands on the keys of one slot, a transaction needs no MULTI';
+  return [new PackError('UNSUPPORTED_SERVER', message, { cause })];
+}
+
 /** If EXEC gives a list, the operations get their replies. It does not reject: a failure is each command's outcome. */
 export async function sendMulti(connection: Connection, node: Client, request: Multi): Promise<MultiOutcome> {
   const { multi, end, since } = request;
@@ -87,7 +100,7 @@ export async function sendMulti(connection: Connection, node: Client, request: M
     },
   }).catch((error: unknown) => [multi, ...sent, end].map((): Outcome => [error as Error]));
 
-  const ended = outcomes.at(-1) as Outcome;
+  const ended = explained(sent, outcomes);
   const given = Array.isArray(ended[1]) ? (ended[1] as Reply[]) : undefined;
   let at = 0;
   const replies = given && sent.map((_, i) => outcomes[i + 1]?.[0] ?? given[at++]);

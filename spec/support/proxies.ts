@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import calculateSlot from 'cluster-key-slot';
-import { Redis } from 'ioredis';
+import { Cluster, Redis } from 'ioredis';
 import { HOST, nextPort, startServer, until } from './servers';
 
 /** What a client needs behind a proxy that knows neither HELLO, CLIENT nor INFO. */
@@ -62,7 +62,7 @@ function encodeReply(reply): Buffer {
 abstract class Endpoint {
   shards = [];
   protected address: { host: string; port: number } | { path: string };
-  private readonly clients = [];
+  protected readonly clients = [];
 
   connect(options = {}) {
     const client = new Redis({ ...this.address, ...MODEST, retryStrategy: () => 5, ...options });
@@ -100,13 +100,19 @@ class SmallProxy extends Endpoint {
     await new Promise((resolve) => this.listener.close(resolve));
   }
 
-  private shardOf(name: string, args: Buffer[]): number {
+  protected shardOf(name: string, args: Buffer[]): number {
     const key = /^(scan|info|config)$/.test(name) ? undefined : args[isScript(name) ? 2 : 0];
     return key ? calculateSlot(key) % this.shards.length : 0;
   }
 
+  /** Gives the function that answers the commands of one connection. */
+  protected answerer(upstream): (name: string, args: Buffer[]) => unknown {
+    return (name, args) => upstream[this.shardOf(name, args)].callBuffer(name, args).catch((error) => error);
+  }
+
   private serve(socket: Socket) {
-    const upstream = this.shards.map((shard) => shard.connect(MODEST));
+    const upstream = this.shards.map(({ port }) => new Redis(port, HOST, MODEST).on('error', () => {}));
+    const answer = this.answerer(upstream);
     let [unread, written]: [Buffer, Promise<unknown>] = [Buffer.alloc(0), Promise.resolve()];
     this.sockets.add(socket);
     socket.on('error', () => {}).on('close', () => upstream.forEach((client) => client.disconnect()));
@@ -119,10 +125,68 @@ class SmallProxy extends Endpoint {
         this.seen.push({ name, args });
         const ruled = this.rule(name, args);
         if (ruled === HANG_UP) return void socket.destroy();
-        const reply = ruled ?? upstream[this.shardOf(name, args)].callBuffer(name, args).catch((error) => error);
+        const reply = ruled ?? answer(name, args);
         written = written.then(async () => socket.write(encodeReply(await reply)));
       }
     });
+  }
+}
+
+const SLOTS = 16384;
+
+/** The most words that ElastiCache Serverless takes in one command. */
+export const MOST_WORDS = 3999;
+
+/** Shows the masters of a Cluster as one node with all the slots, under the restrictions of ElastiCache Serverless. */
+class Serverless extends SmallProxy {
+  constructor(masters) {
+    super((name, args) => {
+      if (args.length >= MOST_WORDS) return new Error('ERR too many arguments');
+      if (/^(config|object|memory|monitor|keys|client)$/.test(name)) return new Error(`ERR unknown command '${name}'`);
+      if (name === 'info') return '# Server\r\nredis_mode:cluster\r\n# Replication\r\nrole:master\r\n';
+      if (name !== 'cluster' || !/^slots$/i.test(String(args[0]))) return undefined;
+      return [[0, SLOTS - 1, [HOST, (this.address as AddressInfo & { host: string }).port]]];
+    });
+    // The Cluster outlasts the endpoint.
+    this.shards = masters.map(({ port }) => ({ port, stop: () => {} }));
+  }
+
+  connectCluster() {
+    const client = new Cluster([this.address as { host: string }], { redisOptions: MODEST });
+    this.clients.push(client.on('error', () => {}));
+    return client;
+  }
+
+  protected override shardOf(name: string, args: Buffer[]): number {
+    const key = args[isScript(name) ? 2 : 0];
+    return key ? Math.floor((calculateSlot(key) * this.shards.length) / SLOTS) : 0;
+  }
+
+  protected override answerer(upstream) {
+    const pass = super.answerer(upstream);
+    let queued: [string, Buffer[]][] | undefined;
+    return (name: string, args: Buffer[]) => {
+      if (name === 'scan') return this.scan(upstream, args);
+      if (name === 'multi') return ((queued = []), 'OK');
+      if (!queued) return pass(name, args);
+      if (name !== 'exec') {
+        queued.push([name, args]);
+        return isScript(name) ? new Error('ERR command not supported inside transaction') : 'QUEUED';
+      }
+      const steps = queued;
+      queued = undefined;
+      return steps.some(([step]) => isScript(step))
+        ? new Error('EXECABORT Transaction discarded because of previous errors.')
+        : Promise.all(steps.map((step) => pass(...step)));
+    };
+  }
+
+  /** The remainder of a cursor says which shard it is for. */
+  private async scan(upstream, [cursor, ...filter]: Buffer[]) {
+    const { length } = upstream;
+    const shard = Number(cursor) % length;
+    const [next, names] = await upstream[shard].scanBuffer(Math.floor(Number(cursor) / length), ...filter);
+    return [String(Number(next) > 0 ? Number(next) * length + shard : (shard + 1) % length), names];
   }
 }
 
@@ -176,6 +240,12 @@ export function useProxies() {
   return {
     async small(rule: Rule = () => {}, shards = 1) {
       const proxy = await withShards(new SmallProxy(rule), shards);
+      await proxy.start();
+      return proxy;
+    },
+    async serverless(masters) {
+      const proxy = new Serverless(masters);
+      started.push(proxy);
       await proxy.start();
       return proxy;
     },
