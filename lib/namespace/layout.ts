@@ -137,6 +137,16 @@ export class Layout implements ScriptLayout {
     return performance.now() - this.readAt.here < timing.routeTrusted * 0.75;
   }
 
+  /**
+   * Whether even an idle client has to read the manifest at every beat. That is so if its scripts cannot see a change
+   * themselves, and while a route waits for a move, which knows routed clients by those reads.
+   */
+  get needsEveryCheck(): boolean {
+    const { route } = this.manifest;
+    const awaitsMove = route !== undefined && (route.state !== 'packed' || route.types?.length !== route.packs?.length);
+    return !this.isChecked || awaitsMove;
+  }
+
   /** Whether ordinary keys of this type are to be packed now. */
   packs(type: KeyType): boolean {
     const { state, packs = [] } = this.manifest.route ?? {};

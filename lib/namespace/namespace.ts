@@ -36,6 +36,8 @@ export class Namespace {
   readonly learner: Learner;
   /** When a call last opened the namespace, or a check of its manifest last began. */
   checkedAt = performance.now();
+  /** When a call last used the namespace, or upkeep last found work in it. */
+  activeAt = performance.now();
 
   /** Keeps opening, defining and erasing in the order in which the application called them. */
   private readonly order = new Mutex();
@@ -91,6 +93,7 @@ export class Namespace {
 
   /** The layout for a call, after what is under way for earlier calls. Calls with the same needs share an attempt. */
   whenOpen(stores: boolean, options?: OpenOptions): Promise<Layout> {
+    this.activeAt = performance.now();
     const shared = this.attempts.find((attempt) => attempt.stores === stores && attempt.options === options);
     if (shared) return shared.layout;
     const layout: Promise<Layout> = this.order.run(async () => {
@@ -197,8 +200,11 @@ export class Namespace {
 
   /** Starts the reads that a namespace in use needs. They are sent after the call that is counted. */
   private countCall({ isChecked, manifest: { models } }: Layout): void {
+    const unchecked = (this.activeAt = performance.now()) - this.checkedAt;
     if (!this.location.connection.isReady) return;
-    if (performance.now() - this.checkedAt > timing.recheckInterval) void this.check();
+    if (unchecked > timing.recheckInterval) void this.check();
+    // Upkeep has backed off, so the limits are as old as the manifest.
+    if (unchecked > 2 * timing.recheckInterval) void this.server.recheckLimits(this.location.db);
     if (++this.calls % CALLS_PER_TOUCH !== 0) return;
     // Every other touch goes to the newest model, and the rest to all of them in turn.
     const round = this.calls / CALLS_PER_TOUCH;

@@ -51,7 +51,8 @@ class SweepCursor {
     return this.credit > 0;
   }
 
-  async step({ location, settings, manifest }: Layout): Promise<void> {
+  /** Resolves to whether it found anything to do. */
+  async step({ location, settings, manifest }: Layout): Promise<boolean> {
     const { buckets } = manifest;
     const width = Math.min(location.concurrency, buckets, this.pays ? Infinity : SCRIPTS_PER_LOOK);
     while (this.ranges.length < width) {
@@ -81,9 +82,10 @@ class SweepCursor {
     );
     this.credit = Math.max(0, Math.min(this.credit + earned - spent, MOST_CREDIT));
     // Reading a leaf makes an evicting server take it for used. Keys spread evenly, so the same few leaves will do.
-    if (read > 0 && earned === 0 && !this.pays && ++this.looks < MOST_LOOKS) return;
+    if (read > 0 && earned === 0 && !this.pays && ++this.looks < MOST_LOOKS) return false;
     this.looks = 0;
     this.ranges = advanced.filter(({ place, end }) => place.bucket < end);
+    return earned > 0;
   }
 }
 
@@ -102,7 +104,7 @@ class Sweeper {
     this.entries = new SweepCursor('entries', first.manifest.buckets);
   }
 
-  async step(layout: Layout, round: number): Promise<boolean> {
+  async step(namespace: Namespace, layout: Layout, round: number): Promise<boolean> {
     const now = performance.now();
     if (layout.manifest.format === FORMAT) this.upgradesAt = Math.min(this.upgradesAt, now + timing.everyoneKnows);
     const isDue = now >= this.dueAt;
@@ -112,7 +114,8 @@ class Sweeper {
         isReadOnly(error) || /NOPERM|permission|can't run/.test(String(error)) ? 'refused' : 'taken',
       );
       this.holdsLease = answer === 'held';
-      const wait = { held: timing.sweepInterval, taken: lease, refused: lease * LEASES_AFTER_REFUSAL }[answer];
+      const shortestLease = LEASE_WAITS * timing.sweepInterval;
+      const wait = { held: timing.sweepInterval, taken: shortestLease, refused: lease * LEASES_AFTER_REFUSAL }[answer];
       // Turns come at beats, so a wait that ended just after one would last a beat longer.
       this.dueAt = now + wait - timing.recheckInterval / 2;
     }
@@ -121,7 +124,9 @@ class Sweeper {
     const depth = now >= this.upgradesAt && layout.serverLimits ? 'upgrade' : 'headers';
     if (this.headers?.depth !== depth) this.headers = new SweepCursor(depth, layout.manifest.buckets);
     const cursors = [this.entries, this.headers];
-    for (const cursor of cursors) if (isDue || cursor.pays) await cursor.step(layout);
+    for (const cursor of cursors) {
+      if ((isDue || cursor.pays) && (await cursor.step(layout))) namespace.activeAt = performance.now();
+    }
     return cursors.some(({ pays }) => pays);
   }
 
@@ -148,6 +153,6 @@ export const sweepExpired: Job = {
     if (!layout?.manifest.grow || !layout.mayHoldEntries) return false;
     let sweeper = sweepers.get(namespace);
     if (!sweeper?.first.addressesLike(layout)) sweepers.set(namespace, (sweeper = new Sweeper(layout)));
-    return sweeper.step(layout, round);
+    return sweeper.step(namespace, layout, round);
   },
 };

@@ -2,9 +2,10 @@ import { ignoreRefusal, PackError } from '../errors';
 import { type Names, scratchName } from '../format/names';
 import type { Connection, Reply } from '../ioredis/connection';
 import { ServerCommands } from './commands';
-import { info } from './info';
+import { codeOf } from './failures';
+import { info, infoOf } from './info';
 import { askLimits, ASSUMED, type Limits, noListpacks, probeLimits } from './limits';
-import { Once } from '../once';
+import { Once, OneAtATime } from '../once';
 import { runScript } from './retry';
 import { SCRIPTS } from '../ioredis/scripts.generated';
 
@@ -20,6 +21,8 @@ export class ServerFacts {
   limits: Limits | undefined;
   /** Whether a script can check the user's right to run a command. Known once a namespace has been opened. */
   checksRights = false;
+  /** Whether a master has a `maxmemory` and a policy that evicts. True until `recheckEviction` finds otherwise. */
+  mayEvict = true;
   readonly commands: ServerCommands;
   /** For the present connection: whether CONFIG has been asked, and whether `limits` has been found. */
   private hasAsked = false;
@@ -27,6 +30,10 @@ export class ServerFacts {
   private asking = new Once<void>();
   private probing = new Once<void>();
   private abilities = new Once<void>();
+  private hasExpiry = false;
+  private expiry = new Once<void>();
+  private readonly rechecking = new OneAtATime();
+  private evictionDueAt = 0;
   private untagged = new Once<boolean>();
   private isOneServer = false;
 
@@ -41,13 +48,14 @@ export class ServerFacts {
     this.forgetLimits();
     this.limits = undefined;
     this.abilities = new Once();
+    this.expiry = new Once();
     this.untagged = new Once();
-    this.isOneServer = this.connection.hasReadOnlyScripts = false;
+    this.isOneServer = this.hasExpiry = this.connection.hasReadOnlyScripts = false;
   }
 
   /** Whether a write can go ahead. `given`: the namespace's options state both limits, which spares the probe. */
   knowsLimits(given: boolean): boolean {
-    return this.isFresh || (given && this.hasAsked);
+    return this.isFresh || (given && this.hasAsked && this.hasExpiry);
   }
 
   /** Asks CONFIG alone, which writes nothing. */
@@ -58,6 +66,7 @@ export class ServerFacts {
   async findLimits(db: number, names: Names, given: boolean): Promise<void> {
     await this.abilities.get(() => this.checkAbilities(db, names.manifest));
     await this.askLimits(db);
+    if (!this.isFresh) await this.expiry.get(() => this.checkExpiry(db, names.manifest));
     if (this.knowsLimits(given)) return;
     await this.probing.get(async () => {
       const scratchNames = this.connection.onePerMaster((index) => scratchName(names.bucket(index)));
@@ -81,9 +90,20 @@ export class ServerFacts {
     return ((await runScript(this.connection, 'probe', db, payload)) as Reply[]).length === 0 ? ASSUMED : undefined;
   }
 
-  /** Limits can change at any time. Only CONFIG is cheap enough to ask again. */
+  /** Limits can change at any time. Only CONFIG is cheap enough to ask again. It does not reject. */
   async recheckLimits(db: number): Promise<void> {
-    if (this.limits?.source === 'config') await this.readConfig(db);
+    if (this.limits?.source === 'config') await this.rechecking.run(() => this.readConfig(db));
+  }
+
+  /**
+   * Updates `mayEvict`, unless that was done less than `maxAge` milliseconds ago. A server that does not tell is not
+   * asked again, and is taken not to evict. If it does, an idle client still uses a manifest more often than its leaves.
+   */
+  async recheckEviction(db: number, maxAge: number): Promise<void> {
+    if (performance.now() < this.evictionDueAt) return;
+    const all = await Promise.all(this.connection.askMasters(db).map((server) => infoOf(server, 'memory')));
+    this.mayEvict = all.some((one) => Number(one.get('maxmemory')) > 0 && one.get('maxmemory_policy') !== 'noeviction');
+    this.evictionDueAt = all.some((one) => one.has('maxmemory')) ? performance.now() + maxAge : Infinity;
   }
 
   /**
@@ -106,6 +126,7 @@ export class ServerFacts {
 
   private forgetLimits(): void {
     this.hasAsked = this.isFresh = false;
+    [this.mayEvict, this.evictionDueAt] = [true, 0];
     this.asking = new Once();
     this.probing = new Once();
   }
@@ -142,6 +163,25 @@ export class ServerFacts {
     if (Number(readsClock) === 1) return void (connection.clockOffset = undefined);
     const [seconds, micros] = ((await connection.ask(db, key, 'time')) ?? []) as Buffer[];
     connection.clockOffset = seconds ? Math.round(Number(seconds) * 1000 + Number(micros) / 1000 - Date.now()) : 0;
+  }
+
+  /** MemoryDB Multi-Region shows itself by having no commands for TTLs. It has no CONFIG either. */
+  private async checkExpiry(db: number, key: string): Promise<void> {
+    const { connection } = this;
+    const reply = await connection.send(db, key, 'pttl', key).catch((error: unknown) => {
+      ignoreRefusal(error);
+      return error;
+    });
+    if (codeOf(reply) === 'ERR') {
+      // A proxy that has lost its server refuses every command, and then this gives the reason.
+      await connection.send(db, key, 'exists', key);
+      throw new PackError(
+        'UNSUPPORTED_SERVER',
+        'The server has no PTTL, like MemoryDB Multi-Region. There, two regions that write one bucket would lose data',
+        { cause: reply },
+      );
+    }
+    this.hasExpiry = true;
   }
 
   /** Some sharded servers refuse a script on keys of two shards. A proxy just sends it to the first key's. */

@@ -170,6 +170,17 @@ describe('a server that cannot hold the data is refused before anything is store
     expect(await proxy.shards[0].admin.dbsize()).toBe(0);
   });
 
+  test.each([{}, { maxListpackEntries: 128, maxListpackValue: 64 }])(
+    'MemoryDB Multi-Region, which has no TTLs, with the options %j',
+    async (options) => {
+      const servers = await start('standalone', {}, without('CONFIG', 'OBJECT', 'PTTL', 'PEXPIREAT'));
+      const refusal = failure('UNSUPPORTED_SERVER', /PTTL.*MemoryDB Multi-Region/);
+      await expect(servers.connect().packDefine('n', options)).rejects.toMatchObject(refusal);
+      await expect(servers.connect().packSet('n', 'a', 1)).rejects.toMatchObject(refusal);
+      expect(await servers.keys()).toEqual([]);
+    },
+  );
+
   test('no listpacks', async () => {
     const servers = await start('standalone', limits(0), without('CONFIG'));
     const refusal = failure('UNSUPPORTED_SERVER', /no listpacks/);

@@ -1,13 +1,17 @@
 // What clients do by themselves, with no call from the application.
 import { timing } from '../../lib/timing';
 import { pairs, range, sleep, SOAK, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
+import { giveModel } from '../support/models';
 
 const real = { ...timing };
-beforeAll(() => void Object.assign(timing, { recheckInterval: 100, sweepInterval: 200 }));
+beforeAll(() => void Object.assign(timing, { recheckInterval: 25, sweepInterval: 50 }));
 afterAll(() => void Object.assign(timing, real));
 
 const start = useThrowaways();
 const LEASE = 'n:packhash:sweep';
+
+/** A server that may evict, on which idle clients keep their pace. */
+const CACHE = { maxmemory: '1gb', 'maxmemory-policy': 'allkeys-lru' };
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const held = async (servers) => sum((await servers.hashes()).map(({ size }) => size));
@@ -18,12 +22,19 @@ async function callsOf(servers, command) {
 }
 
 /** Writes short sessions with one long one in 50, and leaves no client running. */
-async function leaveSessions(servers, count, options = {}, short = 1500) {
+async function leaveSessions(servers, count, options = {}, short = 300) {
   const writer = servers.connect();
-  await writer.packDefine('n', options);
-  await Promise.all(range(count).map((i) => writer.packSet('n', i, 'v', 'PX', i % 50 ? short : 1e6)));
-  writer.disconnect();
+  await withoutSweeping(async () => {
+    await writer.packDefine('n', options);
+    await Promise.all(range(count).map((i) => writer.packSet('n', i, 'v', 'PX', i % 50 ? short : 1e6)));
+    writer.disconnect();
+  });
   return () => sleep(short + 5);
+}
+
+async function withoutSweeping(work) {
+  const interval = jest.replaceProperty(timing, 'sweepInterval', 1e6);
+  await work().finally(() => interval.restore());
 }
 
 async function reader(servers, options = {}) {
@@ -77,34 +88,35 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test("a route's empty headers go", async () => {
     const redis = servers.connect();
     await redis.packRoute('n', 's:*', { start: 'packed' });
-    await Promise.all(range(SOAK ? 3000 : 500).map((i) => redis.set(`s:${i}`, 'v', 'PX', 1000)));
+    await Promise.all(range(SOAK ? 3000 : 500).map((i) => redis.set(`s:${i}`, 'v', 'PX', 300)));
     expect(sum(await servers.onAll('dbsize'))).toBeGreaterThan(4);
     await until(async () => sum(await servers.onAll('dbsize')) <= 4, 120_000);
   });
 
   test('20 clients read no more leaves than one, and another takes over from the one that stops', async () => {
+    await servers.configure(CACHE);
     await leaveSessions(servers, 2000, { buckets: 2 }, 1e6);
-    const readsInTwoSeconds = async () => {
+    const readsInTenLooks = async () => {
       await servers.onAll('config', 'resetstat');
-      await sleep(2000);
+      await sleep(10 * timing.sweepInterval);
       return callsOf(servers, 'hvals');
     };
     const first = await reader(servers);
     await until(() => first.exists(LEASE));
-    const alone = await readsInTwoSeconds();
+    const alone = await readsInTenLooks();
     await Promise.all(range(19).map(() => reader(servers)));
     expect(alone).toBeGreaterThan(0);
-    expect(await readsInTwoSeconds()).toBeLessThan(2 * alone);
+    expect(await readsInTenLooks()).toBeLessThan(2 * alone);
     await first.quit();
-    expect(await readsInTwoSeconds()).toBeGreaterThan(0);
+    await until(async () => (await readsInTenLooks()) > 0);
   });
 
   test('an idle client keeps the manifest, the models and the headers warm, and few leaves', async () => {
+    await servers.configure(CACHE);
     const writer = servers.connect();
-    await writer.packDefine('n', { compress: true });
     const record = (i) => JSON.stringify({ id: i, plan: 'free', email: `user${i}@example.com`, verified: true });
+    await giveModel(writer, 'n', range(300).map(record));
     await Promise.all(range(8000).map((i) => writer.packSet('n', i, record(i), 'EX', 1000)));
-    await writer.packCompress('n');
     writer.disconnect();
     await reader(servers);
     const leaves = (await servers.hashes()).map(({ key }) => key);
@@ -195,7 +207,7 @@ describe('where it must not write', () => {
 });
 
 test('the cost of a beat does not rise with the number of idle namespaces, and each gets its turn', async () => {
-  const servers = await start();
+  const servers = await start('standalone', CACHE);
   const redis = servers.connect();
   const count = SOAK ? 1000 : 500;
   await Promise.all(range(count).map((i) => redis.packDefine(`n${i}`, { buckets: 1 })));
@@ -207,4 +219,67 @@ test('the cost of a beat does not rise with the number of idle namespaces, and e
   const scripts = await callsOf(servers, 'evalsha(?:_ro)?');
   expect(scripts / ((performance.now() - began) / timing.recheckInterval + 1)).toBeLessThan(400);
   await until(async () => (await cold(servers)).length === 0);
+});
+
+describe('an idle client', () => {
+  const servers = useDeployment();
+
+  /** Whether the server has got no command during this many beats. */
+  async function isQuietFor(beats) {
+    await servers.onAll('config', 'resetstat');
+    await sleep(beats * timing.recheckInterval);
+    return (await callsOf(servers, '(?:eval\\w*|config\\|get)')) === 0;
+  }
+  const backedOff = () => until(() => isQuietFor(5));
+
+  test('backs off, keeps its lease, still frees what expires later, and keeps the beat again after a call', async () => {
+    const redis = servers.connect();
+    await redis.packDefine('n', { buckets: 2 });
+    await Promise.all(range(500).map((i) => redis.packSet('n', i, 'v', 'PX', i % 50 ? 1500 : 1e6)));
+    await backedOff();
+    for (let beat = 0; beat < 15; beat++) {
+      expect(await servers.admins[0].exists(LEASE)).toBe(1);
+      await sleep(timing.recheckInterval);
+    }
+    await until(async () => (await held(servers)) === 10);
+
+    await backedOff();
+    await redis.packGet('n', 0);
+    expect([await isQuietFor(4), await isQuietFor(4)]).toEqual([false, false]);
+  });
+
+  test('backs off where INFO is refused, and asks only once', async () => {
+    await servers.onAll('acl', 'setuser', 'modest', 'on', '>secret', '~*', '+@all', '-info');
+    await servers.onAll('acl', 'log', 'reset');
+    const redis = servers.connect({ username: 'modest', password: 'secret', enableReadyCheck: false });
+    await redis.packDefine('n', { buckets: 1, grow: false });
+    await backedOff();
+    expect((await servers.admins[0].acl('LOG')).map((entry) => Number(entry[1]))).toEqual([1]);
+  });
+
+  test('keeps the beat on a server that may evict, and for a route that waits for its move', async () => {
+    const cache = await start('standalone', CACHE);
+    await cache.connect().packSet('n', 'a', 1);
+    await servers.connect().packRoute('routed', 's:*');
+    await servers.connect().packSet('n', 'a', 1);
+    await sleep(30 * timing.recheckInterval);
+    const reads = async (where) => {
+      await where.onAll('config', 'resetstat');
+      await sleep(20 * timing.recheckInterval);
+      return callsOf(where, 'time');
+    };
+    // Clients that had backed off would read a manifest three times at most.
+    for (const count of await Promise.all([cache, servers].map(reads))) expect(count).toBeGreaterThan(8);
+  });
+
+  test('is not taken by a move for a client without the route', async () => {
+    const redis = servers.connect();
+    await redis.packRoute('n', 's:*', { start: 'packed' });
+    await redis.set('s:1', 1);
+    await redis.client('TRACKING', 'ON', 'BCAST', 'PREFIX', 'other:');
+    await backedOff();
+    const watch = jest.replaceProperty(timing, 'watch', 1);
+    const move = servers.connect().packMove('n', { dryRun: true });
+    expect(await move.finally(() => watch.restore())).toMatchObject({ obstacles: [] });
+  });
 });

@@ -2,6 +2,7 @@
 // Needs micromamba, to fetch that server.
 import fc from 'fast-check';
 import { trainDictionary } from '../../lib';
+import { timing } from '../../lib/timing';
 import { serverOf } from '../support/binaries';
 import { BYTES, ENTRIES, expectSame, newerCommands, packed, PHRASE, settle } from '../support/commands';
 import { Deployment, limits, range, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
@@ -54,3 +55,27 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       ['pttl', name],
     ]);
 });
+
+test.each([
+  ['Sh', '__subkeyspace@0__:u:1', 'hash', ['NOTIFICATIONS']],
+  ['Th', '__subkeyevent@0__:hset', 'hash', ['NOTIFICATIONS']],
+  ['Ih', '__subkeyspaceitem@0__:u:1\nname', 'hash', ['NOTIFICATIONS']],
+  ['VA', '__subkeyspaceevent@0__:hset|u:1', 'hash', ['NOTIFICATIONS']],
+  ['Sh', '__subkeyspace@0__:*', 'hash', ['NOTIFICATIONS']],
+  ['SVh', '__subkeyspaceevent@0__:hset|other', 'hash', []],
+  ['SA', '__subkeyspace@0__:*', 'string', []],
+  ['KSA', '__subkeyspace@0__:u:1', 'string', []],
+])(
+  'under the notifications %j, a listener to %j and a route of the type %s give %j',
+  async (classes, channel, type, codes) => {
+    oracle.disconnect();
+    await oracle.onAll('flushall');
+    await oracle.configure({ 'notify-keyspace-events': classes });
+    const redis = oracle.connect();
+    await redis.packRoute('n', 'u:*', { types: ['string', type] });
+    await oracle.connect()[channel.endsWith('*') ? 'psubscribe' : 'subscribe'](channel);
+    const watch = jest.replaceProperty(timing, 'watch', 20);
+    const { obstacles } = await redis.packMove('n', { dryRun: true }).finally(() => watch.restore());
+    expect(obstacles.map(({ code }) => code)).toEqual(codes);
+  },
+);

@@ -1,7 +1,7 @@
 // Valkey 9 has databases on a Cluster. Needs micromamba, to fetch that server.
 import { serverOf } from '../support/binaries';
 import { inThisProcess } from '../support/cli';
-import { range, useShortWaits, useThrowaways } from '../support/harness';
+import { range, sleep, useShortWaits, useThrowaways } from '../support/harness';
 
 const start = useThrowaways();
 useShortWaits();
@@ -26,4 +26,30 @@ test('the command line keeps to the database of its URL on a Cluster', async () 
   await third.get('v:7');
   expect(await json(2, 'move routed --force')).toMatchObject({ moved: 30 });
   expect([await third.get('v:7'), await servers.keys(), await first.packCount('n')]).toEqual(['two', before, 30]);
+});
+
+test('packMove watches and moves the database of its Cluster client', async () => {
+  const config = { 'cluster-databases': 4, 'notify-keyspace-events': 'Ex' };
+  const servers = await start('cluster', config, { binary: serverOf('valkey-9.1') });
+  const [routed, unrouted, elsewhere] = [servers.connect({ db: 2 }), servers.connect({ db: 2 }), servers.connect()];
+  await routed.packRoute('n', 'u:*');
+  await Promise.all(range(30).flatMap((i) => [routed.set(`u:${i}`, 'two'), elsewhere.set(`u:${i}`, 'zero')]));
+  async function obstaclesWhile(reader) {
+    let result;
+    const move = routed.packMove('n', { dryRun: true }).then((found) => (result = found));
+    while (!result) await Promise.race([move, Promise.all([reader.get('u:1'), sleep(20)])]);
+    return result.obstacles.map(({ code }) => code);
+  }
+
+  await elsewhere.subscribe('__keyevent@0__:expired');
+  expect(await obstaclesWhile(servers.connect())).toEqual([]);
+  const listener = servers.connect();
+  await listener.subscribe('__keyevent@2__:expired');
+  expect(await obstaclesWhile(unrouted)).toEqual(['UNROUTED_CLIENT', 'NOTIFICATIONS']);
+  listener.disconnect();
+
+  expect(await routed.packMove('n')).toMatchObject({ moved: 30 });
+  const clients = [routed, unrouted, servers.connect()];
+  expect(await Promise.all(clients.map((client) => client.get('u:7')))).toEqual(['two', null, 'zero']);
+  expect(await routed.packMove('n', { back: true, dryRun: true })).toMatchObject({ moved: 30 });
 });

@@ -4,9 +4,11 @@ import { escapeGlob } from '../../format/glob';
 import type { Server } from '../../ioredis/connection';
 import type { Layout } from '../../namespace/layout';
 import type { Session } from '../../namespace/session';
+import { longestIdleWait } from '../../namespace/upkeep';
 import { isUnused } from '../../namespace/usage';
 import { configOf, membersOf } from '../../server/info';
 import { indexedPrefixes } from '../../server/search-indexes';
+import { timing } from '../../timing';
 import { openAfresh } from '../access';
 import type { Finding } from './findings';
 import type { PlainSource } from './plain-source';
@@ -40,9 +42,18 @@ const EXCEPT = 'leave those keys out with the except option of packRoute, or wit
 
 /** The classes of `notify-keyspace-events`, and the events, that a string or a hash can have. */
 const STRING_CLASSES = /[Ag$xemnoc]/;
-const [HASH_CLASS, HASH_EVENTS] = ['h', /^h[a-z]+$/];
+const [HASH_CLASSES, HASH_EVENTS] = [/[Ah]/, /^h[a-z]+$/];
 const STRING_EVENTS =
   /^(?:set\w*|incr\w*|append|del|expired?|persist|evicted|new|keymiss|overwritten|type_changed|restore|pfadd|\w+_(?:from|to))$/;
+
+/** The classes that choose the channels for keys, and those of Redis 8.8 that choose the channels for a hash's fields. */
+const [KEY_CHANNELS, FIELD_CHANNELS] = [/[KE]/, /[STIV]/];
+
+/** Splits a channel of notifications into its kind, and the event or key that follows. */
+const CHANNEL = /^__(\w+)@\d+__:(.*)$/s;
+
+/** Two kinds of channel name a field after the key, or an event before it. */
+const BESIDE_KEY: Partial<Record<string, RegExp>> = { subkeyspaceitem: /\n.*/s, subkeyspaceevent: /^\w+\|/ };
 
 async function listClients(servers: Server[]): Promise<[string, ClientInfo][] | undefined> {
   const lists = (await Promise.all(servers.map((server) => server('client', 'list')))) as (Buffer | null)[];
@@ -108,19 +119,23 @@ async function unusedRoute({ layout: { manifest }, watch, source }: Evidence): P
 }
 
 async function notifications({ layout, servers, isRouted }: Evidence): Promise<Finding[]> {
-  const [events, space] = [`__keyevent@${layout.db}__:`, `__keyspace@${layout.db}__:`];
   const hasHashes = layout.manifest.route?.types !== undefined;
-  const mayConcern = (classes: string) => STRING_CLASSES.test(classes) || (hasHashes && classes.includes(HASH_CLASS));
-  const isAffected = (channel: string) =>
-    channel.startsWith(events)
-      ? [STRING_EVENTS, ...(hasHashes ? [HASH_EVENTS] : [])].some((known) => known.test(channel.slice(events.length)))
-      : isRouted(Buffer.from(channel.slice(space.length)));
+  const mayConcern = (classes: string) =>
+    (KEY_CHANNELS.test(classes) && STRING_CLASSES.test(classes)) ||
+    (hasHashes && HASH_CLASSES.test(classes) && (KEY_CHANNELS.test(classes) || FIELD_CHANNELS.test(classes)));
+  const isAffected = (channel: string) => {
+    const [, kind = '', rest = ''] = CHANNEL.exec(channel) ?? [];
+    if (kind.startsWith('sub') && !hasHashes) return false;
+    if (kind.endsWith('keyevent')) return STRING_EVENTS.test(rest) || (hasHashes && HASH_EVENTS.test(rest));
+    const key = rest.replace(BESIDE_KEY[kind] ?? '', '');
+    return kind.includes('keyspace') && isRouted(Buffer.from(key));
+  };
   const heard = new Set<string>();
   let isSure = true;
   for (const server of servers) {
     const classes = (await configOf(server, 'notify-keyspace-events')).get('notify-keyspace-events');
-    if (classes !== undefined && !(/[KE]/.test(classes) && mayConcern(classes))) continue;
-    const channels = (await server('pubsub', 'channels', `__key*@${layout.db}__:*`)) as Buffer[] | null;
+    if (classes !== undefined && !mayConcern(classes)) continue;
+    const channels = (await server('pubsub', 'channels', `__*key*@${layout.db}__:*`)) as Buffer[] | null;
     for (const channel of channels?.map(String).filter(isAffected) ?? []) heard.add(describe(channel));
     const hasPatterns = Number(await server('pubsub', 'numpat')) > 0;
     if (hasPatterns && classes) heard.add('a pattern, which Redis does not show');
@@ -182,6 +197,9 @@ export async function checkTraffic(
   // A client may hang up during the watch.
   const earlier = await listClients(servers);
   await watch.run(milliseconds);
+  // Only its reads of the manifest show that a client which tracks prefixes has the route, and it may be idle.
+  const mayBeIdle = earlier?.some(([address, { flags }]) => flags?.includes('B') && !watch.hasRoute(address));
+  if (mayBeIdle && !before.needsEveryCheck) await watch.run(longestIdleWait() + 2 * timing.recheckInterval);
   const later = await listClients(servers);
   const clients = later && new Map([...(earlier ?? []), ...later]);
   const layout = await openAfresh(session, session.namespace(before.location.name, before.db));
