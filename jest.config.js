@@ -4,8 +4,8 @@ const SUITES = {
   main: ['(unit|integration)/*'],
   // Those of them that have "cluster" in their name, on a Cluster.
   repeats: ['integration/*'],
-  // These wait for failovers and resharding, or build the examples.
-  slow: ['(cluster|examples)/*'],
+  // These wait for failovers and resharding, run the examples, or learn a model of each data set.
+  slow: ['(cluster|examples)/*', 'unit/model'],
   // These need other programs, or the git history.
   interop: ['interop/*'],
   // Installing the package needs the registry.

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { fnv1a } from '../../lib';
+import { thinned } from '../support/cases';
 import {
   expectHolds,
   infoNumber,
@@ -105,7 +106,7 @@ const POLICIES = [
   ...(process.env.SERVER === 'redis-8.8' ? ['allkeys-lrm'] : []),
 ];
 
-test.each(POLICIES)('eviction under %s gives misses, never an old value', async (policy) => {
+test.each(thinned(POLICIES, 3))('eviction under %s gives misses, never an old value', async (policy) => {
   await servers.configure(limits(16));
   const redis = servers.connect({ enableAutoPipelining: true });
   await redis.packDefine('n', { buckets: 16 });

@@ -1,5 +1,6 @@
 // A full server under the policies that evict only keys with a TTL.
 import { randomBytes } from 'node:crypto';
+import { thinned } from '../support/cases';
 import { expectHolds, infoNumber, pairs, range, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
 
 const POLICIES = ['volatile-lru', 'volatile-lfu', 'volatile-random', 'volatile-ttl'];
@@ -30,37 +31,44 @@ describe('a cache with one lasting entry in 100', () => {
   const cases = POLICIES.flatMap((policy) => SIZES.map((size) => [policy, 'a route', ...size]));
   cases.push(...SIZES.map((size) => ['volatile-lru', 'no options, and SET before EXPIRE', ...size]));
 
-  test.each(cases)('goes on evicting under %s, with %s and %s values', async (policy, way, _size, bytes, count) => {
-    const [admin] = servers.admins;
-    const redis = servers.connect({ enableAutoPipelining: true });
-    await servers.configure({ 'maxmemory-policy': policy });
-    const write = await WAYS[way](redis);
-    const lasting = new Map();
-    async function writeFrom(first) {
-      const writes = range(BATCH, first).map((i) => {
-        const value = randomBytes(bytes * 0.75).toString('base64');
-        if (i === first) lasting.set(`k${i}`, value);
-        return write(`k${i}`, value, i === first);
-      });
-      await Promise.all(writes);
-    }
-    await writeFrom(0);
-    const evicted = () => infoNumber(admin, 'stats', 'evicted_keys');
-    const before = await evicted();
-    await admin.config('SET', 'maxmemory', (await infoNumber(admin, 'memory', 'used_memory')) + ROOM * (SOAK ? 3 : 1));
-    const total = count * (SOAK ? 4 : 1);
-    for (let first = BATCH; first < total; first += BATCH) await writeFrom(first);
+  test.each(thinned(cases, 9))(
+    'goes on evicting under %s, with %s and %s values',
+    async (policy, way, _size, bytes, count) => {
+      const [admin] = servers.admins;
+      const redis = servers.connect({ enableAutoPipelining: true });
+      await servers.configure({ 'maxmemory-policy': policy });
+      const write = await WAYS[way](redis);
+      const lasting = new Map();
+      async function writeFrom(first) {
+        const writes = range(BATCH, first).map((i) => {
+          const value = randomBytes(bytes * 0.75).toString('base64');
+          if (i === first) lasting.set(`k${i}`, value);
+          return write(`k${i}`, value, i === first);
+        });
+        await Promise.all(writes);
+      }
+      await writeFrom(0);
+      const evicted = () => infoNumber(admin, 'stats', 'evicted_keys');
+      const before = await evicted();
+      await admin.config(
+        'SET',
+        'maxmemory',
+        (await infoNumber(admin, 'memory', 'used_memory')) + ROOM * (SOAK ? 3 : 1),
+      );
+      const total = count * (SOAK ? 4 : 1);
+      for (let first = BATCH; first < total; first += BATCH) await writeFrom(first);
 
-    expect(await admin.set('of another client', 1)).toBe('OK');
-    expect((await evicted()) - before).toBeGreaterThan(20);
-    await expectHolds(redis, 'n', lasting);
-    await admin.config('SET', 'maxmemory', 0);
-    expect(await servers.unseparated()).toEqual([]);
-    const { entries, warnings } = await redis.packStats('n');
-    expect(entries).toBeLessThan(total * 0.75);
-    expect(entries).toBeGreaterThan(lasting.size * 2);
-    expect(warnings.map(({ code }) => code)).not.toContain('NEEDS_UPGRADE');
-  });
+      expect(await admin.set('of another client', 1)).toBe('OK');
+      expect((await evicted()) - before).toBeGreaterThan(20);
+      await expectHolds(redis, 'n', lasting);
+      await admin.config('SET', 'maxmemory', 0);
+      expect(await servers.unseparated()).toEqual([]);
+      const { entries, warnings } = await redis.packStats('n');
+      expect(entries).toBeLessThan(total * 0.75);
+      expect(entries).toBeGreaterThan(lasting.size * 2);
+      expect(warnings.map(({ code }) => code)).not.toContain('NEEDS_UPGRADE');
+    },
+  );
 });
 
 describe.each(TOPOLOGIES)('%s', (topology) => {

@@ -6,6 +6,7 @@ import { MAX_VALUE_BYTES } from '../../lib/format/constants';
 import { Dictionary } from '../../lib/format/dictionary';
 import { learn, MAX_SAMPLE_BYTES, MAX_TOTAL_BYTES } from '../../lib/compress/model/learn';
 import { Model, modelIdOf } from '../../lib/compress/model/model';
+import { thinned } from '../support/cases';
 import { DIGITS, END, ESCAPE, isDigit, MAX_MODEL_BYTES, toWord } from '../../lib/compress/model/words';
 import { DEFAULT_DICTIONARY_BYTES, train } from '../../lib/compress/train-dictionary';
 import { range, SOAK } from '../support/harness';
@@ -295,7 +296,7 @@ describe('learning', () => {
     for (const year of [2027, 2036, 2926]) expect(cost(year) - cost(2026)).toBeLessThan(1.5);
   });
 
-  describe.each(dataSets)('$name', ({ count, entry }) => {
+  describe.each(thinned(dataSets, 9))('$name', ({ count, entry }) => {
     // Even entries are learned from, and odd ones are measured.
     const spread = (size, odd) =>
       range(size).map((i) => Buffer.from(entry(2 * Math.floor((i * (count >> 1)) / size) + odd)[1]));
