@@ -15,8 +15,8 @@
 --     An operation starts with its place and its field, and includes/decide.lua lists the rest. The place is
 --     the bucket's index in KEYS, plus PLACES times the hint that includes/leaf_index.lua takes.
 --     The operations of includes/native.lua have no key, and the place 0.
--- Reply    one reply or error per operation. If all fail with the same error, the reply is that error alone, for
---          ioredis's reconnectOnError to see. The reply of a single operation may also come alone, if it is no list.
+-- Reply    one reply or error per operation. If all fail with the same error, the reply is that error alone.
+--          The reply of a single operation may also come alone, if it is no list.
 --
 -- The script stops at an operation that it cannot run now. Its last reply is then a list of the reason and any
 -- details, and the client sends that operation and the later ones again. If the client has to decode a value, the

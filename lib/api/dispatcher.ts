@@ -2,7 +2,7 @@
 import { closedError, ignore } from '../errors';
 import { stateOf } from '../ioredis/client-state';
 import { traitsOf } from '../ioredis/command-table';
-import { callerOf, type Client, type Command } from '../ioredis/internals';
+import { callerOf, type Client, type Command, copyBuffers } from '../ioredis/internals';
 import { interceptPipelines, type Pipeline } from '../ioredis/pipelines';
 import type { Session } from '../namespace/session';
 import { barrier, type Ticket } from '../send/gate';
@@ -29,6 +29,7 @@ export class Dispatcher {
     const earlier = connection.takeOverAutoPipelining();
     if (earlier) gate.enter(barrier(() => earlier, ignore, true));
     this.listenTo(connection.client);
+    connection.onGivingUp(() => (this.inline = undefined));
   }
 
   /** Takes the commands of the client, or of one of its Cluster's nodes. A node's unrelated commands go as they are. */
@@ -50,10 +51,12 @@ export class Dispatcher {
     if (ticket) this.session.gate.enter(ticket);
   }
 
-  /** `send` sends the command as it is. There is no ticket for a command that has been answered here. */
+  /** `send` sends the command as it is. There is no ticket for a command that has been dealt with here. */
   private ticketOf(source: Source, node: Client, send: () => void): Ticket | undefined {
     const { session, routing } = this;
     const command = source as Command;
+    // Redis runs these two at once, and forgets the transaction.
+    if (this.inline && (isNamed(source, 'quit') || isNamed(source, 'reset'))) this.inline = undefined;
     if (!(source instanceof PipelinedCall) && this.isInline(command, node)) {
       const sources = this.inline?.take(command);
       this.inline = sources ? undefined : (this.inline ?? new InlineTransaction(command));
@@ -61,10 +64,20 @@ export class Dispatcher {
     }
     const parsed = parsedCallOf(source, routing);
     if (parsed) return begin(session, parsed, source instanceof PipelinedCall ? source : callerOf(source));
-    if (!routing?.concerns(command)) return new Native(session, routing, listOf(command), send);
+    if (!routing?.concerns(command)) {
+      this.enterNative(listOf(command), send);
+      return undefined;
+    }
+    copyBuffers(command);
     return (
       routing.scanOf(command, node) ?? new Planned(session, node, new LoneCommand(session, routing, command, send))
     );
+  }
+
+  private enterNative(commands: readonly Command[], send: () => void): void {
+    const native = new Native(this.session, this.routing, commands, send);
+    this.session.gate.enter(native);
+    if (!native.isSent) commands.forEach(copyBuffers);
   }
 
   private transactionOf(sources: readonly Source[], node: Client): Ticket {
@@ -86,7 +99,7 @@ export class Dispatcher {
       !(source instanceof PipelinedCall || this.inline || routing?.concerns(source));
     if (sources.every(isNative)) {
       const send = () => pipeline.sendWhole();
-      if (node === session.connection.client) session.gate.enter(new Native(session, routing, sources, send));
+      if (node === session.connection.client) this.enterNative(sources, send);
       else send();
       for (const source of sources) state.called(source);
       return;

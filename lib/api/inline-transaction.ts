@@ -1,7 +1,7 @@
 import { wrongArity } from '../commands/arguments';
 import { ignore, replyError } from '../errors';
 import { hasWrongArity, traitsOf } from '../ioredis/command-table';
-import type { Command } from '../ioredis/internals';
+import { type Command, copyBuffers } from '../ioredis/internals';
 import { standInFor } from '../ioredis/pipelines';
 
 /**
@@ -26,6 +26,7 @@ export class InlineTransaction {
   }
 
   private keep(command: Command, answer: string | Error): void {
+    copyBuffers(command);
     const standIn = standInFor(command);
     standIn.promise.catch(ignore);
     this.steps.push(standIn);

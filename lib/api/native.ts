@@ -13,6 +13,7 @@ export class Native implements Ticket {
   readonly concernsAll: boolean = false;
   readonly isNative = true;
   readonly writes: boolean = false;
+  isSent = false;
   private readonly mayBlock: boolean = false;
 
   constructor(
@@ -39,7 +40,10 @@ export class Native implements Ticket {
     const { outbox } = this.session;
     // A later call must not join an earlier script, and so be applied before this command has stopped blocking.
     if (this.mayBlock) outbox.flush();
-    outbox.write(this.send);
+    outbox.write(() => {
+      this.isSent = true;
+      this.send();
+    });
   }
 
   fail(error: Error): void {

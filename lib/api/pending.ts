@@ -1,4 +1,5 @@
 import type { Call, Caller } from '../commands/call';
+import { isRefusal } from '../errors';
 import { inlineTransactionError } from '../ioredis/client-state';
 import type { Session } from '../namespace/session';
 import { type Trace, trace } from './diagnostics';
@@ -26,6 +27,10 @@ export class Pending implements Caller {
   ) {
     session.begin(wasCalled);
     this.trace = trace(namespace, commandName);
+  }
+
+  get isCommand(): boolean {
+    return this.caller.isCommand ?? true;
   }
 
   resolve(result: unknown): void {
@@ -69,7 +74,10 @@ export function run(
     };
     start().then(
       (result) => pending.resolve(result),
-      (error: unknown) => pending.reject(error),
+      (error: unknown) => {
+        pending.reject(error);
+        if (isRefusal(error)) session.connection.reconnectOn(error as Error, String(namespace));
+      },
     );
   });
 }

@@ -66,15 +66,17 @@ export function keepOrdinary(call: Call, { unpacked }: Plan): void {
  */
 export function unpackFirst(session: Session, plan: Plan, last: Command, since: number | undefined): Promise<void> {
   const pinned = new Set(plan.pinned);
-  const send = (placed: Placed[], waitsSince?: number) =>
-    new Promise((resolve, reject) => callOf(session, placed, { resolve, reject }).sendNow(waitsSince));
+  const send = (placed: Placed[], isCommand = false) =>
+    new Promise((resolve, reject) =>
+      callOf(session, placed, { resolve, reject, isCommand }).sendNow(isCommand ? since : undefined),
+    );
   const unpin = () => send(plan.pinned.map((key) => [new Operation('unpin', key.key), key])).catch(ignore);
 
   // After a lost connection, ioredis may write the command too late for its pins.
   const deadline = performance.now() + plan.pinTime / 2;
   if (pinned.size > 0) mayWithhold(last, () => (performance.now() < deadline ? undefined : heldUp(last)));
   const unpackings = plan.unpackedFirst.map((key) => unpacking(key, pinned.has(key) ? String(plan.pinTime) : ''));
-  return send(unpackings, since).then(() => {
+  return send(unpackings, true).then(() => {
     if (pinned.size > 0) last.promise.then(unpin, unpin);
   });
 }

@@ -1,12 +1,14 @@
 import type { Call, Caller } from '../commands/call';
 import { isRefusal } from '../errors';
-import type { Client, Command, Reply } from '../ioredis/internals';
+import { traitsOf } from '../ioredis/command-table';
+import { type Client, type Command, keepOnMaster, type Reply } from '../ioredis/internals';
 import { sendStandIn } from '../ioredis/pipelines';
 import { repackQueueOf } from '../namespace/repack-queue';
 import type { Session } from '../namespace/session';
 import type { Holder, Ticket } from '../send/gate';
 import { type Operation, Sequence } from '../send/operation';
 import { listOf } from '../young';
+import { trace } from './diagnostics';
 import { keepOrdinary, scriptedCall, unpackFirst } from './plan-calls';
 import { type ListKind, mayBePacked, type Plan, plan } from './planner';
 import type { Check } from './routing';
@@ -89,6 +91,8 @@ export class Planned implements Ticket {
   }
 
   pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined {
+    // A replica that lags may still have a key that has been packed, or lack one that has just been unpacked.
+    if (this.list.steps[0]?.routed.length) keepOnMaster(this.list.last);
     // A read that has had to wait goes in a script, so that later writes of its key need not wait for it in turn.
     const hasWaited = script !== undefined || since !== undefined || this.isBegun;
     if (this.failure || hasWaited || !this.plan.mayReadFirst) return this.send(script, since);
@@ -113,6 +117,7 @@ export class Planned implements Ticket {
   private send(script?: Holder, since?: number): Promise<unknown> | undefined {
     const { session, list, plan } = this;
     if (this.failure) {
+      if (!this.isUnpacked) session.connection.reconnectOn(this.failure, list.steps[0]?.keys[0] ?? '');
       this.fail(this.failure);
     } else if (this.mustUnpack) {
       this.isUnpacked = true;
@@ -147,20 +152,25 @@ export class Planned implements Ticket {
     const { gate, outbox } = this.session;
     const { last } = this.list;
     const holder = gate.holdAll(this.keys, false);
+    const mayGoOn = () => this.plan.unpacked.some(mayBePacked);
+    // The application's `reconnectOnError` must not see an error that may only be that of a packed key.
+    const hidesErrors = mayGoOn();
+    const ended = trace(this.plan.unpacked[0]?.handle.namespace.location.name, traitsOf(last).name);
     const goOn = () => {
       const unpacking = this.send();
       if (unpacking) void unpacking.then(goOn);
       else gate.release(holder);
     };
     const answer = (error: unknown, reply: Reply = null) => {
-      if ((error ? isRefusal(error) : isBlank(reply)) && this.plan.unpacked.some(mayBePacked)) {
+      if ((error ? isRefusal(error) : isBlank(reply)) && (hidesErrors || mayGoOn())) {
         goOn();
         return;
       }
       if (error) last.reject(error as Error);
       else last.resolve(reply);
+      ended?.(error, reply);
       gate.release(holder);
     };
-    outbox.write(() => sendStandIn(this.node, last, answer));
+    outbox.write(() => sendStandIn(this.node, last, hidesErrors, answer));
   }
 }

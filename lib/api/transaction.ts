@@ -3,7 +3,7 @@ import { permitting } from '../commands/native';
 import { hasCode, ignore, isRefusal, PackError, replyError } from '../errors';
 import { stateOf } from '../ioredis/client-state';
 import { traitsOf } from '../ioredis/command-table';
-import type { Client, Command, Outcome, Reply } from '../ioredis/internals';
+import { type Client, type Command, copyBuffers, type Outcome, type Reply } from '../ioredis/internals';
 import type { Session } from '../namespace/session';
 import { type Queued, sendMulti } from '../send/multi';
 import { Operation } from '../send/operation';
@@ -25,6 +25,7 @@ const failsWhole = (error: unknown) =>
 
 /** A step between MULTI and EXEC, which keeps its result until all have one. */
 class QueuedStep extends Step implements Caller {
+  readonly isCommand = false;
   /** Why the server did not queue it. */
   refusal: Error | undefined;
   /** What stands for it in the reply to EXEC. */
@@ -82,6 +83,7 @@ export class Transaction implements StepList {
     for (let at = 1; at < sources.length - 1; at++) {
       const source = sources[at] as Source;
       const parsed = parsedCallOf(source, routing);
+      if (!parsed) copyBuffers(source as Command);
       const step = new QueuedStep(session, routing, source, !parsed);
       step.transaction = this;
       this.steps.push(step);
@@ -172,6 +174,7 @@ export class Transaction implements StepList {
     const lost = this.isScript && steps.find(({ call, hasFailed, result }) => call && hasFailed && failsWhole(result));
     const [error, reply] = lost ? [lost.result as Error] : this.ended;
 
+    this.reportRefusal();
     settle(this.multi, this.opened);
     for (const { source, refusal, result, hasFailed } of steps) {
       if (source instanceof PipelinedCall) {
@@ -185,6 +188,16 @@ export class Transaction implements StepList {
     // Redis refuses a WATCH or a MULTI inside a transaction without discarding it, and gives no result for that step.
     const results = () => steps.filter(({ refusal }) => !refusal).map(({ result }) => result);
     settle(this.last, [error, Array.isArray(reply) ? results() : reply]);
+  }
+
+  /** `reconnectOnError` sees why a step was not queued. What a queued step fails with is only a part of EXEC's reply. */
+  private reportRefusal(): void {
+    for (const { call, refusal, hasFailed, result } of this.steps) {
+      const error = call && (refusal ?? (hasFailed && (result as Error)));
+      if (!error || !isRefusal(error) || /^(?:ERR|WRONGTYPE|EXECABORT) /.test(error.message)) continue;
+      this.session.connection.reconnectOn(error, call.operations?.[0]?.bucket ?? '');
+      return;
+    }
   }
 
   /** After one refusal, the script applies no step. */

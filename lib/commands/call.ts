@@ -1,8 +1,9 @@
-import { hasCode, ignore, PackError, replyError } from '../errors';
-import { type Data, isTagged, sha1, toBuffer, toValue } from '../format/data';
+import { hasCode, ignore, isRefusal, PackError, replyError } from '../errors';
+import { checkValue, type Data, isTagged, sha1, toBuffer } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import { typeOf } from '../format/types';
 import type { Reply } from '../ioredis/connection';
+import { refusalOf } from '../ioredis/internals';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 import { repackQueueOf } from '../namespace/repack-queue';
@@ -25,6 +26,8 @@ export type Form = 'text' | 'binary' | 'all binary';
 
 /** Who gets the result of a call. */
 export interface Caller<T = unknown> {
+  /** Whether an error reaches the application as that of one command, which `reconnectOnError` may have sent again. */
+  readonly isCommand?: boolean;
   resolve(result: T): void;
   reject(error: unknown): void;
 }
@@ -43,6 +46,7 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
   private readonly replies: Reply[];
   private left: number;
   private failure: Error | undefined;
+  private firstRefusedAt: number | undefined;
 
   /** A routed command can have keys in several namespaces. Any other call has one namespace. */
   constructor(
@@ -72,7 +76,7 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
       this.stores ||= operation.kind.effect === 'store';
       this.needsRoom ||= operation.kind.effect === 'store' && !operation.kind.isRetiming;
     }
-    for (const handle of handles) handle.open(this.stores);
+    for (const handle of handles) handle.open(this.stores, this);
   }
 
   prepare(): Promise<unknown> | undefined {
@@ -127,6 +131,18 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
     if (operation.kind.mayUnpack) return [this.request.name, undefined];
     const { stem } = this.handleOf(operation).namespace.location.names;
     return [this.request.name || operation.name, operation.plainName ?? stem + operation.key.toString()];
+  }
+
+  resendsAfter(error: Error, operation?: Operation): boolean {
+    if (!this.caller.isCommand || !isRefusal(translate(error))) return false;
+    const { connection } = this.session;
+    const { name, operations } = this.request;
+    const args = operations.slice(0, 1).map(({ plainName, key }) => plainName ?? key);
+    const key = operation?.bucket ?? this.handles[0]?.namespace.location.names.manifest ?? '';
+    const waited = performance.now() - (this.firstRefusedAt ??= performance.now());
+    return (
+      connection.reconnectOn(refusalOf({ name, args }, error), key) && waited < (connection.commandTimeout ?? Infinity)
+    );
   }
 
   async reopen(operation: Operation): Promise<void> {
@@ -238,8 +254,8 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
 export function checkSizes<T>(request: Request<T>): Request<T> {
   for (const { value, condition, isTooLong } of request.operations) {
     if (isTooLong) throw deadlineTooLate();
-    if (value !== undefined) toValue(value);
-    if (condition && condition.name !== 'STORED') toValue(condition.value);
+    if (value !== undefined) checkValue(value);
+    if (condition && condition.name !== 'STORED') checkValue(condition.value);
   }
   return request;
 }

@@ -1,5 +1,5 @@
 /** The reads that the client answers from a packed hash, which therefore stays packed. They have only a routed form. */
-import { type Data, toBuffer, toKey } from '../format/data';
+import { type Data, toBuffer, toData, toKey } from '../format/data';
 import { decodeHash } from '../format/hash';
 import type { Reply } from '../ioredis/connection';
 import { Operation } from '../send/operation';
@@ -30,7 +30,7 @@ const READS: Record<string, Read> = {
 /** On an ordinary key, the script runs the command itself, and gives its reply in a list. */
 const rowOf = (answer: Read): CommandRow => ({
   parse(args, name) {
-    const words = args as readonly Data[];
+    const words = args.map(toData);
     const convert = ([reply = null]: readonly Reply[], read: Reader) => {
       const own = Array.isArray(reply)
         ? reply[0]

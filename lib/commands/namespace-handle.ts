@@ -2,6 +2,11 @@ import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 
+/** Decides whether a namespace is opened again after an error. */
+interface Retrying {
+  resendsAfter(error: Error): boolean;
+}
+
 /** A namespace that a call has keys in, and the options to open it with. */
 export class NamespaceHandle {
   /** Set once the namespace is open for the call, unless there is a `failure`. */
@@ -17,7 +22,7 @@ export class NamespaceHandle {
   ) {}
 
   /** This has to be called when the application makes the call, so that opening keeps its place among other work. */
-  open(stores: boolean): this {
+  open(stores: boolean, call?: Retrying): this {
     if (this.isAsked) return this;
     this.isAsked = true;
     const layout = this.namespace.openNow(stores, this.options);
@@ -25,13 +30,19 @@ export class NamespaceHandle {
       this.layout = layout;
       return this;
     }
-    this.opening = this.namespace
-      .whenOpen(stores, this.options)
+    this.opening = this.whenOpen(stores, call)
       .then(
         (opened) => void (this.layout = opened),
         (error: unknown) => void (this.failure = error as Error),
       )
       .then(() => (this.opening = undefined));
     return this;
+  }
+
+  private whenOpen(stores: boolean, call: Retrying | undefined): Promise<Layout> {
+    return this.namespace.whenOpen(stores, this.options).catch((error: unknown) => {
+      if (!call?.resendsAfter(error as Error)) throw error;
+      return this.whenOpen(stores, call);
+    });
   }
 }

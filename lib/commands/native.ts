@@ -21,12 +21,17 @@ function needsResp3(connection: Connection, command: Command, { flags }: Command
   return connection.mapsResp3 && (SHAPED_NAMES.has(traitsOf(command).name) || !FLAT.some((flag) => flags.has(flag)));
 }
 
+/** Redis 6.2 has no flag for it. */
+const isOfModule = (name: string, { flags }: CommandInfo) => flags.has('module') || name.includes('.');
+
 /** Whether the command gives the same result in a script. In RESP3, Lua would drop the nulls from the end of a read. */
 export function isScriptable(connection: Connection, command: Command, info: CommandInfo): boolean {
-  const { mayBlock, concernsAll } = traitsOf(command);
+  const { name, mayBlock, concernsAll } = traitsOf(command);
   if (info.flags.has('noscript') || info.flags.has('blocking') || mayBlock || concernsAll) return false;
-  // A module may reply with booleans or with lists of 64-bit integers, and these options would show what Lua made of them.
-  if (info.flags.has('module') && (connection.mapsResp3 || connection.stringNumbers)) return false;
+  // Its fieldsets belong to the connection, and a script has none.
+  if (name === 'himport') return false;
+  // A module may shape its reply by the protocol, and Lua changes RESP3's booleans and lists of 64-bit integers.
+  if (isOfModule(name, info) && (connection.speaksResp3 || connection.stringNumbers)) return false;
   return command.args.length <= MOST_ARGUMENTS && (info.flags.has('write') || !needsResp3(connection, command, info));
 }
 
@@ -41,7 +46,9 @@ export function running(
   const toInteger = (digits: string) => (connection.stringNumbers ? digits : Number(digits));
   const isBitfield = name === 'bitfield' || name === 'bitfield_ro';
   const [args, finish] = isBitfield ? widened(command.args, toInteger) : [command.args, (own: Reply) => own];
-  const kind = info.flags.has('readonly') ? 'read' : info.flags.has('denyoom') ? 'store' : 'write';
+  // A read-only script refuses a read that may write, as PFCOUNT does. COMMAND INFO does not show which reads may.
+  const onlyReads = info.flags.has('readonly') && name !== 'pfcount' && !isOfModule(name, info);
+  const kind = onlyReads ? 'read' : info.flags.has('denyoom') ? 'store' : 'write';
   const convert = (reply: Reply) => {
     const [own = null, digits] = reply as [Reply?, Buffer?];
     return digits ? toInteger(digits.toString()) : finish(own);

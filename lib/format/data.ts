@@ -8,8 +8,14 @@ export type Data = string | Buffer;
 
 export const MAX_KEY_BYTES = 64 * 1024;
 
-/** A key or a value of any length. */
-export function toData(input: unknown, what: 'key' | 'value' = 'value'): Data {
+export const copyOf = (data: Data): Data => (typeof data === 'string' ? data : Buffer.from(data));
+
+/** A value of any length. A Buffer is copied, because the caller may reuse it before it has been sent. */
+export function toData(input: unknown): Data {
+  return copyOf(checked(input, 'value'));
+}
+
+function checked(input: unknown, what: 'key' | 'value'): Data {
   if (typeof input === 'string' || Buffer.isBuffer(input)) return input;
   if (typeof input === 'number' || typeof input === 'bigint') return String(input);
   const hint = input === undefined ? '. A pack command takes the namespace first, and then the key' : '';
@@ -32,7 +38,7 @@ function limited(input: Data, what: 'key' | 'value', limit: number): Data {
 
 /** Equal bytes are one key, so a key is a well-formed string if it is UTF-8, and a Buffer only if it is not. */
 export function toKey(input: unknown): Data {
-  return canonical(limited(toData(input, 'key'), 'key', MAX_KEY_BYTES));
+  return copyOf(canonical(limited(checked(input, 'key'), 'key', MAX_KEY_BYTES)));
 }
 
 /** The one form of all keys that have the same bytes: a string if they are UTF-8, and else a Buffer. */
@@ -41,8 +47,12 @@ export function canonical(key: Data): Data {
   return isUtf8(key) ? key.toString() : key;
 }
 
+export function checkValue(value: Data): Data {
+  return limited(value, 'value', MAX_VALUE_BYTES);
+}
+
 export function toValue(input: unknown): Data {
-  return limited(toData(input), 'value', MAX_VALUE_BYTES);
+  return checkValue(toData(input));
 }
 
 export function toBuffer(data: Data): Buffer {

@@ -1,9 +1,9 @@
 /** Sees the application's commands at the moment that it calls them, and knows what state they put the connection in. */
 import { PackError } from '../errors';
-import { traitsOf } from './command-table';
-import { type Command, onMasters, type RawClient, type RawCommand } from './internals';
+import { keysOf, traitsOf } from './command-table';
+import { attach, attached, type Command, onMasters, type RawClient, type RawCommand, realClient } from './internals';
 
-/** What ioredis sends by itself while it connects. Nothing else can go out until these have. */
+/** What ioredis may send by itself at any time while it connects. Nothing else can go out until these have. */
 const HANDSHAKE = new Set(['auth', 'hello', 'client', 'readonly', 'info', 'cluster']);
 
 /** What it sends to restore the state of a connection that it has lost, before it announces the new one. */
@@ -43,13 +43,14 @@ export class ClientState {
 
   /** The latest SELECT, until it is answered. */
   private select: Command | undefined;
-  private wasAnnounced: boolean;
+  /** The last status that the application has been told of. ioredis tells it a tick after the change. */
+  private announced: string;
 
-  constructor(private readonly client: RawClient) {
-    this.wasAnnounced = client.status === 'ready';
-    client.prependListener('ready', () => (this.wasAnnounced = true));
+  constructor(readonly client: RawClient) {
+    this.announced = client.status;
+    for (const status of ['connect', 'ready', 'close']) client.prependListener(status, () => (this.announced = status));
     client.on('close', () => {
-      this.wasAnnounced = this.inTransaction = this.isQueueing = this.isQuitting = false;
+      this.inTransaction = this.isQueueing = this.isQuitting = false;
     });
   }
 
@@ -109,28 +110,34 @@ export class ClientState {
   }
 
   /** Whether ioredis sends it to connect, or to follow a redirect. A call at the gate may be waiting for that. */
-  private isOfIoredis({ name, args }: Command): boolean {
+  private isOfIoredis(command: Command): boolean {
+    const { name, args } = command;
     if (name === 'asking') return true;
-    const { status, condition } = this.client;
-    if (status === 'ready') return !this.wasAnnounced && RESUMPTION.has(name);
+    const { status, condition, isCluster } = this.client;
+    if (status === 'ready') return this.announced !== status && RESUMPTION.has(name);
+    if (status !== 'connect') return false;
+    // A handshake starts in the tick in which the socket connects, whatever commands a version of ioredis has in it.
+    const { isKnown, concernsAll } = traitsOf(command);
+    const isOnData = concernsAll || (isKnown && keysOf(command).length > 0);
+    if (this.announced !== status && !isCluster && !isOnData) return true;
+    const prepares = name === 'himport' && args[0] === 'PREPARE';
     const selectsAgain = name === 'select' && condition?.select !== 0 && Number(args[0]) === condition?.select;
-    return status === 'connect' && (HANDSHAKE.has(name) || selectsAgain);
+    return HANDSHAKE.has(name) || prepares || selectsAgain;
   }
 }
 
-const states = new WeakMap<object, ClientState>();
+const STATE = Symbol('state');
 
 export function stateOf(client: object): ClientState {
-  let state = states.get(client);
-  if (!state) states.set(client, (state = new ClientState(client as RawClient)));
-  return state;
+  const state = attached(client, STATE) as ClientState | undefined;
+  return state ?? attach(realClient(client), STATE, new ClientState(realClient(client)));
 }
 
 /** Wraps `sendCommand`. A client's commands go through its ClientState from its first pack call, MULTI or WATCH on. */
 export function watchCommands(native: RawClient['sendCommand']): RawClient['sendCommand'] {
   return function (this: RawClient, command, stream, node) {
     const opens = command.name.length === 5 && /^(?:multi|watch)$/i.test(command.name);
-    const state = opens ? stateOf(this) : states.get(this);
+    const state = opens ? stateOf(this) : (attached(this, STATE) as ClientState | undefined);
     if (state) return state.send(native, command, stream, node);
     command.hasEntered = true;
     return native.call(this, command, stream, node);

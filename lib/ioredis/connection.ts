@@ -1,4 +1,4 @@
-import { closedError, ignore, ignoreRefusal, PackError } from '../errors';
+import { closedError, ignore, ignoreRefusal, isRefusal, PackError } from '../errors';
 import { type Data, sha1 } from '../format/data';
 import { slotOf } from '../format/slots';
 import { keysOf } from './command-table';
@@ -7,7 +7,7 @@ import type { Client, Command, CommandClass, CommandQueue, RawClient, RawCommand
 import { stopAutoPipelining } from './pipelines';
 import { SCRIPTS } from './scripts.generated';
 import { inlineTransactionError, type ClientState, stateOf } from './client-state';
-import { type Payload, type Script, type ScriptCommandClass, scriptCommandFor, whenWritten } from './wire';
+import { type OwnClasses, ownClassesFor, type Payload, type Script, whenWritten } from './wire';
 
 export type { Payload, Reply };
 
@@ -42,7 +42,7 @@ export class Connection {
   beforeSending: () => void = ignore;
 
   private readonly raw: RawClient;
-  private readonly Script: ScriptCommandClass;
+  private readonly Script: OwnClasses['Script'];
   private readonly Native: CommandClass;
   private readonly hangUps: HangUps;
 
@@ -61,17 +61,17 @@ export class Connection {
 
     raw.defineCommand(ENTRIES, { lua: SCRIPTS.entries });
     const Base = Object.getPrototypeOf(raw.scriptsSet[ENTRIES]?.Command) as CommandClass;
-    this.Script = scriptCommandFor(Base);
-    this.Native = class extends Base {
-      override hasEntered = true;
-      override needsMaster = true;
-    };
+    ({ Script: this.Script, Native: this.Native } = ownClassesFor(Base));
     if (options.autoResendUnfulfilledCommands === false) raw.on('close', () => this.abort(raw.commandQueue));
     raw.on('end', () => this.abort(raw.prevCommandQueue));
   }
 
   get isReady(): boolean {
     return this.raw.status === 'ready' && !this.state.isQueueing;
+  }
+
+  get speaksResp3(): boolean {
+    return this.nodes().some(({ options }) => options.protocol === 3);
   }
 
   /** The database that a command reaches if the application calls it now. */
@@ -97,7 +97,30 @@ export class Connection {
 
   /** Sends a script. `inFull` sends its source, even if the server should have it. */
   run(script: ScriptName, db: number, payload: Payload, inFull = false): Promise<Reply> {
-    return this.dispatch(this.raw, db, new this.Script(this, scriptOf(script), payload, inFull));
+    const command = new this.Script(this, scriptOf(script), payload, inFull);
+    const answered = this.dispatch(this.raw, db, command);
+    // A tracer has wrapped `resolve` and `reject` by now, and this comes before it.
+    const resolve = command.resolve.bind(command);
+    command.resolve = (reply) => {
+      const failure = payload.inspect?.(reply);
+      if (failure) command.reject(failure);
+      else resolve(reply);
+    };
+    return answered;
+  }
+
+  /**
+   * Tells `reconnectOnError` of an error that the application is about to get for a command on `key`, and reconnects if
+   * the handler asks for that, as ioredis does. Gives whether it also asks for the command to be sent again.
+   */
+  reconnectOn(error: Error, key: Data): boolean {
+    const master = this.masterOf(key);
+    const node = this.nodes('all').find(
+      ({ options }) => !this.isCluster || `${options.host}:${options.port}` === master,
+    );
+    const verdict = isRefusal(error) && node?.options.reconnectOnError?.(error);
+    if ((verdict === true || verdict === 1 || verdict === 2) && node?.status !== 'reconnecting') node?.disconnect(true);
+    return verdict === 2;
   }
 
   /** A script as a command that can stand between MULTI and EXEC. */
@@ -209,8 +232,7 @@ export class Connection {
   /** ioredis drops some unanswered commands without settling them. This rejects those that others may be waiting for. */
   private abort(queue: CommandQueue | null | undefined): void {
     queue?.toArray().forEach(({ command }) => {
-      const isOwn = [this.Script, this.Native].some((Class) => command instanceof Class);
-      if (isOwn || command.inTransaction || command.name === 'exec' || this.state.blocking.has(command)) {
+      if (command.isOwn || command.inTransaction || command.name === 'exec' || this.state.blocking.has(command)) {
         command.reject(new Error('Command aborted due to connection close'));
         // If the application connects again, ioredis sends them again.
         whenWritten(command, () => ['ping']);

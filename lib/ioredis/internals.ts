@@ -5,7 +5,7 @@
 import type { Writable } from 'node:stream';
 import { ReplyError } from 'ioredis';
 import { isRefusal } from '../errors';
-import type { Data } from '../format/data';
+import { copyOf, type Data } from '../format/data';
 
 /** A reply as it comes from the server. Integers arrive as strings under ioredis's `stringNumbers`. */
 export type Reply = Buffer | number | string | null | Error | Reply[];
@@ -28,7 +28,10 @@ export interface RawCommand extends Command {
   pipelineIndex: number | undefined;
   replyEncoding: string | null | undefined;
   callback: unknown;
+  /** Whether the application's transformer of arguments has had its turn. */
+  transformed: boolean;
   initPromise(): void;
+  stringifyArguments(): void;
   getKeys(): Data[];
   getSlot(): number | null;
   toWritable(socket: Writable): Data;
@@ -41,6 +44,8 @@ export interface RawCommand extends Command {
   hasEntered?: boolean;
   /** Keeps `scaleReads` from taking the command to a replica. */
   needsMaster?: boolean;
+  /** Hides its errors from `reconnectOnError`, because the application may never see them. */
+  isOwn?: boolean;
   /** Set once a stand-in has written it. */
   wasWritten?: boolean;
 }
@@ -74,12 +79,13 @@ export interface Client {
   readonly options: { host?: string; port?: number; showFriendlyErrorStack?: boolean };
   readonly slots: (string[] | undefined)[];
   refreshSlotsCache(callback: (error?: Error | null) => void): void;
-  disconnect(): void;
+  disconnect(reconnect?: boolean): void;
 }
 
 /** A Cluster has these in its `redisOptions`. */
 interface ServerOptions {
   db?: number;
+  reconnectOnError?: ((error: Error) => boolean | number) | null;
   stringNumbers?: boolean;
   commandTimeout?: number;
   protocol?: number;
@@ -123,6 +129,24 @@ export function isMock(client: object): boolean {
   return !(scriptsSet && _autoPipelines);
 }
 
+/**
+ * Keeps a value with a client. Unlike an entry in a WeakMap, it is also found through a Proxy of the client, and through
+ * an object that inherits from it.
+ */
+export function attach<T>(client: object, key: symbol, value: T): T {
+  Object.defineProperty(client, key, { value, writable: true, configurable: true });
+  return value;
+}
+
+export const attached = (client: object, key: symbol): unknown => (client as Record<symbol, unknown>)[key];
+
+/** The client that an object inherits from, or else the object itself. */
+export function realClient(client: object): RawClient {
+  let at: object | null = client;
+  while (at && !Object.hasOwn(at, 'scriptsSet')) at = Object.getPrototypeOf(at) as object | null;
+  return (at ?? client) as RawClient;
+}
+
 /** Whether the application called the form of the command that gives strings, and not its `Buffer` twin. */
 export function wantsText(command: Command): boolean {
   return (command as RawCommand).replyEncoding === 'utf8';
@@ -141,14 +165,23 @@ class CommandCaller {
   }
 
   reject(error: unknown): void {
-    const { name, args } = this.command;
-    const { message } = error as Error;
-    this.command.reject(
-      isRefusal(error)
-        ? Object.assign(new (ReplyError as ErrorConstructor)(message), { command: { name, args } })
-        : (error as Error),
-    );
+    this.command.reject(isRefusal(error) ? refusalOf(this.command, error as Error) : (error as Error));
   }
+}
+
+/** A copy of the server's error that names this command. */
+export function refusalOf({ name, args }: Pick<Command, 'name' | 'args'>, { message }: Error): Error {
+  return Object.assign(new (ReplyError as ErrorConstructor)(message), { command: { name, args } });
+}
+
+/** ioredis writes a command during the call, so the caller may reuse its Buffers. One that is written later needs copies. */
+export function copyBuffers({ args }: Command): void {
+  for (let i = 0; i < args.length; i++) args[i] = copyOf(args[i] as Data);
+}
+
+/** Keeps `scaleReads` from taking the command to a replica. */
+export function keepOnMaster(command: Command): void {
+  (command as RawCommand).needsMaster = true;
 }
 
 /** Calls `send` as if the client had no `scaleReads`, which would take reads to a replica that may lag. */

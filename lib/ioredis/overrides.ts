@@ -1,6 +1,6 @@
 /** The methods of ioredis's classes that the plugin wraps. They change nothing for a client that makes no pack call. */
 import { popCallback, withCallback } from './callbacks';
-import type { Method, Methods, RawPipeline } from './internals';
+import type { Method, Methods, RawCommand, RawPipeline } from './internals';
 import { watchPipelines, watchTransactions } from './pipelines';
 import { watchCommands } from './client-state';
 
@@ -39,6 +39,15 @@ export function overrideClient(prototype: object, closingOf: (client: object) =>
       return disconnect.apply(this, args);
     },
   };
+  // Only a Redis has this method, which asks `reconnectOnError` about an error reply.
+  const { handleReconnection } = prototype as Partial<Methods>;
+  if (handleReconnection) {
+    overrides.handleReconnection = function (error, item) {
+      const { command } = item as { command: RawCommand };
+      if (command.isOwn) command.reject(error as Error);
+      else handleReconnection.call(this, error, item);
+    };
+  }
   Object.assign(prototype, overrides);
 }
 

@@ -2,6 +2,7 @@
 import { Writable } from 'node:stream';
 import { withCallback } from './callbacks';
 import { traitsOf } from './command-table';
+import { attach, attached } from './internals';
 import type { Client, Command, Method, Outcome, RawClient, RawCommand, RawPipeline, Reply } from './internals';
 
 /** Says what has become of a pipeline. ioredis calls `exec` again to follow a redirect. */
@@ -72,18 +73,20 @@ export class Pipeline {
   }
 }
 
-const interceptors = new WeakMap<object, (pipeline: Pipeline) => void>();
+const INTERCEPTOR = Symbol('interceptor');
+
+type Interceptor = (pipeline: Pipeline) => void;
 
 /** From now on, `interceptor` gets each pipeline of the client at its `exec`, and has to send or settle its steps. */
-export function interceptPipelines(client: Client, interceptor: (pipeline: Pipeline) => void): void {
-  interceptors.set(client, interceptor);
+export function interceptPipelines(client: Client, interceptor: Interceptor): void {
+  attach(client, INTERCEPTOR, interceptor);
 }
 
 /** Wraps `exec` on the prototype of pipelines. */
 export function watchPipelines(exec: RawPipeline['exec']): RawPipeline['exec'] {
   return function (this: Taken, ...args) {
     if (this[FATE] === 'taken') return this.promise;
-    const interceptor = interceptors.get(this.redis);
+    const interceptor = attached(this.redis, INTERCEPTOR) as Interceptor | undefined;
     // While a MULTI is open, `exec` only adds the EXEC.
     if (!interceptor || this[FATE] || this._transactions > 0 || this._queue.length === 0) return exec.apply(this, args);
     interceptor(new Pipeline(this, exec));
@@ -99,7 +102,7 @@ export function watchTransactions(multi: Method): Method {
     if (!pipeline.isCluster) return pipeline;
     // Until a Cluster is ready, ioredis puts this `exec` off, and later commands would pass the transaction.
     pipeline.exec = (callback) => {
-      if (!pipeline[FATE] && interceptors.has(this)) pipeline.isCluster = false;
+      if (!pipeline[FATE] && attached(this, INTERCEPTOR)) pipeline.isCluster = false;
       return exec.call(pipeline, callback);
     };
     return pipeline;
@@ -124,9 +127,14 @@ export function standInFor(command: Command): Command {
   return standIn;
 }
 
-/** Sends a command past the gate, and leaves it unsettled. `answer` gets the outcome. */
-export function sendStandIn(client: Client, command: Command, answer: (error: unknown, reply?: Reply) => void): void {
-  const standIn = standInFor(command);
+/** Sends a command past the gate, and leaves it unsettled. `answer` gets the outcome. `isOwn` is as in `RawCommand`. */
+export function sendStandIn(
+  client: Client,
+  command: Command,
+  isOwn: boolean,
+  answer: (error: unknown, reply?: Reply) => void,
+): void {
+  const standIn = Object.assign(standInFor(command), { isOwn });
   standIn.promise.then((reply) => answer(undefined, reply), answer);
   (client as RawClient).sendCommand(standIn as RawCommand);
 }

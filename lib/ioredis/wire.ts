@@ -1,9 +1,9 @@
-/** The ioredis command that carries a script. */
+/** The ioredis commands that the plugin sends for itself. */
 import type { Writable } from 'node:stream';
 import { ignore } from '../errors';
 import type { Data } from '../format/data';
 import { traitsOf } from './command-table';
-import type { Command, CommandClass, RawCommand } from './internals';
+import type { Command, CommandClass, RawCommand, Reply } from './internals';
 
 /** A script's KEYS, which already carry the `keyPrefix`, and its ARGV after the clock that every script is given. */
 export interface Payload {
@@ -14,6 +14,8 @@ export interface Payload {
   /** What a tracer is to take for the command's name and arguments. Without these, it sees the script and its keys. */
   readonly name?: string;
   describe?(): Data[];
+  /** Sees the reply before a tracer does. If it gives an error, the command fails with that. */
+  inspect?(reply: Reply): Error | undefined;
 }
 
 export interface Script {
@@ -29,12 +31,10 @@ interface Abilities {
   readonly clockOffset: number | undefined;
 }
 
-export type ScriptCommandClass = new (
-  server: Abilities,
-  script: Script,
-  payload: Payload,
-  inFull: boolean,
-) => RawCommand;
+export interface OwnClasses {
+  readonly Native: CommandClass;
+  readonly Script: new (server: Abilities, script: Script, payload: Payload, inFull: boolean) => RawCommand;
+}
 
 /** Copying a string of up to this many characters by hand is quicker than a call into Node. */
 const SHORT = 16;
@@ -117,15 +117,29 @@ export function mayWithhold(command: Command, verdict: () => Error | null | unde
   });
 }
 
-function define(Base: CommandClass): ScriptCommandClass {
+function define(Base: CommandClass): OwnClasses {
+  /** The application's transformers apply to every command of a name, so this class skips them. */
+  class OwnCommand extends Base {
+    override hasEntered = true;
+    override needsMaster = true;
+    override isOwn = true;
+
+    override initPromise(): void {
+      this.transformed = true;
+      this.stringifyArguments();
+      super.initPromise();
+    }
+
+    override transformReply(reply: unknown): unknown {
+      return reply;
+    }
+  }
+
   /**
    * Tracers record a command's `name` and `args`, so these tell of the calls, and `toWritable` writes the script.
    * ioredis's own script command is not used, because it resends itself after NOSCRIPT, behind later commands.
    */
-  class ScriptCommand extends Base {
-    override hasEntered = true;
-    override needsMaster = true;
-
+  class ScriptCommand extends OwnCommand {
     constructor(
       private readonly server: Abilities,
       private readonly script: Script,
@@ -141,11 +155,6 @@ function define(Base: CommandClass): ScriptCommandClass {
       const { payload, script } = this;
       if (!('payload' in this)) return [];
       return payload.describe?.() ?? [script.sha, String(payload.keys.length), ...payload.keys];
-    }
-
-    /** The application's transformer for a command of that name is not for the script's reply. */
-    override transformReply(reply: unknown): unknown {
-      return reply;
     }
 
     override toWritable(socket: Writable): Data {
@@ -170,13 +179,13 @@ function define(Base: CommandClass): ScriptCommandClass {
     set: ignore,
   };
   Object.defineProperty(ScriptCommand.prototype, 'args', args);
-  return ScriptCommand;
+  return { Native: OwnCommand, Script: ScriptCommand };
 }
 
-const classes = new WeakMap<CommandClass, ScriptCommandClass>();
+const classes = new WeakMap<CommandClass, OwnClasses>();
 
-/** The class for one copy of ioredis, given that copy's `Command`. */
-export function scriptCommandFor(Base: CommandClass): ScriptCommandClass {
+/** The classes for one copy of ioredis, given that copy's `Command`. */
+export function ownClassesFor(Base: CommandClass): OwnClasses {
   const known = classes.get(Base) ?? define(Base);
   classes.set(Base, known);
   return known;

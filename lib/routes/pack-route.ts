@@ -13,8 +13,12 @@ function routerOf(client: object, routes: Route[] = []): Router {
   if (dispatcher.routing instanceof Router) return dispatcher.routing;
   const router = (dispatcher.routing = new Router(dispatcher.session, routes));
   dispatcher.session.connection.forEachNode((node) => dispatcher.listenTo(node));
-  const { duplicate } = client as Methods;
-  (client as Methods).duplicate = (...args) => routeAlike(duplicate?.apply(client, args) as Client, routes);
+  // This goes on the client and not on its class, so that it also wraps a subclass's own `duplicate`.
+  const real = dispatcher.session.connection.client as unknown as Methods;
+  const { duplicate } = real;
+  real.duplicate = function (...args) {
+    return routeAlike(duplicate?.apply(this, args) as Client, routes);
+  };
   return router;
 }
 

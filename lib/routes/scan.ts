@@ -43,7 +43,10 @@ export function scanTicket(table: RouteTable, command: Command, node: Client): T
     const [cursor, keys] = await scan.call(args);
     return [Buffer.from(cursor), keys];
   };
-  const fail = (error: unknown) => command.reject(error as Error);
+  const fail = (error: unknown) => {
+    command.reject(error as Error);
+    if (node === table.session.connection.client) table.session.connection.reconnectOn(error as Error, '');
+  };
   return barrier(() => answer().then((reply) => command.resolve(reply), fail), fail);
 }
 

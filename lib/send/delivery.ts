@@ -1,10 +1,11 @@
 /** Sends a batch, and hands each operation its reply. What the server turned away is sent again. */
+import { isRefusal } from '../errors';
 import { PACK_DEFERRED, PACK_STALE, PACK_UNDECIDED } from '../format/constants';
 import type { Connection, Reply } from '../ioredis/connection';
 import { listOf } from '../young';
 import type { Batch } from './batch';
-import { codeOf, isError, isFull, isReadOnly } from '../server/failures';
-import type { Operation } from './operation';
+import { codeOf, isError, isFull, isLostScript, isMoving } from '../server/failures';
+import type { Operation, ParentCall } from './operation';
 import { type Attempts, retry } from '../server/retry';
 
 /** How often one operation is prepared anew. Each time, another client has changed something meanwhile. */
@@ -62,7 +63,15 @@ export class Delivery implements Attempts<void> {
       this.done();
       return;
     }
-    const reply = await this.connection.run('entries', batch.db, batch.payload(), inFull);
+    const payload = batch.payload();
+    let reply: Reply;
+    try {
+      reply = await this.connection.run('entries', batch.db, payload, inFull);
+    } catch (error) {
+      const isFinal = isRefusal(error) && !isLostScript(error) && !isMoving(error) && !this.mayFindRoom(error);
+      if (!payload.replies && !isFinal) throw error;
+      reply = payload.replies ?? operations.map(() => error as Error);
+    }
     const replies = Array.isArray(reply) ? reply : listOf(reply);
     const last = replies.at(-1);
     if (!isStop(last) && !replies.some(isError)) {
@@ -79,6 +88,7 @@ export class Delivery implements Attempts<void> {
     const reached =
       stopped?.sequence?.kind === 'atomic' ? operations.findIndex(startsOver) : replies.length - (stopped ? 1 : 0);
     const again = this.worthAnotherTry(replies, reached);
+    this.addResent(again, replies, reached);
     batch.operations = operations.filter((operation, i) => i >= reached || again.has(operation));
     if (batch.operations.length === 0) this.done();
     operations.slice(0, reached).forEach((operation, i) => {
@@ -97,8 +107,8 @@ export class Delivery implements Attempts<void> {
 
   async cure(refusal: unknown): Promise<boolean> {
     const code = codeOf(refusal);
-    if (isFull(refusal)) return ++this.timesFull <= OOM_RETRIES;
-    if (code === PACK_DEFERRED || refusal === this.setback) return true;
+    if (isFull(refusal)) this.timesFull++;
+    if (code === PACK_DEFERRED || isFull(refusal) || refusal === this.setback) return true;
     if (!this.stop || !(code === PACK_STALE || code === PACK_UNDECIDED)) return false;
 
     const [stopped, coded] = this.stop;
@@ -118,10 +128,27 @@ export class Delivery implements Attempts<void> {
     return true;
   }
 
-  /**
-   * The operations that a full server or a replica refused. A replica's refusal has to come alone for ioredis's
-   * `reconnectOnError` to see it. An operation stays refused if a later one on its key, or its transaction, went on.
-   */
+  private mayFindRoom(error: unknown): boolean {
+    return isFull(error) && this.timesFull < OOM_RETRIES;
+  }
+
+  /** Adds the operations of the failed calls that `reconnectOnError` wants sent again. An atomic call goes whole. */
+  private addResent(again: Set<Operation>, replies: readonly Reply[], reached: number): void {
+    const operations = this.batch.operations.slice(0, reached);
+    const verdicts = new Map<ParentCall, boolean>();
+    operations.forEach((operation, i) => {
+      const [reply, { parent }] = [replies[i], operation];
+      if (!isError(reply) || again.has(operation) || verdicts.has(parent)) return;
+      verdicts.set(parent, parent.resendsAfter(reply, operation));
+      if (verdicts.get(parent)) this.setback = reply;
+    });
+    operations.forEach((operation, i) => {
+      const isUndone = isError(replies[i]) || operation.sequence?.kind === 'atomic';
+      if (isUndone && verdicts.get(operation.parent)) again.add(operation);
+    });
+  }
+
+  /** The operations that a full server refused. One stays refused if a later one on its key, or its transaction, went on. */
   private worthAnotherTry(replies: readonly Reply[], reached: number): Set<Operation> {
     const again = new Set<Operation>();
     const usedKeys = new Set<number>();
@@ -129,7 +156,7 @@ export class Delivery implements Attempts<void> {
       const [operation, reply] = [this.batch.operations[i] as Operation, replies[i]];
       // A native command may have used any key.
       if (operation.kind.isKeyless && !isError(reply)) break;
-      const mayPass = isError(reply) && (isReadOnly(reply) || (isFull(reply) && this.timesFull < OOM_RETRIES));
+      const mayPass = isError(reply) && this.mayFindRoom(reply);
       if (mayPass && operation.sequence?.kind !== 'atomic' && !usedKeys.has(operation.keyId)) {
         again.add(operation);
         this.setback = reply;

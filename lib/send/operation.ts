@@ -100,6 +100,8 @@ export interface ParentCall {
   accept(operation: Operation, reply: Reply): void;
   /** For a tracer: the command that the application called, and the operation's key as the application knows it. */
   describe(operation: Operation): [command: string, key: Data | undefined];
+  /** Tells `reconnectOnError` of an error that is about to fail the call. Gives whether to send the call again. */
+  resendsAfter(error: Error, operation: Operation): boolean;
   /** Addresses the operation again, by the layout that is in force now. */
   address(operation: Operation): void;
   /** Reads the manifest again, after the script has found that the operation's layout is not the stored one. */

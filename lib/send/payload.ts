@@ -1,18 +1,24 @@
 import { PLACES } from '../format/constants';
 import type { Data } from '../format/data';
 import { traitsOf } from '../ioredis/command-table';
-import type { Payload } from '../ioredis/connection';
+import type { Payload, Reply } from '../ioredis/connection';
+import { isError } from '../server/failures';
 import { listOf } from '../young';
 import type { Operation, ScriptLayout, Sequence } from './operation';
 
 /** Up to this many buckets, searching the list is quicker than a Map. */
 const FEW = 8;
 
+/** A Cluster sends a command again that fails with one of these, although a part of this script may have been applied. */
+const RESENT = /^(?:MOVED|ASK|TRYAGAIN|CLUSTERDOWN) /;
+
 /** The keys and arguments of lua/entries.lua. */
 export class EntriesPayload implements Payload {
   readonly keys = listOf<Data>();
   readonly args = listOf<Data>();
   readonly readOnly: boolean = true;
+  /** Set if the command was made to fail because one of these replies is an error. */
+  replies: Reply[] | undefined;
   private indexes: Map<Data, number> | undefined;
 
   constructor(private readonly operations: readonly Operation[]) {
@@ -71,6 +77,15 @@ export class EntriesPayload implements Payload {
       return [isOneCall ? key : `${command} ${key.toString()}`];
     });
     return isOneCall ? [...new Set(described)] : described;
+  }
+
+  /** The command fails if one of its operations has, so that a tracer records the error. */
+  inspect(reply: Reply): Error | undefined {
+    if (!Array.isArray(reply)) return undefined;
+    const failure = reply.find(isError);
+    if (!failure || RESENT.test(failure.message)) return undefined;
+    this.replies = reply;
+    return failure;
   }
 
   private introduce(layout: ScriptLayout, from: number, declared: Data[], stores: boolean): void {
