@@ -48,7 +48,8 @@ export class ClientState {
 
   constructor(readonly client: RawClient) {
     this.announced = client.status;
-    for (const status of ['connect', 'ready', 'close']) client.prependListener(status, () => (this.announced = status));
+    for (const status of ['connecting', 'connect', 'ready'])
+      client.prependListener(status, () => (this.announced = status));
     client.on('close', () => {
       this.inTransaction = this.isQueueing = this.isQuitting = false;
     });
@@ -95,9 +96,17 @@ export class ClientState {
     if (isNew) {
       const isTaken = !stream && this.interceptor?.(command, () => this.write(native, command));
       this.called(command);
-      if (isTaken) return command.promise;
+      if (isTaken) return this.hold(command);
     }
     return this.write(native, command, stream, node);
+  }
+
+  /** With no connection, `blockingTimeout` also ends a command that ioredis has not been given yet. */
+  private hold(command: RawCommand): unknown {
+    const { status, options } = this.client;
+    const waitsForData = status !== 'ready' && this.blocking.has(command) && !/^wait/i.test(command.name);
+    if (waitsForData && options.blockingTimeout) command.setBlockingTimeout?.(options.blockingTimeout);
+    return command.promise;
   }
 
   private write(native: RawClient['sendCommand'], command: RawCommand, stream?: object, node?: object): unknown {

@@ -36,6 +36,8 @@ export interface RawCommand extends Command {
   getSlot(): number | null;
   toWritable(socket: Writable): Data;
   transformReply(reply: unknown): unknown;
+  /** Not in iovalkey. */
+  setBlockingTimeout?(milliseconds: number): void;
   /** Only in ioredis 6. */
   setReplyContext?(context: unknown): void;
 
@@ -98,6 +100,7 @@ export interface RawClient extends Client {
       keyPrefix?: Data;
       enableAutoPipelining?: boolean;
       enableOfflineQueue?: boolean;
+      blockingTimeout?: number;
       autoResendUnfulfilledCommands?: boolean;
       scaleReads?: unknown;
       redisOptions?: ServerOptions;

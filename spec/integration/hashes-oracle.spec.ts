@@ -75,6 +75,7 @@ async function run(oracle, servers) {
   const kinds = [{}, { enableAutoPipelining: true }, { stringNumbers: true, ...resp3 }];
   const sides = kinds.map((options) => [oracle.connect(options), servers.connect(options)]);
   const [[plain, routed]] = sides;
+  sides.push([plain, new Proxy(routed, {})]);
   for (const [, client] of sides) await client.packRoute('n', 'h:*', HASHES);
   for (const redis of [plain, routed]) await Promise.all(range(RESTING).map((i) => redis.hset(`h:rest${i}`, user(i))));
   let [isResharding, timesPacked] = [false, 0];

@@ -36,6 +36,14 @@ describe('ioredis still has', () => {
       pipeline.fillResult([null, 'given'], 0);
       return pipeline.resolve.mock.lastCall[0][0][1] === 'given';
     },
+    'handleReconnection, which asks reconnectOnError': (redis) => {
+      const command = { name: 'get', reject: jest.fn() };
+      redis.options.reconnectOnError = jest.fn();
+      redis.handleReconnection(new Error('refused'), { command });
+      return redis.options.reconnectOnError.mock.calls.length === 1 && command.reject.mock.calls.length === 1;
+    },
+    'transformed and stringifyArguments on a Command': () =>
+      Object(new Command('ping')).transformed === true && 'stringifyArguments' in Command.prototype,
     'flushQueue on both kinds of client': () => 'flushQueue' in Redis.prototype && 'flushQueue' in Cluster.prototype,
     'slots on a Cluster': () => Array.isArray(new Cluster([], { lazyConnect: true }).slots),
   };

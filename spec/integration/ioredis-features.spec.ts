@@ -31,6 +31,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   async function expectAlike(options, work) {
     const plain = servers.connect(options);
     await plain.ping();
+    if (plain.isCluster) await Promise.all(plain.nodes().map((node) => node.ping()));
     const theirs = await work(plain);
     await servers.onAll('flushall');
     expect(await work(await routed(options))).toEqual(theirs);
@@ -213,7 +214,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test.each([
-    { keyPrefix: '' },
+    {},
     { stringNumbers: true },
     { showFriendlyErrorStack: true },
     { lazyConnect: true, enableReadyCheck: false },
@@ -258,6 +259,14 @@ describe('on one server', () => {
     await redis.set('k:a', 1);
     expect(await redis[name]()).toBe(name === 'quit' ? 'OK' : 'RESET');
     expect(await (name === 'quit' ? servers.connect().packGet('n', 'a') : redis.get('k:a'))).toBe(null);
+  });
+
+  test('blockingTimeout ends a command that waits for a connection', async () => {
+    const redis = servers.connect({ blockingTimeout: 20, retryStrategy: () => 60_000 });
+    await redis.packRoute('n', 'k:*', PACKED);
+    redis.disconnect(true);
+    await once(redis, 'reconnecting');
+    expect(await Promise.all([redis.blpop('k:list', 0), redis.blpop('other', 0)])).toEqual([null, null]);
   });
 
   describe('after a failover', () => {

@@ -1,8 +1,10 @@
 // Unchanged ioredis calls from several routed clients, against a server of plain keys, while the keys move in and out.
+// Some clients are in wrappers, each Buffer is overwritten once its call has returned, and the server fails over.
 import fc from 'fast-check';
 import { BYTES, commands, ENTRIES, expectSame, settle } from '../support/commands';
 import { Deployment, limits, range, scanAll, seeded, sleep, SOAK, TOPOLOGIES, useShortWaits } from '../support/harness';
 import { openSlot } from '../support/migration';
+import { HOST } from '../support/servers';
 
 useShortWaits();
 
@@ -42,6 +44,14 @@ const WAYS = {
   ),
 };
 
+/** Gives the calls Buffers of their own, and overwrites these as soon as the calls have been made. */
+function reusingBuffers(way, redis, steps) {
+  const copies = steps.map((step) => step.map((arg) => (Buffer.isBuffer(arg) ? Buffer.from(arg) : arg)));
+  const replies = way(redis, copies);
+  for (const arg of copies.flat()) if (Buffer.isBuffer(arg)) arg.fill('?');
+  return replies;
+}
+
 test.concurrent.each(TOPOLOGIES)('%s: routed keys behave as plain ones through every state', async (topology) => {
   const [oracle, servers] = await Promise.all([
     new Deployment().start(),
@@ -57,24 +67,29 @@ test.concurrent.each(TOPOLOGIES)('%s: routed keys behave as plain ones through e
 async function run(oracle, servers) {
   const random = seeded(14);
   const plain = oracle.connect();
-  const clients = [{}, { enableAutoPipelining: true }].map((options) => servers.connect(options));
+  const following = { retryStrategy: () => 1, reconnectOnError: ({ message }) => message.startsWith('READONLY') && 2 };
+  const clients = [{}, { enableAutoPipelining: true }].map((options) => servers.connect({ ...following, ...options }));
   for (const client of clients) client.packRoute('n', 's:*');
-  clients.push(servers.adopt(clients[0].duplicate()));
+  clients.push(servers.adopt(clients[0].duplicate()), new Proxy(clients[0], {}), Object.create(clients[1]));
   for (const redis of [plain, clients[1]])
     await Promise.all(range(RESTING).map((i) => redis.set(`s:rest${i}`, record(i), 'EX', 9000)));
 
   const arbitrary = commands(await plain.info('server')).filter((step) => step.length > 1);
   const pool = fc.sample(arbitrary, { seed: 14, numRuns: 4000 });
-  let isResharding = false;
+  let [isResharding, isFailingOver] = [false, false];
 
   async function burst() {
     const tag = `{${random(3)}}`;
-    const steps = range(1 + random(12)).map(() => located(pool[random(pool.length)], tag));
-    const way = Object.values(WAYS)[random(4)];
+    // In a failover, ioredis itself lets a read pass a write that is sent again, and fails a transaction.
+    const steps = range(isFailingOver ? 1 : 1 + random(12)).map(() => located(pool[random(pool.length)], tag));
+    const way = Object.values(WAYS)[random(isFailingOver ? 2 : 4)];
     // On a moving slot, ioredis itself fails or reorders its commands, so only routed keys are used then.
     const sent = steps.filter((step) => !isResharding || !step.some((arg) => String(arg).startsWith('other:')));
     if (sent.length === 0) return;
-    const [theirs, ours] = await Promise.all([way(plain, sent), way(clients[random(clients.length)], sent)]);
+    const [theirs, ours] = await Promise.all([
+      way(plain, sent),
+      reusingBuffers(way, clients[random(clients.length)], sent),
+    ]);
     sent.forEach((step, i) => expectSame(step, ours[i], theirs[i]));
   }
 
@@ -130,6 +145,19 @@ async function run(oracle, servers) {
     }
   }
 
+  /** Makes the server a replica that has no master, until a client has left it. */
+  async function failOver() {
+    let onLeft;
+    for (const client of clients.slice(0, 3)) client.on('reconnecting', () => onLeft());
+    for (let times = 0; times < 5; times++) {
+      const left = new Promise((resolve) => (onLeft = resolve));
+      await servers.onAll('replicaof', HOST, servers.target.port);
+      await left;
+      await servers.onAll('replicaof', 'no', 'one');
+      await sleep(10);
+    }
+  }
+
   const mover = servers.connect();
   const restingPlain = async () => (await servers.keys('s:rest*')).length;
   for (let round = 0; round < (SOAK ? 10 : 1); round++) {
@@ -144,6 +172,10 @@ async function run(oracle, servers) {
       isResharding = true;
       await during(reshard(), false);
       isResharding = false;
+    } else {
+      isFailingOver = true;
+      await during(failOver(), false);
+      isFailingOver = false;
     }
     await during(sleep(300));
     expect((await servers.unseparated()).filter((key) => key.startsWith('n:'))).toEqual([]);
