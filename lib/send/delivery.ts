@@ -4,7 +4,7 @@ import { PACK_DEFERRED, PACK_STALE, PACK_UNDECIDED } from '../format/constants';
 import type { Connection, Reply } from '../ioredis/connection';
 import { listOf } from '../young';
 import type { Batch } from './batch';
-import { codeOf, isError, isFull, isLostScript, isMoving } from '../server/failures';
+import { codeOf, isError, isFull, isLostScript, isMoving, isReadOnly } from '../server/failures';
 import type { Operation, ParentCall } from './operation';
 import { type Attempts, retry } from '../server/retry';
 
@@ -34,10 +34,10 @@ export class Delivery implements Attempts<void> {
   /** The operation at which the script last stopped, and the values that it wants decoded. */
   private stop: [Operation, Map<Operation, Buffer>] | undefined;
   private timesFull = 0;
-  /** The error of an operation that failed while others in its script did not. */
+  /** The error of an operation that is to be sent again. */
   private setback: Error | undefined;
 
-  /** `done` is called just before the last replies are handed out, with the error if the script failed as a whole. */
+  /** `done` is called just before the last replies are handed out, with the error if there were none. */
   constructor(
     private readonly connection: Connection,
     private readonly batch: Batch,
@@ -142,9 +142,13 @@ export class Delivery implements Attempts<void> {
       verdicts.set(parent, parent.resendsAfter(reply, operation));
       if (verdicts.get(parent)) this.setback = reply;
     });
+    // A replica has applied nothing. A later EXPIRE there may only have succeeded because the refused SET is missing.
+    let takesRest = false;
     operations.forEach((operation, i) => {
       const isUndone = isError(replies[i]) || operation.sequence?.kind === 'atomic';
-      if (isUndone && verdicts.get(operation.parent)) again.add(operation);
+      const isResent = isUndone && verdicts.get(operation.parent) === true;
+      takesRest ||= isResent && isReadOnly(replies[i]);
+      if (isResent || takesRest) again.add(operation);
     });
   }
 

@@ -331,6 +331,12 @@ describe('on one server', () => {
       expect((await Promise.all(reads)).flat().join('')).toBe('55555512345');
     });
 
+    test('the calls behind a write that is sent again find its key', async () => {
+      const { redis } = await demoted(2);
+      const calls = [redis.incr('k:n'), redis.expire('k:n', 60), redis.set('k:m', 1), redis.del('k:m')];
+      expect(await Promise.all(calls)).toEqual([1, 1, 'OK', 1]);
+    });
+
     test.each(Object.keys(WRITES))('a handler that gives 2 has %s sent again', async (name) => {
       const { redis, promoted } = await demoted(2);
       const [[reply]] = await Promise.all([Promise.allSettled([WRITES[name](redis, 1)]), promoted]);
