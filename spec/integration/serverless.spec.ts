@@ -1,5 +1,5 @@
 // ElastiCache Serverless, as a real Cluster behind an endpoint that has its restrictions.
-import { MODELLED } from '../../lib/compress/model/model';
+import { MODELLED } from '../../lib/format/constants';
 import { timing } from '../../lib/timing';
 import { expectHolds, failure, pairs, range, scanAll, useDeployment, useShortWaits } from '../support/harness';
 import { useEverything } from '../support/hosted';
@@ -43,6 +43,16 @@ describe('shards that look like one node', () => {
     await expectHolds(endpoint[connect](), 'n', records);
     await redis.packDrop('n');
     expect(await servers.keys()).toEqual([]);
+  });
+
+  test('a move compresses on every shard, and says that it could not watch', async () => {
+    const redis = (await startEndpoint()).connectCluster();
+    await Promise.all([...records].map(([key, value]) => redis.set(`u:${key}`, value)));
+    await redis.packRoute('n', 'u:*', { start: 'packed' });
+    await giveModel(redis, 'n', records.values());
+    const warnings = expect.arrayContaining([expect.stringMatching(/MONITOR/)]);
+    expect(await redis.packMove('n')).toMatchObject({ moved: 300, warnings });
+    expect([await modelled(servers.admins), await redis.get('u:k7')]).toEqual([300, record(7)]);
   });
 
   test('calls work, and so does a transaction that one script can run', async () => {

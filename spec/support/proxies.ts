@@ -111,7 +111,9 @@ class SmallProxy extends Endpoint {
   }
 
   private serve(socket: Socket) {
-    const upstream = this.shards.map(({ port }) => new Redis(port, HOST, MODEST).on('error', () => {}));
+    const upstream = this.shards.map(({ port }) =>
+      new Redis(port, HOST, { ...MODEST, lazyConnect: true }).on('error', () => {}),
+    );
     const answer = this.answerer(upstream);
     let [unread, written]: [Buffer, Promise<unknown>] = [Buffer.alloc(0), Promise.resolve()];
     this.sockets.add(socket);
