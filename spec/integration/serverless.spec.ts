@@ -1,5 +1,5 @@
 // ElastiCache Serverless, as a real Cluster behind an endpoint that has its restrictions.
-import { MODELLED } from '../../lib/format/constants';
+import { MODEL_TAG } from '../../lib/format/constants';
 import { timing } from '../../lib/timing';
 import { expectHolds, failure, pairs, range, scanAll, useDeployment, useShortWaits } from '../support/harness';
 import { useEverything } from '../support/hosted';
@@ -17,7 +17,7 @@ async function modelled(admins) {
   let count = 0;
   for (const admin of admins) {
     const values = await Promise.all((await admin.keys('*')).map((key) => admin.hvalsBuffer(key).catch(() => [])));
-    count += values.flat().filter(([tag]) => tag === MODELLED).length;
+    count += values.flat().filter(([tag]) => tag === MODEL_TAG).length;
   }
   return count;
 }
