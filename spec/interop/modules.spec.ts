@@ -32,3 +32,18 @@ test.each([{}, { protocol: 2 }, { replyMapping: 'resp3' }])(
     expect(await replies(routed)).toEqual(theirs);
   },
 );
+
+// Vector sets answer alike in both protocols. Other modules do not, and a script would ask them in RESP2.
+test.each([
+  [3, false],
+  [2, true],
+])("under RESP%d, whether a script runs a module's command is %s", async (protocol, isScripted) => {
+  const routed = servers.connect({ protocol });
+  await routed.packRoute('n', 'k:*', { start: 'packed' });
+  const monitor = servers.adopt(await servers.target.admin.monitor());
+  const source = new Promise((resolve) =>
+    monitor.on('monitor', (_, [name], from) => /^vrem$/i.test(name) && resolve(from)),
+  );
+  await routed.call('vrem', 'k:a', 'none');
+  expect((await source) === 'lua').toBe(isScripted);
+});
