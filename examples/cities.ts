@@ -73,10 +73,10 @@ run(async (url) => {
   show('plain keys', plain);
 
   // These values are too long for a listpack, so packing alone saves little.
+  await withClient(url, (redis) => redis.packDefine('packed', { compress: false }));
   show('packed', await bytesPerEntry(url, packedIn('packed')));
 
-  // The namespace learns by itself. packCompress also rewrites the values that were stored before it had a model.
-  await withClient(url, (redis) => redis.packDefine('small', { compress: true }));
+  // With no options, a namespace learns by itself. packCompress also rewrites the values that were stored before it had a model.
   show(
     'compressed',
     await bytesPerEntry(url, { ...packedIn('small'), finish: (redis) => redis.packCompress('small') }),
