@@ -2,7 +2,8 @@
 --
 -- KEYS       the bucket of each key
 -- ARGV[1]    see includes/clock.lua
--- ARGV[2]    'copy'; 'move', which deletes the key; or 'take over', which also replaces a packed value
+-- ARGV[2]    'copy'; 'move', which deletes the key; 'take over', which also replaces a packed value; or 'force', which
+--            does so even where `Ordinary.conflicts` holds. All but 'copy' work on a full server
 -- ARGV[3-]   what includes/enter.lua reads. Then for each key: its field, what to store, its name,
 --            and the SHA-1 of its value, or '' if the value is stored as it is
 -- Reply      for each key one of the numbers below, or the packed value if the entry already has a different one
@@ -10,13 +11,19 @@ local KeyDeadline = require('key_deadline')
 local Ordinary = require('ordinary')
 local find, store = require('find'), require('store')
 
-local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE = 0, 1, 2, 3, 4
+local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE, CONFLICT = 0, 1, 2, 3, 4, 5
+
+local mode = ARGV[2]
+local isImport = mode == 'copy' or mode == 'move'
 
 -- The placeholder of a key that cannot be packed is needed only by the scans that have begun. It must not stay for
 -- good, because no client hears of it when the key's last field expires.
 local PLACEHOLDER_MS = 86400000
 
 local function carry(context, entry, value, source, digest)
+  if mode ~= 'force' and Ordinary.conflicts(entry, source) then
+    return CONFLICT
+  end
   local row = Ordinary.typeOf(value)
   local current = Ordinary.read(source, row)
   if entry.isPlaceholder and redis.call('EXISTS', source) == 0 then
@@ -29,7 +36,7 @@ local function carry(context, entry, value, source, digest)
   elseif not current or (digest == '' and current ~= value) or (digest ~= '' and redis.sha1hex(current) ~= digest) then
     return CHANGED
   end
-  local packed = ARGV[2] ~= 'take over' and entry.value
+  local packed = isImport and entry.value
   if packed and packed ~= value then
     return packed
   end
@@ -41,7 +48,9 @@ local function carry(context, entry, value, source, digest)
   elseif not KeyDeadline.isAlike(deadline, entry.deadline) then
     return OTHER_DEADLINE
   end
-  if ARGV[2] ~= 'copy' then
+  if not isImport then
+    Ordinary.discard(source, entry.bucket)
+  elseif mode == 'move' then
     redis.call('UNLINK', source)
   end
   return packed and PRESENT or IMPORTED
@@ -58,7 +67,7 @@ local ok, reply = pcall(function()
   if context.stale or context.lacksModel or mayBeOld or (context.route and context.route ~= 'packed') then
     return { err = PACK_STALE .. ' manifest' }
   end
-  if ARGV[2] == 'take over' then
+  if mode ~= 'copy' then
     -- It frees more than it takes.
     require('guard').passIfFull(context, KEYS[1])
   end

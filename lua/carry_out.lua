@@ -4,11 +4,16 @@
 -- ARGV[1]    see includes/clock.lua
 -- ARGV[2]    see includes/parse_settings.lua
 -- ARGV[3-]   for each entry: its field, its stored value, the key's name, and the value as it was given
--- Reply      for each entry: 1 if it is no longer packed, 0 if it has changed
+-- Reply      for each entry: 1 if it is no longer packed, 0 if it has changed, 2 if `Ordinary.conflicts` holds
 local Ordinary = require('ordinary')
 
 local function carry(context, entry, stored, key, value)
-  if entry.value and redis.call('EXISTS', key) == 0 then
+  if Ordinary.conflicts(entry, key) then
+    return 2
+  elseif entry.value and redis.call('EXISTS', key) == 0 then
+    if context.full then
+      error(context.full)
+    end
     -- A value with no tag needs no decoding, so its latest version can move. That lets a busy counter through.
     if (string.byte(entry.value) or 0) < ESCAPE then
       value = entry.value
@@ -23,6 +28,8 @@ end
 
 local ok, reply = pcall(function()
   local context, outcomes = require('settings')(2), {}
+  -- A full server can still drop the entries that ordinary keys have replaced.
+  require('guard').passIfFull(context, KEYS[1])
   require('guard').rehearse(context, KEYS[1])
   for i, bucket in ipairs(KEYS) do
     local entry, at = require('new_entry')(bucket), 4 * i - 1

@@ -54,10 +54,10 @@ interface CarryOptions {
   readonly teaches?: boolean;
 }
 
-/** One script must be able to reach all the keys. Only the mode `take over` overwrites a packed value. */
+/** One script must be able to reach all the keys. The script lists the modes and the replies. */
 export async function carryIn(
   namespace: Namespace,
-  mode: 'copy' | 'move' | 'take over',
+  mode: 'copy' | 'move' | 'take over' | 'force',
   sources: readonly KeyToPack[],
   { stored, teaches }: CarryOptions = {},
 ): Promise<Reply[]> {

@@ -36,6 +36,19 @@ function Ordinary.create(key, row, bytes, deadline)
   end
 end
 
+-- Deletes a key whose value is packed. A `del` event would tell listeners that the key is gone, so it is renamed first.
+function Ordinary.discard(key, bucket)
+  local scratch = require('guard').scratch(bucket)
+  redis.call('UNLINK', redis.pcall('RENAME', key, scratch).ok and scratch or key)
+end
+
+-- Whether an ordinary key that is no string stands beside a live entry. A client without the route has then written
+-- to a key that it could not see, and neither form is the whole truth. A string is a whole, newer value, and wins.
+function Ordinary.conflicts(entry, key)
+  local kind = entry.value and redis.call('TYPE', key).ok
+  return kind and kind ~= 'string' and kind ~= 'none'
+end
+
 -- While this key exists, nothing packs the entry's hash. It counts the commands that are on their way to that hash,
 -- and cannot unpack it themselves.
 function Ordinary.pinOf(entry)

@@ -12,7 +12,8 @@ local function hasFieldTTLs(key, fields)
     -- A server without the command has none. If the command is only denied, there may be some.
     return not string.find(times.err, 'Unknown')
   end
-  return math.max(unpack(times)) >= 0
+  -- A field whose TTL has just ended gives -2, although HGETALL has listed it.
+  return math.max(unpack(times)) ~= -1 or math.min(unpack(times)) ~= -1
 end
 
 local function readHash(key)
