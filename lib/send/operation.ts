@@ -28,6 +28,7 @@ const OPERATIONS = {
   get: { effect: 'read', givesValue: true },
   mget: { effect: 'read', givesValue: true, skipsOtherTypes: true },
   view: { effect: 'read', givesValue: true },
+  inspect: { effect: 'read', givesValue: true },
   strlen: { effect: 'read', givesValue: true },
   exists: { effect: 'read' },
   touch: { effect: 'read' },

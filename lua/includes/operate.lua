@@ -78,6 +78,9 @@ local function run(context, name, first, width, plain)
 
   entry.bucket, entry.field, entry.hint = KEYS[index], ARGV[first + 1], (place - index) / PLACES
   entry.index, entry.plain, entry.type = index, plain, false
+  if name == 'inspect' then
+    return require('inspect')(context, entry, first + 2, first + width - 1)
+  end
   find(context, entry, context.headers[index + 1])
   if name == 'unpack' or name == 'unpin' then
     return require('plain')[name](context, entry, first + 2)
