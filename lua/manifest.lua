@@ -4,6 +4,7 @@
 -- ARGV[1]  see includes/clock.lua
 -- ARGV[2]  the SHA-1 of the manifest that the client last saw, or of '' for none
 -- ARGV[3]  what to store in its place, if anything
+-- ARGV[4]  given if a full server is to store it too
 -- Reply    the server's time, and then 1 if the SHA-1 matched, or else the stored manifest or nil
 local ok, reply = pcall(function()
   local now = require('now')({})
@@ -13,8 +14,8 @@ local ok, reply = pcall(function()
   elseif redis.sha1hex(stored or '') ~= ARGV[2] then
     return { now, stored }
   elseif ARGV[3] then
-    if stored then
-      -- A full server must not keep a move or an upgrade from starting. It lets SET pass once the script has written.
+    if ARGV[4] then
+      -- A full server lets SET pass once the script has written.
       redis.pcall('PERSIST', KEYS[1])
     end
     redis.call('SET', KEYS[1], ARGV[3])

@@ -30,8 +30,9 @@ function actions.read()
   return redis.call('MGET', nameOf(ARGV[FIRST]))
 end
 
--- Takes an id and the model.
+-- Takes an id and the model. Entries depend on it, so the first write is one that a full server allows.
 function actions.store()
+  redis.pcall('PERSIST', nameOf(ARGV[FIRST]))
   if redis.call('SET', nameOf(ARGV[FIRST]), ARGV[FIRST + 1], 'NX') then
     require('head_start')(nameOf(ARGV[FIRST]))
   end

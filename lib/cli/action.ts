@@ -5,6 +5,7 @@ import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
 import type { Layout } from '../namespace/layout';
 import { checkPackOptions, type PackOptions } from '../namespace/options';
+import type { RepairOptions } from '../tools/maintain/repair';
 import type { Progress } from '../tools/pager';
 import { connect, type ConnectionFlags, explainTimeout } from './connection';
 import { layoutFrom } from './flags';
@@ -26,6 +27,7 @@ type Flags = ConnectionFlags & {
   back?: boolean;
   force?: boolean;
   rate?: number;
+  keep?: RepairOptions['keep'];
 } & Record<string, unknown>;
 
 interface Context {

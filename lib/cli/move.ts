@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
 import { hasCode } from '../errors';
 import type { PackLayout } from '../namespace/layout';
+import { CONFLICT_REMEDY, describeConflicts } from '../tools/ordinary-keys';
 import type { Progress } from '../tools/pager';
 import type { CopyResult } from '../tools/transfer/export';
 import type { MoveOptions, MovePhase, MoveResult } from '../tools/transfer/move';
@@ -29,6 +30,13 @@ const RESIDENT =
   'until a restart, or until active defragmentation has run with low thresholds.';
 
 const NO_SAVING = 'The server uses no less memory than before. packhash stats may say why, and --back undoes the move.';
+
+const AFTER_FLUSH =
+  'After a flush, or a restart without persistence, the route packs nothing until the next move. To prevent that, ' +
+  "add start: 'packed' to the options of packRoute, now that every process has the route.";
+
+const EVICTING =
+  'The server is at its maxmemory. There, every write makes it evict, and so do the connections and scripts of this command';
 
 const list = (patterns: string | readonly string[]) => [patterns].flat().map(printable).join(', ');
 
@@ -89,7 +97,7 @@ function afterwards(result: MoveResult, namespace: string, { back, except }: Mov
   }
   const savedNothing = (result.memoryAfter ?? 0) >= (result.memoryBefore ?? Infinity);
   const watch = `To find a process that was missed, watch for longer: packhash move ${printable(namespace)} --dry-run --watch 60`;
-  return result.moved === 0 ? [watch] : [savedNothing ? NO_SAVING : RESIDENT, watch];
+  return result.moved === 0 ? [watch, AFTER_FLUSH] : [savedNothing ? NO_SAVING : RESIDENT, watch, AFTER_FLUSH];
 }
 
 function outcome(result: MoveResult, namespace: string, options: MoveOptions): string[] {
@@ -99,9 +107,11 @@ function outcome(result: MoveResult, namespace: string, options: MoveOptions): s
       ['left, other types', result.otherTypes],
       ['left, too large', result.tooLarge],
       ['left, kept changing', result.changed],
+      ['both packed and ordinary', result.conflicts.length],
+      ['evicted by the server meanwhile', result.evicted],
     ]),
   ];
-  const warnings = sentences(result.warnings);
+  const warnings = sentences([...result.warnings, ...(result.evicted > 0 ? [EVICTING] : [])]);
   if (options.dryRun)
     return [table([...counts, ...(result.room ? roomRows(result.room) : [])]), ...inTheWay(result), ...warnings];
   const summary = table([
@@ -113,12 +123,24 @@ function outcome(result: MoveResult, namespace: string, options: MoveOptions): s
   return [summary, ...warnings, ...afterwards(result, namespace, options).map((text) => paragraph(text))];
 }
 
+/** Why a move that ran to its end is a failure, if it is. */
+function failureOf({ obstacles, conflicts, changed }: MoveResult, force = false): string | undefined {
+  const reasons = [
+    obstacles.length > 0 && !force && 'The move would be refused. --force moves anyway',
+    conflicts.length > 0 && `${describeConflicts(conflicts)}. ${CONFLICT_REMEDY}`,
+    changed > 0 && `${changed} keys kept changing. Run the move again`,
+  ];
+  return reasons.filter(Boolean).join('.\n') || undefined;
+}
+
+/** `evicted` gives how many keys the server has evicted since the command began. */
 export async function runMove(
   redis: Redis | Cluster,
   namespace: string,
   route: PackLayout['route'],
   { back, except, dryRun, watch, rate, force }: MoveOptions,
   onProgress: Progress,
+  evicted: () => Promise<number>,
 ) {
   const options = { back, except, dryRun, watch, rate, force };
   const intent = route ? plan(namespace, route, options) : '';
@@ -130,16 +152,13 @@ export async function runMove(
     [hasBegun, isUnderWay] = [true, phase !== 'watching'];
   };
   const result = await redis.packMove(namespace, { ...options, onProgress, onPhase }).catch((error: unknown) => {
-    const isRefusal = hasCode(error, 'ROUTED_KEY') || (hasCode(error, 'NO_ROOM') && !isUnderWay);
+    const isRefusal = back || except ? hasCode(error, 'NO_ROOM') && !isUnderWay : hasCode(error, 'ROUTED_KEY');
     if (!isRefusal) throw error;
-    throw new Error(`${error.message}. --dry-run shows what is in the way, and --force moves anyway`, { cause: error });
+    throw new Error(`${(error as Error).message}. --dry-run shows what is in the way, and --force moves anyway`, {
+      cause: error,
+    });
   });
+  result.evicted = await evicted();
   const text = [...(dryRun ? [intent] : []), ...outcome(result, namespace, options)].join('\n\n');
-  const failure =
-    result.obstacles.length > 0 && !force
-      ? 'The move would be refused. --force moves anyway'
-      : result.changed > 0
-        ? `${result.changed} keys kept changing. Run the move again`
-        : undefined;
-  return { json: result, text, failure };
+  return { json: result, text, failure: failureOf(result, force) };
 }

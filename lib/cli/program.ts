@@ -9,7 +9,8 @@ import type { PackLayout } from '../namespace/layout';
 import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { analyzeDatabase } from '../tools/analyze/analyze';
 import { measure } from '../tools/maintain/stats';
-import { describeLoss, LOSS_REMEDY } from '../tools/lost-models';
+import { KEEP_CHOICES } from '../tools/maintain/resolve';
+import { Keyspace } from '../server/keyspace';
 import { action, onNamespace, openLayout } from './action';
 import { analysis } from './analysis';
 import { confirm } from './confirm';
@@ -62,9 +63,13 @@ function addRouting(program: Command): void {
     .option('--force', 'move whatever is in the way')
     .action(
       action(async ({ redis, flags, args: [namespace = ''], onProgress }) => {
+        // Opening the namespace can evict keys too, so the count starts before that.
+        const keyspace = new Keyspace(sessionOf(redis).connection);
+        const before = await keyspace.evictions();
+        const evicted = async () => (await keyspace.evictions()) - before;
         const missing = await missingNamespace(redis, namespace);
         if (missing) throw new Error(`${missing}. A route's namespace appears once its packRoute line has run`);
-        return runMove(redis, namespace, await routeOf(redis, namespace), flags, onProgress);
+        return runMove(redis, namespace, await routeOf(redis, namespace), flags, onProgress, evicted);
       }),
     );
 }
@@ -213,12 +218,13 @@ function addUpkeep(program: Command): void {
   add(
     'repair <namespace>',
     'turn promoted buckets back into listpacks, and remove orphans',
-    async ({ redis }, namespace) => {
-      const result = await redis.packRepair(namespace);
-      const promoted = result.needGrow > 0 ? `${result.needGrow} buckets are still promoted` : undefined;
-      const failure = result.lostModels ? `${describeLoss(result.lostModels)}. ${LOSS_REMEDY}` : promoted;
+    async ({ redis, flags: { keep } }, namespace) => {
+      const result = await redis.packRepair(namespace, { keep });
+      const failure = report.repairFailure(result, keep !== undefined);
       return { json: result, text: report.repaired(result), notice: await missingNamespace(redis, namespace), failure };
     },
+  ).addOption(
+    new Option('--keep <which>', 'what to keep of a key that is both packed and ordinary').choices(KEEP_CHOICES),
   );
 
   add('upgrade <namespace>', 'convert all of it to format 3 at once', async ({ redis }, namespace) => {

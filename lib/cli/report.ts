@@ -1,6 +1,8 @@
 /** What each command prints without --json. */
 import { describe, someOf } from '../errors';
 import type { PackLayout } from '../namespace/layout';
+import { describeLoss, LOSS_REMEDY } from '../tools/lost-models';
+import { CONFLICT_REMEDY, describeConflicts } from '../tools/ordinary-keys';
 import type { CompressResult } from '../tools/maintain/compress';
 import type { CopyResult } from '../tools/transfer/export';
 import type { ImportResult } from '../tools/transfer/import';
@@ -63,7 +65,10 @@ export const straysLeft = (names: string[]) =>
   'Rename or delete those keys, and find the code that writes them';
 
 export function repaired(result: RepairResult): string {
-  const rest = nonZero([['left promoted; --grow makes room for them', result.needGrow]]);
+  const rest = nonZero([
+    ['conflicts resolved', result.resolved ?? 0],
+    ['left promoted; --grow makes room for them', result.needGrow],
+  ]);
   const summary = table([['repaired', result.repaired], ['orphans removed', result.orphans], ...rest]);
   if (!result.strays) return summary;
   const strays = result.strays.map((name) => `  ${printable(name)}`);
@@ -73,6 +78,20 @@ export function repaired(result: RepairResult): string {
     'Strays: these keys hold other data, and were left alone. Rename or delete them.',
     ...strays,
   ].join('\n');
+}
+
+/** Why a repair that ran to its end is a failure, if it is. */
+export function repairFailure(
+  { lostModels, conflicts, needGrow }: RepairResult,
+  hasChosen: boolean,
+): string | undefined {
+  const remedy = hasChosen ? 'Only two hashes can be merged. Give --keep packed or --keep ordinary' : CONFLICT_REMEDY;
+  const reasons = [
+    lostModels && `${describeLoss(lostModels)}. ${LOSS_REMEDY}`,
+    conflicts && `${describeConflicts(conflicts)}. ${remedy}`,
+    needGrow > 0 && `${needGrow} buckets are still promoted`,
+  ];
+  return reasons.filter(Boolean).join('.\n') || undefined;
 }
 
 const codecs = ({ compactKeys, dictionaries, compress }: PackLayout): Row[] => [
@@ -98,13 +117,15 @@ const STATES = {
   packed: 'packed: new keys are packed',
 };
 
-function routeRows({ route }: PackLayout): Row[] {
+function routeRows({ route, entries, bytes, ordinary }: PackStats): Row[] {
   if (!route) return [];
   return [
     ['route', printable(route.pattern)],
     ...route.except.map((pattern, i): Row => [i === 0 ? 'except' : '', printable(pattern)]),
     ...(route.types ? [['types', route.types.join(', ')] as Row] : []),
     ['route state', STATES[route.state]],
+    ['packed keys', `${number(entries)}, in ${size(bytes)}`],
+    ['ordinary keys', ordinary ? `${number(ordinary.keys)}, in ${size(ordinary.bytes)}` : 'unknown'],
   ];
 }
 

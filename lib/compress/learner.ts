@@ -72,12 +72,15 @@ export class Learner {
     if (++this.writes >= this.nextReview && !this.isReviewing) this.review(layout);
   }
 
-  /** Learns from samples of `entries` values. Resolves to whether the namespace has a new model afterwards. */
+  /**
+   * Learns from samples of `entries` values. Resolves to whether the namespace has a new model afterwards. A tool calls
+   * this before it frees memory with the model, so a full server stores that too.
+   */
   async learnFrom(values: readonly Buffer[], entries: number): Promise<boolean> {
     const { layout } = this.namespace;
     if (!layout?.manifest.compress) return false;
     const trained = await train({ values, entries }, layout);
-    return trained !== undefined && this.publish(trained, layout);
+    return trained !== undefined && this.publish(trained, layout, true);
   }
 
   private review(layout: CompressedLayout): void {
@@ -127,13 +130,14 @@ export class Learner {
   private async publish(
     { model, entries, ratio }: Trained,
     { manifest, location }: CompressedLayout,
+    evenIfFull = false,
   ): Promise<boolean> {
     const { namespace } = this;
     // Many processes may have learned at once. The first to list its model wins, and the others take that.
     const isFirst = ({ compress, models }: Manifest) => compress && models.at(-1)?.id === manifest.models.at(-1)?.id;
     const fresh = await namespace.refreshed();
     if (!fresh || !isFirst(fresh.manifest)) return fresh !== undefined;
-    const stored = await namespace.models.store(model);
+    const stored = await namespace.models.store(model, evenIfFull);
     if (stored === 'taken') return false;
 
     const list = (found: Manifest): Manifest => {

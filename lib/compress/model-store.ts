@@ -78,8 +78,8 @@ export class ModelStore {
   }
 
   /** Stores a new model under its own key. Resolves to `taken` if another model has its id. */
-  async store({ id, bytes }: Model): Promise<'created' | 'present' | 'taken'> {
-    const { found = '' } = await this.location.exchange(this.location.names.model(id), undefined, bytes);
+  async store({ id, bytes }: Model, evenIfFull = false): Promise<'created' | 'present' | 'taken'> {
+    const { found = '' } = await this.location.exchange(this.location.names.model(id), undefined, bytes, evenIfFull);
     if (!bytes.equals(toBuffer(found))) return 'taken';
     // With no copy beside them, values could reach their replica before the model reaches its own.
     await this.locate([id]);

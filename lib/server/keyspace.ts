@@ -24,6 +24,8 @@ export interface PlainKey {
 export interface Reading {
   readonly types?: readonly KeyType[];
   readonly withDeadlines?: boolean;
+  /** Gives only the first bytes of each value, and no deadline. */
+  readonly onlyStart?: boolean | undefined;
 }
 
 /** The ordinary keys of one database, on one server or a whole Cluster. */
@@ -45,23 +47,28 @@ export class Keyspace {
   }
 
   /** Pages of the names that match a pattern behind the `keyPrefix`. */
-  async *scan(pattern: string, type?: string): AsyncGenerator<Buffer[]> {
+  async *scan(pattern: string, type?: string, count?: number): AsyncGenerator<Buffer[]> {
     await this.ready();
-    yield* scanPages(this.connection.masters(this.db), { match: escapeGlob(this.keyPrefix) + pattern, type });
+    yield* scanPages(this.connection.masters(this.db), { match: escapeGlob(this.keyPrefix) + pattern, type, count });
   }
 
   /** The same pages, with only the names that `takes` accepts. */
-  async *scanFor(pattern: string, takes: (name: Buffer) => boolean, type?: string): AsyncGenerator<Buffer[]> {
-    for await (const page of this.scan(pattern, type)) yield page.filter(takes);
+  async *scanFor(
+    pattern: string,
+    takes: (name: Buffer) => boolean,
+    type?: string,
+    count?: number,
+  ): AsyncGenerator<Buffer[]> {
+    for await (const page of this.scan(pattern, type, count)) yield page.filter(takes);
   }
 
   /** Hands on the keys of these types among `names`, about a megabyte at a time. Resolves to how many had another type. */
   async read(
     names: readonly Buffer[],
-    { types = ['string'], withDeadlines }: Reading,
+    { types = ['string'], withDeadlines, onlyStart }: Reading,
     use: (keys: PlainKey[]) => Promise<void> | void,
   ): Promise<number> {
-    const args = [String(MAX_VALUE_BYTES), withDeadlines ? 't' : '', ...types];
+    const args = [String(MAX_VALUE_BYTES), onlyStart ? 's' : withDeadlines ? 't' : '', ...types];
     let otherTypes = 0;
     await this.inGroups(names, async (group) => {
       for (let left = group; left.length > 0;) {

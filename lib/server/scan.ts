@@ -1,11 +1,14 @@
 import type { Data } from '../format/data';
 import type { Server } from '../ioredis/connection';
 
+/** Replies about this many keys usually fit the buffer that a server has for each client anyway, and so evict nothing. */
+export const SMALL_PAGE = 200;
+
 export interface ScanFilter {
   /** A pattern for the whole name, `keyPrefix` included. */
   readonly match: Data;
   readonly type?: string | undefined;
-  readonly count?: number;
+  readonly count?: number | undefined;
   /** The most calls to send to each server. */
   readonly mostCalls?: number;
 }

@@ -1,4 +1,5 @@
 import { type Data, sha1 } from '../format/data';
+import { parseManifest } from '../format/manifest';
 import { Names, type Scheme } from '../format/names';
 import { encodeSettings } from '../format/settings';
 import type { Connection, Payload, Reply, ScriptName, Server } from '../ioredis/connection';
@@ -84,14 +85,22 @@ export class Location {
    */
   async manifest(known?: string, wanted?: string): Promise<Reading> {
     const sentAt = performance.now();
-    const { found, time } = await this.exchange(this.names.manifest, known, wanted);
+    const key = this.names.manifest;
+    // A full server is to refuse only a new namespace that no move can free memory with.
+    const evenIfFull = wanted !== undefined && (known ?? parseManifest(key, wanted).route) !== undefined;
+    const { found, time } = await this.exchange(key, known, wanted, evenIfFull);
     return { text: found?.toString(), time, sentAt };
   }
 
   /** Like `manifest`, for any string key. */
-  async exchange(key: string, known?: Data, wanted?: Data): Promise<{ found: Data | undefined; time: number }> {
-    const digest = sha1(known ?? '');
-    const payload = { keys: [key], args: wanted ? [digest, wanted] : [digest], readOnly: !wanted };
+  async exchange(
+    key: string,
+    known?: Data,
+    wanted?: Data,
+    evenIfFull = false,
+  ): Promise<{ found: Data | undefined; time: number }> {
+    const args = [sha1(known ?? ''), ...(wanted ? [wanted] : []), ...(evenIfFull ? ['even if full'] : [])];
+    const payload = { keys: [key], args, readOnly: !wanted };
     const [time, reply = null] = (await this.run('manifest', payload)) as Reply[];
     return {
       found: Buffer.isBuffer(reply) ? reply : reply === null ? undefined : (wanted ?? known),

@@ -7,7 +7,7 @@ import type { CompressOptions, CompressResult } from './maintain/compress';
 import type { CopyOptions, CopyResult, ExportOptions } from './transfer/export';
 import type { ImportOptions, ImportResult } from './transfer/import';
 import type { MoveOptions, MoveResult } from './transfer/move';
-import type { RepairResult } from './maintain/repair';
+import type { RepairOptions, RepairResult } from './maintain/repair';
 import type { UpgradeResult } from './maintain/upgrade';
 import type { PackStats } from './maintain/stats-types';
 import type { TrainFromOptions } from './maintain/train';
@@ -68,8 +68,12 @@ export interface PackTools<Context extends ClientContext = { type: 'default' }> 
   /** Reports a namespace's layout, entries and memory, with warnings about what wastes memory. It only reads. */
   packStats: PackClientCall<[], PackStats, Context>;
 
-  /** Turns buckets that have become hash tables back into listpacks, and deletes leaves that no bucket refers to. */
-  packRepair: PackClientCall<[], RepairResult, Context>;
+  /**
+   * Turns buckets that have become hash tables back into listpacks, and deletes leaves that no bucket refers to. It names
+   * the keys of a route that are both ordinary and packed, and with `keep` it leaves one of each.
+   */
+  packRepair: PackClientCall<[options?: RepairOptions | Callback<RepairResult>], RepairResult, Context>;
+
   /** Brings a namespace to format 3 while it is in use. Releases before 2.0 refuse the namespace afterwards. */
   packUpgrade: PackClientCall<[], UpgradeResult, Context>;
 }

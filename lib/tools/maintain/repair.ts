@@ -1,9 +1,23 @@
+import { checkOptions, type Rule } from '../../namespace/options';
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
 import { orphans } from '../../storage/orphans';
 import { walk } from '../../storage/walk';
 import type { Session } from '../../namespace/session';
 import { holdsData } from '../../storage/buckets';
 import { type LostModel, lostModels } from '../lost-models';
+import { type Conflict, ordinaryKeys } from '../ordinary-keys';
+import { type Keep, KEEP_CHOICES, resolveConflicts } from './resolve';
+
+/** The options of `packRepair`. */
+export interface RepairOptions {
+  /**
+   * What to keep where a client without the route has created an ordinary key beside a packed one. `both` merges two
+   * hashes, and a field that is in both keeps its ordinary value. Without this option, such keys are only named.
+   */
+  keep?: Keep;
+}
+
+const KEEP: Rule = ["'packed', 'ordinary' or 'both'", (value) => KEEP_CHOICES.some((choice) => choice === value)];
 
 /** What `packRepair` did, and what it had to leave. */
 export interface RepairResult {
@@ -17,9 +31,14 @@ export interface RepairResult {
   strays?: string[];
   /** Only if there are any: the models that are gone although entries need them. Those entries are left alone. */
   lostModels?: LostModel[];
+  /** Only if there are any: how many conflicts between an ordinary and a packed key the option `keep` has ended. */
+  resolved?: number;
+  /** Only if there are any: the keys that are still both ordinary and packed. */
+  conflicts?: string[];
 }
 
-export async function repair(session: Session, name: unknown): Promise<RepairResult> {
+export async function repair(session: Session, name: unknown, [given]: unknown[]): Promise<RepairResult> {
+  const { keep } = checkOptions<RepairOptions>(given, { keep: KEEP });
   const namespace = session.namespace(name);
   const found = await session.open(namespace, false);
   const strays = await new Strays(found).find(ALL_FIELDS);
@@ -43,5 +62,13 @@ export async function repair(session: Session, name: unknown): Promise<RepairRes
     },
     strays.all,
   );
+
+  async function resolve(conflicts: Conflict[]): Promise<Conflict[]> {
+    const left = keep ? await resolveConflicts(namespace, keep, conflicts) : conflicts;
+    if (left.length < conflicts.length) result.resolved = (result.resolved ?? 0) + conflicts.length - left.length;
+    return left;
+  }
+  const ordinary = layout.isRouted ? await ordinaryKeys(layout, resolve) : null;
+  if (ordinary?.conflicts.length) result.conflicts = ordinary.conflicts;
   return result;
 }

@@ -1,10 +1,13 @@
 import type { PackLayout } from '../../namespace/layout';
+import type { OrdinaryKeys } from '../ordinary-keys';
 import type { Compression } from './compress';
 
 /** A namespace's layout, entries and memory, as `packStats` measures them. */
 export interface PackStats extends PackLayout {
-  /** Live entries. A hash that is unpacked for a write still counts. */
+  /** Live entries. A key that is unpacked for the moment counts under `ordinary` instead. */
   entries: number;
+  /** Only under a route: its keys that are not packed. Null where SCAN is denied. */
+  ordinary?: OrdinaryKeys | null;
   /** Entries that have expired and still take memory. */
   expiredEntries: number;
   /** Buckets that keep their entries in leaves. */
@@ -34,6 +37,7 @@ export interface PackWarning {
   code:
     | 'NO_NAMESPACE'
     | 'MODEL_LOST'
+    | 'KEY_CONFLICT'
     | 'PROMOTED'
     | 'MOSTLY_OVERFLOW'
     | 'EXPIRED'

@@ -7,6 +7,7 @@ import { walk } from '../../storage/walk';
 import { info } from '../../server/info';
 import { openAfresh } from '../access';
 import { lostModels } from '../lost-models';
+import { ordinaryKeys } from '../ordinary-keys';
 import { compressionOf } from './compress';
 import type { PackStats, PackWarning } from './stats-types';
 import { warningsFor } from './warnings';
@@ -37,15 +38,15 @@ export async function measure(layout: Layout, strays?: ReadonlySet<number>, onMi
     'stats',
     (rows) => {
       for (const [name, ...numbers] of rows as Row[]) {
-        const [live = 0, held = 0, promoted = 0, bytes = 0] = numbers.map(Number);
+        const [live = 0, held = 0, promoted = 0, bytes = 0, placeholders = 0] = numbers.map(Number);
         const kind = name.toString();
-        stats.entries += live;
+        stats.entries += live - placeholders;
         stats.expiredEntries += held - live;
         stats.bytes = add(stats.bytes, bytes);
         if (kind === 'empty header') stats.emptyBuckets++;
         if (kind === 'mixed header') onMixed?.();
         if (kind.endsWith('header')) stats.grownBuckets++;
-        else if (kind === 'overflow') stats.overflowEntries += live;
+        else if (kind === 'overflow') stats.overflowEntries += live - placeholders;
         else {
           if (kind === 'leaf') stats.leaves++;
           stats.promoted = add(stats.promoted, promoted);
@@ -83,6 +84,7 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   const absent = await absence(layout);
   if (absent && !measured.orphans) return { ...measured, warnings: [absent] };
 
+  if (layout.isRouted) measured.ordinary = await ordinaryKeys(layout);
   if (layout.manifest.compress) measured.compression = await compressionOf(layout);
   const limits = await session.server.limitsWithoutWriting(layout.db, layout.location.names);
   const policies = await info(session.connection.askMasters(layout.db), 'memory', 'maxmemory_policy');

@@ -1,6 +1,7 @@
 /** What `stats` advises, given what it has measured. */
 import { someOf } from '../../errors';
 import { describeLoss, LOSS_REMEDY, type LostModel } from '../lost-models';
+import { CONFLICT_REMEDY, describeConflicts } from '../ordinary-keys';
 import type { Compression } from './compress';
 import type { PackStats, PackWarning } from './stats-types';
 
@@ -38,6 +39,9 @@ export function* warningsFor(
 ): Generator<PackWarning> {
   const { entries, promoted, overflowEntries, expiredEntries, buckets, grownBuckets, compression } = stats;
   if (lost.length > 0) yield { code: 'MODEL_LOST', message: describeLoss(lost), remedy: LOSS_REMEDY };
+  const { conflicts = [] } = stats.ordinary ?? {};
+  if (conflicts.length > 0)
+    yield { code: 'KEY_CONFLICT', message: describeConflicts(conflicts), remedy: CONFLICT_REMEDY };
   if (strays.length > 0) {
     yield {
       code: 'STRAY_KEYS',

@@ -1,7 +1,6 @@
 /** Packs the keys of a route, or unpacks them again, while the application goes on. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, ignore, PackError } from '../../errors';
-import { MAX_KEY_BYTES } from '../../format/data';
 import { compileGlob } from '../../format/glob';
 import type { RouteState, StoredRoute } from '../../format/manifest';
 import { anotherMoveError } from '../../namespace/carry-in';
@@ -15,6 +14,7 @@ import { Keyspace } from '../../server/keyspace';
 import { walk } from '../../storage/walk';
 import { timing } from '../../timing';
 import { openAfresh } from '../access';
+import { type Conflict, CONFLICT_REMEDY, covers, describeConflicts, ordinaryKeys } from '../ordinary-keys';
 import { Pager, type Progress } from '../pager';
 import { blockersOf, checkTraffic, needsRealKey } from './checks';
 import { type Finding, type MoveObstacle, obstaclesIn, refuse, warningsIn } from './findings';
@@ -62,6 +62,13 @@ export interface MoveResult {
   tooLarge: number;
   /** Left as ordinary keys, because they changed each time that they were read. Another run takes them. */
   changed: number;
+  /**
+   * Keys that a client without the route has created beside a packed key. Both are kept until `packRepair` is told
+   * which to keep. With `back` or `except`, a move that is no dry run fails instead.
+   */
+  conflicts: string[];
+  /** How many keys the servers evicted while it ran, for whatever reason. */
+  evicted: number;
   /** Commands that need a real string key, which the application has used in the last week, each with one such key. */
   blockers: { command: string; key: string }[];
   /** In a dry run, why the move would be refused. */
@@ -141,22 +148,25 @@ interface CheckedMove {
   readonly findings: Finding[];
   readonly blockers?: MoveResult['blockers'];
   readonly room?: Room;
+  /** Whether this move concerns a key of that name. */
+  readonly takes: (name: Buffer) => boolean;
   /** Says what `run` would move. */
   count(): Promise<Partial<Counts>>;
   run(): Promise<Partial<Counts>>;
+}
+
+async function conflictsOf(layout: Layout, takes: CheckedMove['takes']): Promise<string[]> {
+  const conflictsToName = (found: Conflict[]) => Promise.resolve(found.filter(({ name }) => takes(name)));
+  return (await ordinaryKeys(layout, conflictsToName))?.conflicts ?? [];
 }
 
 async function preparePacking(context: Context): Promise<CheckedMove> {
   const { session, namespace, layout, keyspace, state, options } = context;
   const { dryRun, force, watch, onPhase } = options;
   const start = state.route;
-  const prefix = Buffer.from(start.prefix);
-  const isRouted = (name: Buffer) =>
-    prefix.equals(name.subarray(0, prefix.length)) &&
-    name.length - prefix.length <= MAX_KEY_BYTES &&
-    !(namespace.layout ?? layout).isExcepted(name);
+  const isRouted = (name: Buffer) => covers(namespace.layout ?? layout, name);
   const types = ['string', ...(start.types ?? [])] as const;
-  const source = new PlainSource(keyspace, { prefix: start.prefix, takes: isRouted, types });
+  const source = new PlainSource(keyspace, { prefix: start.prefix, takes: isRouted, types, onlyStart: dryRun });
 
   const blockers = start.state === 'packed' ? [] : await blockersOf(layout);
   const findings: Finding[] = [];
@@ -185,7 +195,7 @@ async function preparePacking(context: Context): Promise<CheckedMove> {
     return transfer(source, routeSink(namespace), new Pager(options));
   }
 
-  return { findings, blockers, run, count: () => transfer(source, COUNT_ONLY, new Pager(options)) };
+  return { findings, blockers, takes: isRouted, run, count: () => transfer(source, COUNT_ONLY, new Pager(options)) };
 }
 
 /** Unpacks the keys that match one of `except`, or all keys if that is empty. */
@@ -194,8 +204,8 @@ async function prepareUnpacking(context: Context, except: string[]): Promise<Che
   const { dryRun = false, force, onPhase } = options;
   const start = state.route;
   const matchers = except.map((glob) => compileGlob(Buffer.from(glob)));
-  const takes = (key: Buffer) =>
-    except.length === 0 || matchers.some((matches) => matches(layout.plainName(key) as Buffer));
+  const takesName = (name: Buffer) => except.length === 0 || matchers.some((matches) => matches(name));
+  const takes = (key: Buffer) => takesName(layout.plainName(key) as Buffer);
   const source = new PackedSource(session, namespace, { prefix: start.prefix, takes, withPlaceholders: true });
   const sink = unpackSink(layout, start.prefix, () => state.requireLatest());
   const expected = dryRun || !force ? await forecast(keyspace, source, sink, dryRun) : undefined;
@@ -204,11 +214,14 @@ async function prepareUnpacking(context: Context, except: string[]): Promise<Che
   async function unpack(): Promise<Partial<Counts>> {
     const pager = new Pager(options);
     for (let pass = 0, moved = 0; pass < MOST_PASSES; pass++) {
-      const { written, changed } = await transfer(source, await withinRoom(keyspace, sink), pager);
+      const { written, changed, different } = await transfer(source, await withinRoom(keyspace, sink), pager);
       moved += written;
       if (changed > 0) continue;
       if (source.failure) throw source.failure;
-      return { written: moved };
+      if (different === 0) return { written: moved };
+      const conflicts = await conflictsOf(layout, takesName);
+      if (conflicts.length === 0) continue;
+      throw new PackError('ROUTED_KEY', `${describeConflicts(conflicts)}. ${CONFLICT_REMEDY}, and run the move again`);
     }
     throw new PackError(
       'TOO_MANY_CONFLICTS',
@@ -244,6 +257,7 @@ async function prepareUnpacking(context: Context, except: string[]): Promise<Che
 
   return {
     findings: expected?.findings ?? [],
+    takes: takesName,
     room: dryRun ? expected?.room : undefined,
     count: () => Promise.resolve({ written: expected?.entries }),
     run: except.length > 0 ? addExceptions : moveBack,
@@ -271,22 +285,26 @@ export async function move(session: Session, name: unknown, [given]: unknown[]):
     throw new PackError('INVALID_OPTION', 'The option except needs at least one pattern, and does not go with back');
   }
   const keyspace = new Keyspace(session.connection, layout.db);
+  const evictedBefore = await keyspace.evictions();
   const state = new RouteSwitch(namespace, route, options.onPhase);
   const context = { session, namespace, layout, keyspace, state, options };
-  const checked = await (options.back || except.length > 0
-    ? prepareUnpacking(context, except)
-    : preparePacking(context));
+  const unpacks = options.back === true || except.length > 0;
+  const checked = await (unpacks ? prepareUnpacking(context, except) : preparePacking(context));
   if (!options.dryRun) refuse(checked.findings);
 
   const memoryBefore = await keyspace.usedMemory();
   const counts = await (options.dryRun ? checked.count() : checked.run());
+  const latest = namespace.layout ?? layout;
+  const mayHaveConflicts = latest.mayHoldEntries && (options.dryRun === true || !unpacks);
   return {
     pattern: `${route.prefix}*`,
-    state: routeOf(namespace.layout ?? layout).state,
+    state: routeOf(latest).state,
     moved: counts.written ?? 0,
     otherTypes: counts.otherTypes ?? 0,
     tooLarge: counts.tooLarge ?? 0,
     changed: counts.changed ?? 0,
+    conflicts: mayHaveConflicts ? await conflictsOf(latest, checked.takes) : [],
+    evicted: (await keyspace.evictions()) - evictedBefore,
     blockers: checked.blockers ?? [],
     obstacles: obstaclesIn(checked.findings),
     warnings: warningsIn(checked.findings),

@@ -4,6 +4,7 @@ import { isBookkeeping } from '../../format/manifest';
 import type { KeyToPack } from '../../namespace/carry-in';
 import type { Namespace } from '../../namespace/namespace';
 import type { Keyspace, Reading } from '../../server/keyspace';
+import { SMALL_PAGE } from '../../server/scan';
 import { learnFromPlain } from '../maintain/compress';
 import type { Counts, Source } from './transfer';
 
@@ -31,7 +32,8 @@ export class PlainSource implements Source<Buffer, KeyToPack> {
   }
 
   pages(): AsyncGenerator<Buffer[]> {
-    return this.keyspace.scanFor(this.pattern, this.selection.takes);
+    const { takes, onlyStart } = this.selection;
+    return this.keyspace.scanFor(this.pattern, takes, undefined, onlyStart ? SMALL_PAGE : undefined);
   }
 
   async read(page: Buffer[], write: (keys: KeyToPack[]) => Promise<void>, counts: Counts): Promise<void> {

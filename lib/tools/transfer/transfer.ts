@@ -44,7 +44,17 @@ export interface Sink<Key> {
 const MOST_TRIES = 5;
 
 /** The sink of a dry run: it writes nothing, and counts each key as written. */
-export const COUNT_ONLY: Sink<unknown> = { write: (keys) => keys.map(() => 'written') };
+export const COUNT_ONLY: Sink<unknown> = { isSerial: true, write: (keys) => keys.map(() => 'written') };
+
+export const noCounts = (): Counts => ({
+  written: 0,
+  present: 0,
+  different: 0,
+  changed: 0,
+  otherTypes: 0,
+  own: 0,
+  tooLarge: 0,
+});
 
 /** Passes every key of the source to the sink, a page at a time, so that its memory is bounded. */
 export async function transfer<Listed, Key>(
@@ -52,7 +62,7 @@ export async function transfer<Listed, Key>(
   sink: Sink<Key>,
   pager = new Pager({}),
 ): Promise<Counts> {
-  const counts = { written: 0, present: 0, different: 0, changed: 0, otherTypes: 0, own: 0, tooLarge: 0 };
+  const counts = noCounts();
 
   async function transferPage(page: Listed[], tries = 1): Promise<void> {
     const again: Listed[] = [];

@@ -14,8 +14,16 @@ const RUNS_SCRIPT = /^(?:eval|evalsha|fcall)(?:_ro)?$/;
 
 const MOST_SEEN = 10_000;
 
-/** The server buffers what the watch has not read yet, so a watch that is this many milliseconds behind ends. */
-const MOST_LAG = 2000;
+/**
+ * What the watch has not read yet fills the sockets' buffers, and then takes the server's memory. So a watch that is
+ * this many bytes behind hangs up, and goes on with the commands of the present.
+ */
+const MOST_BYTES_BEHIND = 1024 * 1024;
+
+/** About what a line of MONITOR has before the command. */
+const LINE_BYTES = 32;
+
+const BEHIND = new Error('the server ran commands faster than they could be read, so some were passed over');
 
 /** A command on one of the route's keys. */
 export interface SeenCommand {
@@ -36,7 +44,7 @@ interface Script {
 export class Watch {
   /** Whether a routed client has called a command on the route's keys. */
   sawUse = false;
-  /** Why the watch did not take place, or ended early. */
+  /** Why the watch did not take place, or has gaps. */
   failure: string | undefined;
   private readonly routed = new Set<string>();
   private readonly seen = new Map<string, SeenCommand & { shape: Command }>();
@@ -48,8 +56,13 @@ export class Watch {
   ) {}
 
   async run(milliseconds: number): Promise<void> {
-    const fail = (error: unknown) => (this.failure ??= (error as Error).message);
-    await Promise.all(this.session.connection.nodes().map((node) => this.follow(node, milliseconds).catch(fail)));
+    const end = performance.now() + milliseconds;
+    const followUntilEnd = (node: Client): Promise<void> =>
+      this.follow(node, end - performance.now()).catch((error: unknown) => {
+        this.failure ??= (error as Error).message;
+        return error === BEHIND && performance.now() < end ? followUntilEnd(node) : undefined;
+      });
+    await Promise.all(this.session.connection.nodes().map(followUntilEnd));
   }
 
   /** Whether the client has run a script on the namespace, as a routed one does at least to read the manifest. */
@@ -87,11 +100,14 @@ export class Watch {
   private follow(node: Client, milliseconds: number): Promise<void> {
     let script: Script | undefined;
     let leastDelay = Infinity;
+    // A moment by the server's clock, and the bytes of the commands that had run by then and were still to be read.
+    let [moment, behind] = [-Infinity, 0];
     return monitor(node, milliseconds, (observed) => {
-      const delay = performance.now() - observed.time;
-      leastDelay = Math.min(leastDelay, delay);
-      if (delay - leastDelay > MOST_LAG) throw new Error('the server ran commands faster than they could be read');
-      const { source, words } = observed;
+      const { time, source, words } = observed;
+      leastDelay = Math.min(leastDelay, performance.now() - time);
+      if (time > moment) [moment, behind] = [performance.now() - leastDelay, 0];
+      else behind += words.reduce((sum, { length }) => sum + length + 3, LINE_BYTES);
+      if (behind > MOST_BYTES_BEHIND) throw BEHIND;
       if (source !== 'lua' && RUNS_SCRIPT.test(words[0]?.toLowerCase() ?? '')) script = this.scriptOf(observed);
       if (observed.db !== this.layout.db) return;
       if (source !== 'lua') this.note(observed);
