@@ -7,6 +7,8 @@
 -- ARGV[4-5]  the entry's field, and the key's name
 -- ARGV[6-]   for 'both': the stored value, and the fields and values that it decodes to
 -- Reply      1 if there is no conflict afterwards, or 0 if the two cannot be merged
+local Ordinary = require('ordinary')
+
 local keep, name = ARGV[3], ARGV[5]
 
 -- A writer without the route has not seen the entry's deadline, so that holds unless the key has its own.
@@ -23,16 +25,15 @@ local ok, reply = pcall(function()
   local context, entry = require('settings')(2), require('new_entry')(KEYS[1])
   entry.field = ARGV[4]
   require('find')(context, entry, redis.call('MGET', entry.bucket)[1])
-  local kind = redis.call('TYPE', name).ok
-  if not entry.value or kind == 'none' or kind == 'string' then
+  if not Ordinary.conflicts(entry, name) then
     return 1
-  elseif keep == 'both' and (kind ~= 'hash' or entry.value ~= ARGV[6] or not ARGV[7]) then
+  elseif keep == 'both' and (redis.call('TYPE', name).ok ~= 'hash' or entry.value ~= ARGV[6] or not ARGV[7]) then
     return 0
   end
   require('guard').passIfFull(context, entry.bucket)
   require('guard').rehearse(context, entry.bucket)
   if keep == 'packed' then
-    redis.call('UNLINK', name)
+    Ordinary.discard(name, entry.bucket)
     return 1
   elseif keep == 'both' then
     merge(entry)

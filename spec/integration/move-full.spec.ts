@@ -1,7 +1,8 @@
 // A move on a server that is at its maxmemory.
+import { execFileSync } from 'node:child_process';
 import { timing } from '../../lib/timing';
 import { inThisProcess } from '../support/cli';
-import { infoNumber, range, TOPOLOGIES, until, useDeployment, useShortWaits } from '../support/harness';
+import { infoNumber, range, sleep, TOPOLOGIES, until, useDeployment, useShortWaits } from '../support/harness';
 import { HASHES, user } from '../support/hashes';
 import { HOST } from '../support/servers';
 
@@ -45,13 +46,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 });
 
 describe('a dry run on a cache', () => {
-  const servers = useDeployment('standalone', { 'maxmemory-policy': 'allkeys-lru' });
+  const servers = useDeployment('standalone', { 'maxmemory-policy': 'volatile-lru' });
   const dryRun = (...flags) =>
     inThisProcess(['move', 'n', '--dry-run', '--url', `redis://${HOST}:${servers.target.port}`, ...flags]);
 
   beforeEach(async () => {
     jest.replaceProperty(timing, 'watch', 20);
-    await servers.connect().mset(new Map(range(2000).map((i) => [`s:${i}`, session(i)])));
+    await servers
+      .connect()
+      .pipeline(range(2000).map((i) => ['setex', `s:${i}`, 9999, session(i)]))
+      .exec();
     await servers.connect().packRoute('n', 's:*', { start: 'packed' });
     servers.disconnect();
   });
@@ -75,16 +79,24 @@ describe('a dry run on a cache', () => {
     await isFull;
     expect(evicted).toBeGreaterThan(100);
     expect(evicted).toBeLessThanOrEqual((await total(servers, 'evicted_keys')) - before);
-    expect((await dryRun()).stdout).toMatch(/evicted by the server meanwhile +\d+\s+The server is at its maxmemory/);
+
+    jest.replaceProperty(timing, 'watch', 400);
+    const running = dryRun();
+    await until(async () => /flags=O/.test(await servers.target.admin.client('LIST')));
+    await servers.configure({ maxmemory: maxmemory - 200_000 });
+    expect((await running).stdout).toMatch(/evicted by the server meanwhile +\d+\s+The server is at its maxmemory/);
   });
 
   test('passes over traffic that it has fallen behind, says so, and goes on watching', async () => {
     const monitors = async () => (await servers.target.admin.client('LIST')).match(/^id=\d+(?= .*flags=O)/gm) ?? [];
-    jest.replaceProperty(timing, 'watch', 1500);
+    jest.replaceProperty(timing, 'watch', 1200);
     const result = servers.connect().packMove('n', { dryRun: true });
     const first = await until(async () => (await monitors())[0]);
-    // The lines of a script's commands all arrive when it ends.
-    await servers.target.admin.eval("for _ = 1, 300 do redis.call('EXISTS', string.rep('x', 10000)) end", 0);
+    await servers.target.admin.ping();
+    await sleep(20);
+    // This process reads nothing until the server has run the script.
+    const script = "for _ = 1, 300 do redis.call('EXISTS', string.rep('x', 10000)) end";
+    execFileSync(servers.target.cli, ['-h', HOST, '-p', String(servers.target.port), 'eval', script, '0']);
     await until(async () => (await monitors()).some((id) => id !== first), 5000);
     await servers.connect().get('s:1');
     expect(await result).toMatchObject({

@@ -1,9 +1,10 @@
 import KeyvRedis from '@keyv/redis';
 import Keyv from 'keyv';
-import { trainDictionary } from '../../lib';
 import { timing } from '../../lib/timing';
+import { PlainSource } from '../../lib/tools/transfer/plain-source';
 import { inThisProcess } from '../support/cli';
 import { failure, infoNumber, range, sleep, TOPOLOGIES, until, useDeployment, useShortWaits } from '../support/harness';
+import { giveModel } from '../support/models';
 import { HOST } from '../support/servers';
 
 useShortWaits();
@@ -249,17 +250,26 @@ describe('on one server', () => {
   });
 
   describe('on a server that was downsized', () => {
-    const COUNT = 15_000;
+    const COUNT = 8000;
     let redis, plainSize, packedSize;
+    const dataSize = async () => (await info('used_memory')) - (await info('used_memory_scripts'));
     beforeEach(async () => {
-      await fill(servers.connect(), COUNT);
-      servers.disconnect();
-      plainSize = await info('used_memory');
-      redis = await routed({ ...PACKED, dictionaries: [trainDictionary(range(100).map(session))] });
-      await move({ force: true });
-      packedSize = await info('used_memory');
+      // From Redis 7, this takes 24 kB at the first use of each command, which would blur the sizes.
+      await servers.configure({ 'latency-tracking': 'no' }).catch(() => {});
       await servers.onAll('config', 'resetstat');
-      await servers.configure({ 'maxmemory-policy': 'volatile-lru', maxmemory: Math.round(plainSize * 0.75) });
+      // No other client has to notice these moves.
+      jest.replaceProperty(timing, 'everyoneKnows', 20);
+      redis = await routed({ ...PACKED, compress: true });
+      await giveModel(redis, 'n', range(600).map(session));
+      await fill(servers.target.admin, COUNT);
+      plainSize = await dataSize();
+      // The move is to use that model, and learn no other.
+      jest.spyOn(PlainSource.prototype, 'teach').mockResolvedValue();
+      await redis.packMove('n', { force: true });
+      packedSize = await dataSize();
+      // This leaves room for the reserve and a page of entries, and not for all of them.
+      const maxmemory = (await info('used_memory')) + 2.2e6;
+      await servers.configure({ 'maxmemory-policy': 'volatile-lru', maxmemory });
     }, 120_000);
 
     const expectAll = async () => {
@@ -275,7 +285,7 @@ describe('on one server', () => {
     test('going back is refused, stops in time if forced, and ends once there is room', async () => {
       expect(await packhash('move n --back --dry-run')).toEqual({
         code: 1,
-        output: expect.stringMatching(/15,000 more memory needed, about [\d.]+ MB usable below maxmemory [\d.]+ MB/),
+        output: expect.stringMatching(/8,000 more memory needed, about [\d.]+ MB usable below maxmemory [\d.]+ MB/),
       });
       const { room } = await move({ back: true, dryRun: true });
       expect(room.needed / (plainSize - packedSize)).toBeGreaterThan(0.9);
@@ -287,7 +297,7 @@ describe('on one server', () => {
       expect(await redis.packCount('n')).toBeLessThan(COUNT);
       await expectAll();
 
-      await servers.configure({ maxmemory: Math.round(plainSize * 1.5) });
+      await servers.configure({ maxmemory: 2 * plainSize });
       expect(await move({ back: true })).toMatchObject({ state: 'plain' });
       await expectAll();
     }, 120_000);
@@ -297,7 +307,7 @@ describe('on one server', () => {
         const before = await servers.keys('[ob]*');
         expect(await packhash(`${line} --dry-run`)).toEqual({
           code: 1,
-          output: expect.stringMatching(/15,000.*no room/),
+          output: expect.stringMatching(/8,000.*no room/),
         });
         expect(await packhash(line)).toEqual({ code: 1, output: expect.stringMatching(/need about/) });
         expect(await servers.keys('[ob]*')).toEqual(before);

@@ -149,7 +149,7 @@ async function notifications({ layout, servers, isRouted }: Evidence): Promise<F
       code: 'NOTIFICATIONS',
       message:
         `A client may listen to keyspace notifications: there is a subscription to ${someOf([...heard])}. ` +
-        'A packed key sends no events, not even when it expires, and the move sends a del event for each key',
+        'A packed key sends no events, not even when it expires, and the move sends a rename_from event for each key',
       remedy: 'Stop that listener, or switch off notify-keyspace-events. Force the move only if it ignores these keys',
     },
   ];

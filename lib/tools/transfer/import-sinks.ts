@@ -21,8 +21,8 @@ interface Destination {
   readonly deleteSources: boolean;
 }
 
-/** In the order of the numbers in lua/carry_in.lua. */
-const OUTCOMES: Outcome[] = ['changed', 'written', 'present', 'tooLarge', 'different'];
+/** In the order of the numbers in lua/carry_in.lua. The last stands for a conflict. */
+const OUTCOMES: Outcome[] = ['changed', 'written', 'present', 'tooLarge', 'different', 'different'];
 
 /** An application that writes a value both as an ordinary key and packed gives the two slightly different deadlines. */
 const DEADLINE_TOLERANCE = 2000;
@@ -41,7 +41,7 @@ async function isAlike(to: Destination, { key, value, deadline }: KeyToPack, fou
 const outcomeOf = (reply: Reply | undefined): Outcome =>
   Buffer.isBuffer(reply) ? 'different' : (OUTCOMES[Number(reply)] ?? 'changed');
 
-/** For a move. A script checks the source, stores it over any packed value and deletes it in one step. */
+/** For a move. A script checks the source, stores it and deletes it in one step. Only a string replaces a packed value. */
 export const routeSink = (namespace: Namespace): Sink<KeyToPack> => ({
   async write(keys) {
     const replies = await inScripts(namespace.location, keys, (group) => carryIn(namespace, 'take over', group));

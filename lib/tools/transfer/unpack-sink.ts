@@ -6,6 +6,10 @@ import type { Reply } from '../../ioredis/connection';
 import { inScripts } from '../../namespace/carry-in';
 import type { Layout } from '../../namespace/layout';
 import { packedBytes, plainBytes, type SizedSink } from './room';
+import type { Outcome } from './transfer';
+
+/** In the order of the numbers in lua/carry_out.lua. The last stands for a conflict. */
+const OUTCOMES: Outcome[] = ['changed', 'written', 'different'];
 
 /**
  * Turns a route's entries into ordinary keys. A script checks the entry, writes the key and deletes the entry in one
@@ -30,8 +34,8 @@ export function unpackSink(layout: Layout, prefix: string, mayGoOn: () => Promis
       await mayGoOn();
       const replies = await inScripts(layout.location, entries, unpack);
       return entries.map(({ stored }, i) => {
-        if (Number(replies[i]) !== 1) return 'changed';
-        return isPlaceholder(stored) ? 'own' : 'written';
+        const outcome = OUTCOMES[Number(replies[i])] ?? 'changed';
+        return outcome === 'written' && isPlaceholder(stored) ? 'own' : outcome;
       });
     },
   };
