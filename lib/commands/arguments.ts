@@ -49,12 +49,15 @@ export function alternating(args: readonly unknown[]): unknown[] {
   return items;
 }
 
-/** Reads a 64-bit integer as strictly as Redis does. */
-export function integer(arg: unknown, complaint = 'value is not an integer or out of range'): bigint {
+/** Whether Redis takes this for a 64-bit integer. */
+export function isInteger(arg: unknown): boolean {
   const digits = text(arg);
-  const value = /^(?:0|-?[1-9]\d{0,18})$/.test(digits) ? BigInt(digits) : undefined;
-  if (value === undefined || value < INT64_MIN || value > INT64_MAX) throw replyError(complaint);
-  return value;
+  return /^(?:0|-?[1-9]\d{0,18})$/.test(digits) && BigInt(digits) >= INT64_MIN && BigInt(digits) <= INT64_MAX;
+}
+
+export function integer(arg: unknown, complaint = 'value is not an integer or out of range'): bigint {
+  if (!isInteger(arg)) throw replyError(complaint);
+  return BigInt(text(arg));
 }
 
 export type TimeUnit = 'EX' | 'PX' | 'EXAT' | 'PXAT';

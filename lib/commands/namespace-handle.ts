@@ -19,18 +19,21 @@ export class NamespaceHandle {
   constructor(
     readonly namespace: Namespace,
     readonly options: OpenOptions | undefined,
+    /** Asks the server what else the call has to know, once the namespace is open. */
+    private readonly ask?: () => Promise<void>,
   ) {}
 
   /** This has to be called when the application makes the call, so that opening keeps its place among other work. */
   open(stores: boolean, call?: Retrying): this {
     if (this.isAsked) return this;
     this.isAsked = true;
-    const layout = this.namespace.openNow(stores, this.options);
+    const layout = !this.ask && this.namespace.openNow(stores, this.options);
     if (layout) {
       this.layout = layout;
       return this;
     }
-    this.opening = this.whenOpen(stores, call)
+    const [whenOpen, { ask }] = [this.whenOpen(stores, call), this];
+    this.opening = (ask ? whenOpen.then((opened) => ask().then(() => opened)) : whenOpen)
       .then(
         (opened) => void (this.layout = opened),
         (error: unknown) => void (this.failure = error as Error),

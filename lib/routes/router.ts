@@ -5,11 +5,13 @@ import { Call, type Caller } from '../commands/call';
 import { HASH_READS } from '../commands/hash-reads';
 import { MOST_ARGUMENTS } from '../commands/native';
 import { NamespaceHandle } from '../commands/namespace-handle';
+import { type CheckedRead, checkedReadOf } from '../commands/reads';
 import type { Request } from '../commands/request';
-import { isRefusal } from '../errors';
-import { COMMAND_ROWS } from '../commands/table';
+import { ignore, isRefusal } from '../errors';
+import { COMMAND_ROWS, type CommandRow } from '../commands/table';
 import type { Data } from '../format/data';
 import { hashKey } from '../format/fnv1a';
+import type { KeyType } from '../format/types';
 import { hasWrongArity, keysOf, traitsOf } from '../ioredis/command-table';
 import { type Client, type Command, wantsText } from '../ioredis/internals';
 import { keyIdOf, type Ticket } from '../send/gate';
@@ -27,6 +29,7 @@ class RoutedCall implements ParsedCall {
     readonly commandName: string,
     private readonly request: Request | Error,
     private readonly command: Command,
+    private readonly ask?: () => Promise<void>,
   ) {}
 
   get namespace(): string {
@@ -48,7 +51,9 @@ class RoutedCall implements ParsedCall {
       operation.isOutside = !route;
       operation.handleIndex = route ? routes.indexOf(route) : 0;
     }
-    const handles = routes.map(({ namespace, options }) => new NamespaceHandle(session.namespace(namespace), options));
+    const handles = routes.map(
+      ({ namespace, options }) => new NamespaceHandle(session.namespace(namespace), options, this.ask),
+    );
     return new Call(session, handles, request, wantsText(command) ? 'text' : 'all binary', caller);
   }
 }
@@ -64,23 +69,48 @@ export class Router extends RouteTable implements Routing {
   parse(command: Command): ParsedCall | undefined {
     const { name } = traitsOf(command);
     const row = COMMAND_ROWS.get(name) ?? HASH_READS.get(name);
-    if (!row || hasWrongArity(command)) return undefined;
+    if (hasWrongArity(command)) return undefined;
+    if (!row) return this.parseRead(command, checkedReadOf(name, command.args));
     let route: Route | undefined;
     for (const key of row.hasManyKeys ? keysOf(command) : listOf(command.args[0] as Data)) route ??= this.routeOf(key);
-    if (!route || (HASH_READS.has(name) && !this.mayHaveHashes(route, command))) return undefined;
+    if (!route || (HASH_READS.has(name) && !this.mayHavePacked(route, command, 'hash'))) return undefined;
+    return this.callOf(route, command, row);
+  }
+
+  private callOf(route: Route, command: Command, row: CommandRow | CheckedRead, ask?: () => Promise<void>) {
+    const { name } = traitsOf(command);
     try {
-      return new RoutedCall(this, route, name, row.parse(command.args, name), command);
+      return new RoutedCall(this, route, name, row.parse(command.args, name, this.session), command, ask);
     } catch (error) {
       // What a pack command cannot do, such as IFDEQ, is left to Redis.
       return isRefusal(error) ? new RoutedCall(this, route, name, error as Error, command) : undefined;
     }
   }
 
-  /** Either answer gives the right reply: without this, a read unpacks the hash that it meets. */
-  private mayHaveHashes({ namespace, options }: Route, { args }: Command): boolean {
+  /** A command that the server lacks is left to the server, which then also discards its transaction. */
+  private parseRead(command: Command, read: CheckedRead | undefined): ParsedCall | undefined {
+    const key = read && command.args[read.keyAt];
+    const route = key === undefined ? undefined : this.routeOf(key);
+    if (!read || !route || !this.mayHavePacked(route, command, read.type)) return undefined;
+    const { connection, server } = this.session;
+    const learning = server.commands.learn(command)?.catch(ignore);
+    if (!learning && !server.commands.infoOf(command)) return undefined;
+    const ask = async () => {
+      await Promise.all([learning, read.needsLimits && server.askLimits(connection.db)]);
+      // This fails the call with the server's own error.
+      if (!server.commands.infoOf(command))
+        await connection.send(connection.db, key as Data, command.name, ...command.args);
+    };
+    const mustAsk = learning !== undefined || (read.needsLimits && !server.limits);
+    return this.callOf(route, command, read, mustAsk ? ask : undefined);
+  }
+
+  /** Either answer gives the right reply: a read that is no pack call is planned like any other native command. */
+  private mayHavePacked({ namespace, options }: Route, { args }: Command, type: KeyType | undefined): boolean {
     const { layout } = this.session.namespace(namespace);
     const { types, state } = layout?.manifest.route ?? options.route ?? {};
-    return types !== undefined && !(state === 'plain' && layout?.isTrusted) && args.length <= MOST_ARGUMENTS;
+    const packsType = type !== 'hash' || types !== undefined;
+    return packsType && !(state === 'plain' && layout?.isTrusted) && args.length <= MOST_ARGUMENTS;
   }
 
   scanOf(command: Command, node: Client): Ticket | undefined {
