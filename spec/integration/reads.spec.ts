@@ -1,7 +1,7 @@
 // The reads that leave a packed key as it is, against plain keys on the same server.
 import { settle } from '../support/commands';
 import { range, seeded, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
-import { HASHES, packNow, packUsers, user } from '../support/hashes';
+import { HASHES, packNow, user } from '../support/hashes';
 import { HOST, infoNumber } from '../support/servers';
 
 const BYTES = Buffer.from([0xfd, 0x1b, 0x1e, 0, 0xff, 0x1f]);
@@ -211,10 +211,9 @@ describe('standalone', () => {
   test('a memory audit of a cache that is nearly full evicts nothing', async () => {
     const servers = await throwaway();
     const [routed, { admin }] = [await routedClient(servers, {}, 'u:*'), servers.target];
-    await packUsers(routed, 2000);
-    // Redis takes 24 KB for its latency statistics at the first use of each command.
-    await Promise.all([routed.memory('USAGE', 'u:0'), routed.keys('u:0')]);
-    const maxmemory = (await infoNumber(admin, 'memory', 'used_memory')) + 200_000;
+    await Promise.all(range(2000).map((i) => routed.set(`u:${i}`, STRINGS.long)));
+    // As ordinary keys they would take 2.5 MB. From Redis 7.4 on, Lua's garbage counts as used memory too.
+    const maxmemory = (await infoNumber(admin, 'memory', 'used_memory')) + 1_000_000;
     await servers.configure({ maxmemory, 'maxmemory-policy': 'allkeys-lru' });
     const sizes = [];
     for await (const keys of routed.scanStream({ match: 'u:*', count: 100 })) {
