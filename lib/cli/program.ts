@@ -217,7 +217,7 @@ function addUpkeep(program: Command): void {
 
   add(
     'repair <namespace>',
-    'turn promoted buckets back into listpacks, and remove orphans',
+    'mend promoted buckets, orphans and conflicts',
     async ({ redis, flags: { keep } }, namespace) => {
       const result = await redis.packRepair(namespace, { keep });
       const failure = report.repairFailure(result, keep !== undefined);
@@ -235,7 +235,7 @@ function addUpkeep(program: Command): void {
     };
   });
 
-  add('sweep <namespace>', 'free the memory of expired entries', async ({ redis }, namespace) => {
+  add('sweep <namespace>', 'free expired entries, and pack unpacked keys again', async ({ redis }, namespace) => {
     const notice = await missingNamespace(redis, namespace);
     const purged = await redis.packSweep(namespace);
     return { json: { purged }, text: `${purged} expired entries purged`, notice };

@@ -42,6 +42,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test('stats counts packed and ordinary keys apart, and an unpacked hash is ordinary', async () => {
+    jest.replaceProperty(timing, 'rest', 600_000);
     await Promise.all([foreign.del('u:1'), foreign.sadd('u:set', 1), foreign.set('u:lock:1', 1)]);
     await redis.hset('u:2', 'plan', 'pro');
     const bytes = (await foreign.memory('USAGE', 'u:2')) + (await foreign.memory('USAGE', 'u:set'));
