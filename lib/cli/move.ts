@@ -1,8 +1,10 @@
 /** Runs `move`, and says what it does before, during and after its work. `export` and `copy` share its lines on room. */
 import type { Command } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
+import { sessionOf } from '../api/sessions';
 import { hasCode } from '../errors';
 import type { PackLayout } from '../namespace/layout';
+import { Keyspace } from '../server/keyspace';
 import { CONFLICT_REMEDY, describeConflicts } from '../tools/ordinary-keys';
 import type { Progress } from '../tools/pager';
 import type { CopyResult } from '../tools/transfer/export';
@@ -36,7 +38,24 @@ const AFTER_FLUSH =
   "add start: 'packed' to the options of packRoute, now that every process has the route.";
 
 const EVICTING =
-  'The server is at its maxmemory. There, every write makes it evict, and so do the connections and scripts of this command';
+  'The server is at its maxmemory, and evicts keys for every write and for the buffers of this command. ' +
+  'Those that it evicted to take the connection cannot be counted';
+
+/** A server that has evicted, and has less than this many bytes free, may have made room for this connection. */
+const NEARLY_FULL = 256 * 1024;
+
+/** Starts to count the keys that the servers evict. */
+export async function watchEvictions(redis: Redis | Cluster) {
+  const keyspace = new Keyspace(sessionOf(redis).connection);
+  const masters = await keyspace.status();
+  const before = masters.reduce((sum, { evicted }) => sum + evicted, 0);
+  return {
+    wasFull: masters.some(
+      ({ maxmemory, counted, evicted }) => maxmemory && evicted && maxmemory - counted < NEARLY_FULL,
+    ),
+    count: async () => (await keyspace.evictions()) - before,
+  };
+}
 
 const list = (patterns: string | readonly string[]) => [patterns].flat().map(printable).join(', ');
 
@@ -111,7 +130,7 @@ function outcome(result: MoveResult, namespace: string, options: MoveOptions): s
       ['evicted by the server meanwhile', result.evicted],
     ]),
   ];
-  const warnings = sentences([...result.warnings, ...(result.evicted > 0 ? [EVICTING] : [])]);
+  const warnings = sentences(result.warnings);
   if (options.dryRun)
     return [table([...counts, ...(result.room ? roomRows(result.room) : [])]), ...inTheWay(result), ...warnings];
   const summary = table([
@@ -133,14 +152,13 @@ function failureOf({ obstacles, conflicts, changed }: MoveResult, force = false)
   return reasons.filter(Boolean).join('.\n') || undefined;
 }
 
-/** `evicted` gives how many keys the server has evicted since the command began. */
 export async function runMove(
   redis: Redis | Cluster,
   namespace: string,
   route: PackLayout['route'],
   { back, except, dryRun, watch, rate, force }: MoveOptions,
   onProgress: Progress,
-  evicted: () => Promise<number>,
+  evictions: Awaited<ReturnType<typeof watchEvictions>>,
 ) {
   const options = { back, except, dryRun, watch, rate, force };
   const intent = route ? plan(namespace, route, options) : '';
@@ -158,7 +176,8 @@ export async function runMove(
       cause: error,
     });
   });
-  result.evicted = await evicted();
+  result.evicted = await evictions.count();
+  if (result.evicted > 0 || evictions.wasFull) result.warnings.push(EVICTING);
   const text = [...(dryRun ? [intent] : []), ...outcome(result, namespace, options)].join('\n\n');
   return { json: result, text, failure: failureOf(result, force) };
 }

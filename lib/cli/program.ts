@@ -10,14 +10,13 @@ import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { analyzeDatabase } from '../tools/analyze/analyze';
 import { measure } from '../tools/maintain/stats';
 import { KEEP_CHOICES } from '../tools/maintain/resolve';
-import { Keyspace } from '../server/keyspace';
 import { action, onNamespace, openLayout } from './action';
 import { analysis } from './analysis';
 import { confirm } from './confirm';
 import { count, layoutFrom, literalPrefix, seconds, withCompressFlags, withLayoutFlags } from './flags';
 import { keyFor } from './keys';
 import { missingNamespace, namespacesOf } from './missing';
-import { forecast, repeated, runMove, withRoomFlags } from './move';
+import { forecast, repeated, runMove, watchEvictions, withRoomFlags } from './move';
 import * as report from './report';
 import { hashAt, printScan } from './scan';
 import { number } from './text';
@@ -64,12 +63,10 @@ function addRouting(program: Command): void {
     .action(
       action(async ({ redis, flags, args: [namespace = ''], onProgress }) => {
         // Opening the namespace can evict keys too, so the count starts before that.
-        const keyspace = new Keyspace(sessionOf(redis).connection);
-        const before = await keyspace.evictions();
-        const evicted = async () => (await keyspace.evictions()) - before;
+        const evictions = await watchEvictions(redis);
         const missing = await missingNamespace(redis, namespace);
         if (missing) throw new Error(`${missing}. A route's namespace appears once its packRoute line has run`);
-        return runMove(redis, namespace, await routeOf(redis, namespace), flags, onProgress, evicted);
+        return runMove(redis, namespace, await routeOf(redis, namespace), flags, onProgress, evictions);
       }),
     );
 }

@@ -85,6 +85,8 @@ describe('a dry run on a cache', () => {
     await until(async () => /flags=O/.test(await servers.target.admin.client('LIST')));
     await servers.configure({ maxmemory: maxmemory - 200_000 });
     expect((await running).stdout).toMatch(/evicted by the server meanwhile +\d+\s+The server is at its maxmemory/);
+    // The keys that make room for its connection are gone before it can count.
+    expect((await dryRun()).stdout).toMatch(/at its maxmemory[^]*cannot\sbe\scounted/);
   });
 
   test('passes over traffic that it has fallen behind, says so, and goes on watching', async () => {

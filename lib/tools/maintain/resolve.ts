@@ -1,6 +1,7 @@
 /** Ends the conflicts of a route, in the way that the user has chosen. See ../ordinary-keys.ts. */
 import { decodeLate } from '../../commands/decode';
 import { decodeHash } from '../../format/hash';
+import type { KeyToPack } from '../../namespace/carry-in';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import { Keyspace } from '../../server/keyspace';
@@ -22,7 +23,10 @@ async function packAgain(namespace: Namespace, { location, manifest }: Layout, n
     types: ['hash'],
   });
   const sink = routeSink(namespace);
-  await source.read(names, async (keys) => void (await sink.write(keys)), noCounts());
+  const write = async (keys: KeyToPack[]) => {
+    await sink.write(keys);
+  };
+  await source.read(names, write, noCounts());
 }
 
 /** Gives the conflicts that are left, because only two hashes can be merged. */
