@@ -9,8 +9,11 @@ export const timing = {
   /** How often the client that sweeps a namespace looks for expired entries, while it finds few. */
   sweepInterval: 4000,
 
-  /** A client packs a hash once it has not written it for this long. */
+  /** A client packs a key again once it has not written it for this long. */
   rest: 4000,
+
+  /** How long a pin lasts if its client dies. */
+  pin: 30_000,
 
   /** A client acts on a route's state for this long after it has read it. */
   routeTrusted: 4000,

@@ -3,15 +3,17 @@
 -- KEYS       the bucket of each key
 -- ARGV[1]    see includes/clock.lua
 -- ARGV[2]    'copy'; 'move', which deletes the key; 'take over', which also replaces a packed value; or 'force', which
---            does so even where `Ordinary.conflicts` holds. All but 'copy' work on a full server
+--            does so even where `Ordinary.conflicts` holds. 'repack' takes only a key that has a placeholder.
+--            All but 'copy' work on a full server
 -- ARGV[3-]   what includes/enter.lua reads. Then for each key: its field, what to store, its name,
 --            and the SHA-1 of its value, or '' if the value is stored as it is
 -- Reply      for each key one of the numbers below, or the packed value if the entry already has a different one
 local KeyDeadline = require('key_deadline')
 local Ordinary = require('ordinary')
+local Placeholder = require('placeholder')
 local find, store = require('find'), require('store')
 
-local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE, CONFLICT = 0, 1, 2, 3, 4, 5
+local CHANGED, IMPORTED, PRESENT, TOO_LATE, OTHER_DEADLINE, CONFLICT, SKIPPED = 0, 1, 2, 3, 4, 5, 6
 
 local mode = ARGV[2]
 local isImport = mode == 'copy' or mode == 'move'
@@ -20,20 +22,28 @@ local isImport = mode == 'copy' or mode == 'move'
 -- good, because no client hears of it when the key's last field expires.
 local PLACEHOLDER_MS = 86400000
 
+-- Version 2 pins a key by the counter alone.
+local function isPinned(context, entry)
+  return Placeholder.isPinned(context, entry) or redis.call('EXISTS', Placeholder.counterOf(entry)) == 1
+end
+
 local function carry(context, entry, value, source, digest)
   if mode ~= 'force' and Ordinary.conflicts(entry, source) then
     return CONFLICT
+  elseif mode == 'repack' and not entry.isPlaceholder then
+    return SKIPPED
+  elseif not isImport and isPinned(context, entry) then
+    return CHANGED
   end
-  local row = Ordinary.typeOf(value)
-  local current = Ordinary.read(source, row)
+  local current = Ordinary.read(source, Ordinary.typeOf(value))
   if entry.isPlaceholder and redis.call('EXISTS', source) == 0 then
     require('remove')(context, entry)
-  elseif entry.isPlaceholder and not current and not entry.deadline then
-    store(context, entry, PLACEHOLDER, require('now')(context) + PLACEHOLDER_MS)
+  elseif entry.isPlaceholder and not current and (not entry.deadline or Placeholder.wasPinned(entry)) then
+    Placeholder.put(context, entry, require('now')(context) + PLACEHOLDER_MS)
   end
-  if row and redis.call('EXISTS', Ordinary.pinOf(entry)) == 1 then
-    return CHANGED
-  elseif not current or (digest == '' and current ~= value) or (digest ~= '' and redis.sha1hex(current) ~= digest) then
+  if not current then
+    return mode == 'repack' and SKIPPED or CHANGED
+  elseif (digest == '' and current ~= value) or (digest ~= '' and redis.sha1hex(current) ~= digest) then
     return CHANGED
   end
   local packed = isImport and entry.value

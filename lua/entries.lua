@@ -259,10 +259,11 @@ local tryChange = inline(function(first, field, leaves, leaf, lasting, stored, h
   return reply
 end)
 
--- An 'unpack' is done if nothing is packed and it takes no pin. Once the script has stopped, it adds to the details.
+-- An 'unpack' is done if nothing is packed, and it needs no pin and no new placeholder. Once the script has stopped, it
+-- adds to the details.
 local tryUnpack = inline(function(first, found)
   if not found or found == PLACEHOLDER then
-    return ARGV[first + 4] == '' and 1 or nil
+    return ARGV[first + 4] ~= 'pin' and (found or ARGV[first + 5] == '') and 0 or nil
   elseif stop then
     stop[#stop + 1], stop[#stop + 2] = done, found
   end

@@ -2,18 +2,17 @@
 import { Call, type Caller } from '../commands/call';
 import { running } from '../commands/native';
 import { type Conversion, Request } from '../commands/request';
-import { ignore, PackError } from '../errors';
+import { ignore } from '../errors';
 import { traitsOf } from '../ioredis/command-table';
-import type { Command } from '../ioredis/internals';
-import { mayWithhold } from '../ioredis/wire';
 import type { Session } from '../namespace/session';
 import { Operation } from '../send/operation';
 import type { CommandInfo } from '../server/commands';
-import { keysToUnpack, type Plan } from './planner';
+import { timing } from '../timing';
+import { keysToUnpack, mayCreatePackable, type Plan } from './planner';
 import type { NamespacedKey, Step } from './step';
 
 /** An operation, and the key that decides its namespace and its script. */
-type Placed = readonly [Operation, NamespacedKey];
+export type Placed = readonly [Operation, NamespacedKey];
 
 /** The namespaces must be open. */
 export function callOf(
@@ -32,9 +31,16 @@ export function callOf(
   return call;
 }
 
-/** Makes an ordinary key of a key, if it is packed. `pinTime` is in milliseconds. */
-export function unpacking(key: NamespacedKey, pinTime = ''): Placed {
-  return [new Operation('unpack', key.key, ['', '', pinTime]), key];
+type Purpose = 'read' | 'write' | 'store' | 'keep' | 'pin' | 'unpin';
+
+/** See lua/includes/unpacking.lua. `mayCreate`: a string or a hash may be there afterwards that was not packed before. */
+export function unpacking(key: NamespacedKey, purpose: Purpose, mayCreate = purpose !== 'keep'): Placed {
+  const { layout } = key.handle;
+  const types = mayCreate && layout.mayHoldEntries ? layout.packedTypes.join(' ') : '';
+  const args = ['', '', purpose, types, ...(purpose.endsWith('pin') ? [String(timing.pin)] : [])];
+  const operation = new Operation(purpose === 'unpin' ? 'unpin' : 'unpack', key.key, args);
+  operation.mayLeaveOrdinary = types !== '';
+  return [operation, key];
 }
 
 /** The call that unpacks the keys of a native step and runs it. */
@@ -42,7 +48,9 @@ export function scriptedCall(session: Session, step: Step, { scriptKey }: Plan, 
   const [key = scriptKey as NamespacedKey] = step.routed;
   const [operation, convert] = running(session.connection, step.command, step.info as CommandInfo, key.key);
   operation.shownKey = step.keys[0];
-  return callOf(session, [...keysToUnpack(step).map((needed) => unpacking(needed)), [operation, key]], caller, {
+  const purpose = step.info?.flags.has('readonly') ? 'read' : (operation.name as Purpose);
+  const unpackings = keysToUnpack(step).map((needed) => unpacking(needed, purpose, mayCreatePackable(step, needed)));
+  return callOf(session, [...unpackings, [operation, key]], caller, {
     name: traitsOf(step.command).name,
     isAtomic: true,
     reply: (replies) => convert(replies.at(-1) ?? null),
@@ -58,30 +66,4 @@ export function keepOrdinary(call: Call, { unpacked }: Plan): void {
     operation.staysPlain = true;
     call.address(operation);
   }
-}
-
-/**
- * Unpacks and pins the keys that the plan wants unpacked first, and unpins them once `last` has been answered. These
- * calls skip the gate. There, an unpin would wait behind the rest of a pipeline, and nothing could be packed until its end.
- */
-export function unpackFirst(session: Session, plan: Plan, last: Command, since: number | undefined): Promise<void> {
-  const pinned = new Set(plan.pinned);
-  const send = (placed: Placed[], isCommand = false) =>
-    new Promise((resolve, reject) =>
-      callOf(session, placed, { resolve, reject, isCommand }).sendNow(isCommand ? since : undefined),
-    );
-  const unpin = () => send(plan.pinned.map((key) => [new Operation('unpin', key.key), key])).catch(ignore);
-
-  // After a lost connection, ioredis may write the command too late for its pins.
-  const deadline = performance.now() + plan.pinTime / 2;
-  if (pinned.size > 0) mayWithhold(last, () => (performance.now() < deadline ? undefined : heldUp(last)));
-  const unpackings = plan.unpackedFirst.map((key) => unpacking(key, pinned.has(key) ? String(plan.pinTime) : ''));
-  return send(unpackings, true).then(() => {
-    if (pinned.size > 0) last.promise.then(unpin, unpin);
-  });
-}
-
-function heldUp({ name }: Command): PackError {
-  const message = `${name.toUpperCase()} was held up for so long that its keys may be packed again. Call it again`;
-  return new PackError('ROUTED_KEY', message);
 }

@@ -9,7 +9,8 @@ import type { Holder, Ticket } from '../send/gate';
 import { type Operation, Sequence } from '../send/operation';
 import { listOf } from '../young';
 import { trace } from './diagnostics';
-import { keepOrdinary, scriptedCall, unpackFirst } from './plan-calls';
+import { outlastsPin, sendInSlices, unpackFirst } from './pins';
+import { keepOrdinary, scriptedCall } from './plan-calls';
 import { type ListKind, mayBePacked, type Plan, plan } from './planner';
 import type { Check } from './routing';
 import type { Step } from './step';
@@ -51,6 +52,8 @@ export class Planned implements Ticket {
   private failure: Error | undefined;
   private isAdmitted = false;
   private isUnpacked = false;
+  /** Whether `sendInSlices` answers the command. Later commands wait at the gate meanwhile, as they would on the server. */
+  private isSliced = false;
   /** Every call of the list, once those that the plan asks for have been made. */
   private calls: Call[] | undefined;
   /** If one script takes the list, its operations. */
@@ -78,10 +81,10 @@ export class Planned implements Ticket {
     this.plan = plan(session, list.steps, list.kind);
     if (this.isAdmitted) return undefined;
     this.isAdmitted = true;
-    const { unpacked } = this.plan;
-    const namespace = unpacked.find(({ handle }) => handle.layout.packs('hash'))?.handle.namespace;
-    const { isCluster } = session.connection;
-    return namespace && repackQueueOf(namespace).throttle.admit(unpacked.length, list.last.promise, isCluster);
+    const { leftUnpacked } = this.plan;
+    const namespace = leftUnpacked[0]?.handle.namespace;
+    const keys = leftUnpacked.map(({ key }) => key);
+    return namespace && repackQueueOf(namespace).admit(keys, list.last.promise);
   }
 
   fits(script: Holder, isAllThere: boolean): boolean {
@@ -121,12 +124,14 @@ export class Planned implements Ticket {
       this.fail(this.failure);
     } else if (this.mustUnpack) {
       this.isUnpacked = true;
-      return unpackFirst(session, plan, list.last, since).catch((error: unknown) => (this.failure = error as Error));
+      this.isSliced = outlastsPin(plan, list.last);
+      const work = this.isSliced ? sendInSlices(session, this.node, plan, list.last) : unpackFirst(session, plan, list.last, since);
+      return work.catch((error: unknown) => (this.failure = error as Error));
     } else if (plan.isOneScript) {
       this.makeCalls();
       session.outbox.add(this, this.operations, script, since);
       list.sentAsScript?.();
-    } else {
+    } else if (!this.isSliced) {
       this.makeCalls();
       list.sendNatively(since);
     }

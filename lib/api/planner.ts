@@ -28,15 +28,16 @@ export interface Plan {
   readonly unpacked: readonly NamespacedKey[];
   /** The keys to unpack in a round trip before the steps are sent. */
   readonly unpackedFirst: readonly NamespacedKey[];
-  /** Those among them that no client may pack again until the steps are answered, or for `pinTime` milliseconds. */
+  /** Those among them that no client may pack again until the steps are answered. */
   readonly pinned: readonly NamespacedKey[];
-  readonly pinTime: number;
+  /** The keys that may stay ordinary afterwards, until they are packed again. */
+  readonly leftUnpacked: readonly NamespacedKey[];
   /** Whether to send the command as it is first. If it finds something, its key is an ordinary one, and it is done. */
   readonly mayReadFirst: boolean;
 }
 
-/** How long a pin lasts if its client dies. A command that blocks, such as BLMOVE, may need its key much later. */
-const [PIN_MS, BLOCKING_PIN_MS] = [30_000, 30 * 86_400_000];
+/** The ACL categories of the commands that make keys of a type that is never packed. */
+const OTHER_TYPES = ['@list', '@set', '@sortedset', '@stream', '@geo'];
 
 const NONE: readonly never[] = [];
 
@@ -57,6 +58,7 @@ export function plan(session: Session, steps: readonly Step[], kind: ListKind): 
   // Only the client can decode a value. One script can stop to ask it, but a native command or a MULTI cannot.
   const first = isOneScript ? inOtherDb : [...unpacked, ...inOtherDb];
   const unpackedFirst = blocks && !first.some(mayBePacked) ? NONE : first;
+  const mayBeLeft = (key: NamespacedKey) => !lone || !isOneScript || mayCreatePackable(lone, key);
   return {
     isOneScript,
     scripted,
@@ -64,7 +66,7 @@ export function plan(session: Session, steps: readonly Step[], kind: ListKind): 
     unpacked,
     unpackedFirst,
     pinned: unpackedFirst.filter(mayBePackedAgain),
-    pinTime: blocks ? BLOCKING_PIN_MS : PIN_MS,
+    leftUnpacked: blocks ? NONE : unpacked.filter((key) => mayBeLeft(key) && key.handle.layout.packs('string')),
     mayReadFirst: lone !== undefined && !blocks && readsOneRoutedKey(lone),
   };
 }
@@ -85,9 +87,14 @@ export function keysToUnpack({ isNative, routed, source, call }: Step): readonly
 export const mayBePacked = ({ handle: { layout } }: NamespacedKey) =>
   layout.manifest.route?.state !== 'plain' || !layout.isTrusted;
 
-/** Clients pack only hashes by themselves. A layout that is not trusted may not show yet that the route has `types`. */
-const mayBePackedAgain = ({ handle: { layout } }: NamespacedKey) =>
-  layout.manifest.route?.types !== undefined || !layout.isTrusted;
+/** Under a route with `types`, a move that begins meanwhile must not split a hash in two. */
+const mayBePackedAgain = (key: NamespacedKey) => mayBePacked(key) || key.handle.layout.manifest.route?.types !== undefined;
+
+/** Whether a native step may write a key of a type that the route packs. */
+export function mayCreatePackable({ info }: Step, { handle: { layout } }: NamespacedKey): boolean {
+  const has = (flag: string) => info?.flags.has(flag) === true;
+  return !has('readonly') && !OTHER_TYPES.some(has) && (!has('@hash') || layout.packedTypes.includes('hash'));
+}
 
 function readsOneRoutedKey({ keys, routed, info, command }: Step): boolean {
   const isRead = info?.flags.has('readonly') === true && !traitsOf(command).concernsAll;

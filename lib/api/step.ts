@@ -1,7 +1,8 @@
 import type { Call } from '../commands/call';
 import { NamespaceHandle } from '../commands/namespace-handle';
+import { isRefusal } from '../errors';
 import { canonical, type Data } from '../format/data';
-import { keysOf, otherDatabaseOf } from '../ioredis/command-table';
+import { keysOf, otherDatabaseOf, traitsOf } from '../ioredis/command-table';
 import type { Command } from '../ioredis/internals';
 import type { Session } from '../namespace/session';
 import type { CommandInfo } from '../server/commands';
@@ -41,6 +42,8 @@ export class Step {
   private handles: Map<Route, NamespaceHandle> | undefined;
   private asking: Promise<unknown> | undefined;
   private hasAsked = false;
+  /** A write may store a placeholder, which needs the server's limits. */
+  private opensForWriting = false;
 
   /** `isNative`: no pack call takes the command's place. Its namespaces then start to open now, in call order. */
   constructor(
@@ -50,15 +53,14 @@ export class Step {
     readonly isNative: boolean,
   ) {
     if (!isNative || !routing || (this.check = routing.checkOf(this.command))) return;
-    const open = ({ namespace, options }: Route, db?: number) =>
-      new NamespaceHandle(session.namespace(namespace, db), options).open(false);
+    this.opensForWriting = !traitsOf(this.command).isReadOnly;
     for (const key of keysOf(this.command)) {
       const route = routing.routeOf(key);
-      if (route && !this.handles?.has(route)) (this.handles ??= new Map()).set(route, open(route));
+      if (route && !this.handles?.has(route)) (this.handles ??= new Map()).set(route, this.open(route));
     }
     const [db, name = ''] = otherDatabaseOf(this.command) ?? [];
     const route = db === undefined ? undefined : routing.routeOf(name);
-    if (route) this.inOtherDb = [{ handle: open(route, db), key: route.keyOf(canonical(name)) }];
+    if (route) this.inOtherDb = [{ handle: this.open(route, db), key: route.keyOf(canonical(name)) }];
   }
 
   /** Only for a native step. */
@@ -85,10 +87,19 @@ export class Step {
     return this.asking;
   }
 
+  private open({ namespace, options }: Route, db?: number): NamespaceHandle {
+    return new NamespaceHandle(this.session.namespace(namespace, db), options).open(this.opensForWriting);
+  }
+
   /** Finds the command's flags and keys. Gives a promise if that takes a round trip, and may then need another call. */
   private ask(): Promise<unknown> | undefined {
     const { command } = this;
     const { commands } = this.session.server;
+    // A full server can refuse the probe of its limits, and still run a command such as HDEL.
+    if (this.opensForWriting && [...(this.handles?.values() ?? [])].some(({ failure }) => failure && isRefusal(failure))) {
+      this.opensForWriting = false;
+      for (const route of this.handles?.keys() ?? []) this.handles?.set(route, this.open(route));
+    }
     const handles = [...(this.handles?.values() ?? []), ...this.inOtherDb.map(({ handle }) => handle)];
     this.failure ??= handles.find(({ failure }) => failure)?.failure;
     if (this.failure) return undefined;

@@ -126,7 +126,7 @@ export class Transaction implements StepList {
     for (const step of steps) {
       if (step.isNative) add(step, [[permitting(step.command, step.keys, scriptKey.key), scriptKey]]);
       // Nothing has changed before the first step, so the script can still stop there.
-      const unpackings = step === steps[0] ? [] : keysToUnpack(step).map((key) => unpacking(key));
+      const unpackings = step === steps[0] ? [] : keysToUnpack(step).map((key) => unpacking(key, 'keep'));
       if (unpackings.length > 0) add(step, unpackings);
     }
     return calls;

@@ -9,6 +9,7 @@ import type { OpenOptions } from '../namespace/reconcile';
 import { repackQueueOf } from '../namespace/repack-queue';
 import type { Session } from '../namespace/session';
 import { noteUse } from '../namespace/usage';
+import { warnOfConflict } from '../namespace/warnings';
 import { MOST_BUCKETS } from '../send/batch';
 import { deadlineTooLate, isError, translate } from '../server/failures';
 import { type Holder, keyIdOf, type Ticket } from '../send/gate';
@@ -161,7 +162,7 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
 
   accept(operation: Operation, reply: Reply): void {
     const { index, kind, key } = operation;
-    if (kind.mayUnpack) repackQueueOf(this.handleOf(operation).namespace).note(key);
+    if (kind.mayUnpack || Array.isArray(reply)) this.noteForm(operation, reply);
     if (!kind.givesValue || !Buffer.isBuffer(reply)) return this.store(index, reply);
     if (typeOf(reply) !== operation.type && !this.request.isForTool) {
       return this.store(index, kind.skipsOtherTypes ? null : wrongType());
@@ -205,6 +206,18 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
 
   handleOf(operation: Operation): NamespaceHandle {
     return this.handles[operation.handleIndex] as NamespaceHandle;
+  }
+
+  /** Acts on what a script says of a key's form. See lua/includes/unpacking.lua for the size. */
+  private noteForm(operation: Operation, reply: Reply): void {
+    const { namespace } = this.handleOf(operation);
+    const size = typeof reply === 'object' ? NaN : Number(reply);
+    if (size < 0 || (operation.name === 'view' && Array.isArray(reply) && reply.length > 2)) {
+      warnOfConflict(namespace.location, operation.plainName as Data);
+    } else if (size > 0 || (size === 0 && operation.mayLeaveOrdinary)) {
+      const written = this.request.operations.at(-1)?.bytes ?? 0;
+      repackQueueOf(namespace).note(operation.key, size + written, size > 0);
+    }
   }
 
   private decodeLate(namespace: Namespace, key: Data, stored: Buffer): Promise<Buffer | null> {

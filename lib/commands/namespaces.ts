@@ -7,6 +7,7 @@ import type { Layout } from '../namespace/layout';
 import { checkPackOptions } from '../namespace/options';
 import { orphans } from '../storage/orphans';
 import type { OpenOptions } from '../namespace/reconcile';
+import { packUnpacked } from '../namespace/repack-queue';
 import type { Session } from '../namespace/session';
 import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { walk } from '../storage/walk';
@@ -43,6 +44,7 @@ const total =
     const strays = await new Strays(layout).find(SAMPLED_FIELDS);
     let sum = 0;
     await walk(layout, script, (found) => (sum += Number(found[0] ?? 0)), strays.all);
+    if (script === 'sweep') await packUnpacked(session.namespace(name, layout.db), strays.all);
     if (script === 'count') for (const entries of strays.entriesAmong.values()) sum += entries.length;
     reportStrays(layout, strays, report(sum));
     return sum;
@@ -84,6 +86,7 @@ const erase =
       for (const [index, fields] of strays.entriesAmong) {
         await layout.location.run('drop', { keys: [layout.location.names.bucket(index)], args: fields });
       }
+      if (layout.isRouted) await layout.location.run('drop', { keys: [layout.location.names.unpacked], args: [] });
       if (dropsManifest) {
         await orphans(layout, 'delete');
         await namespace.forget();

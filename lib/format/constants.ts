@@ -14,8 +14,11 @@ export const MODEL_TAG = 0xfb;
 export const DEFLATE_TAG = 0xfc;
 export const HASH_TAG = 0xfd;
 
-/** A hash with no fields, which counts as absent. See lua/includes/plain.lua. */
+/** A hash with no fields, which counts as absent. See lua/includes/placeholder.lua. */
 export const PLACEHOLDER = String.fromCharCode(HASH_TAG);
+
+/** What follows the manifest's name in the name of the list of unpacked keys. */
+export const UNPACKED_LIST = ':unpacked';
 
 // The header of a grown bucket.
 

@@ -1,4 +1,5 @@
 import { describe, PackError } from '../errors';
+import { UNPACKED_LIST } from './constants';
 import { hashKey } from './fnv1a';
 import { tagForSlot } from './slots';
 
@@ -39,6 +40,8 @@ export class Names {
   readonly routeLog: string;
   /** Exists while `packDrop` deletes the models, so that other clients do not take them for evicted. */
   readonly dropNotice: string;
+  /** See namespace/unpacked-list.ts. */
+  readonly unpacked: string;
   readonly tag: string | undefined;
   /** Mixed into the hash of a key, to tell it from the same key in another namespace. */
   readonly salt: number;
@@ -70,6 +73,7 @@ export class Names {
     this.sweepLease = `${this.manifest}:sweep`;
     this.routeLog = `${this.manifest}:commands`;
     this.dropNotice = `${this.manifest}:drop`;
+    this.unpacked = this.manifest + UNPACKED_LIST;
     this.tag = hashTag(this.stem);
     this.salt = hashKey(this.stem);
     if (this.tag === undefined && /[{}]/.test(this.stem)) {

@@ -21,5 +21,5 @@ export function typed(type: KeyType, stored: Data): Data {
   return type === 'string' ? stored : Buffer.concat([Buffer.of(TYPE_TAGS[type]), toBuffer(stored)]);
 }
 
-/** Whether a stored value only keeps the place of a hash that is unpacked. See lua/includes/plain.lua. */
+/** Whether a stored value only keeps the place of a key that is unpacked. See lua/includes/placeholder.lua. */
 export const isPlaceholder = (stored: Buffer) => stored.length === 1 && typeOf(stored) !== 'string';

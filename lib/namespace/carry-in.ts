@@ -57,12 +57,13 @@ interface CarryOptions {
 /** One script must be able to reach all the keys. The script lists the modes and the replies. */
 export async function carryIn(
   namespace: Namespace,
-  mode: 'copy' | 'move' | 'take over' | 'force',
+  mode: 'copy' | 'move' | 'take over' | 'force' | 'repack',
   sources: readonly KeyToPack[],
   { stored, teaches }: CarryOptions = {},
 ): Promise<Reply[]> {
   for (let tries = 1; ; tries++) {
-    const layout = await namespace.whenOpen(true);
+    // A `packClear` may be waiting for a write that in turn waits for this packing.
+    const layout = teaches ? (namespace.ready(true) ?? (await namespace.open(true))) : await namespace.whenOpen(true);
     // The first try may have failed because the server lacks the model, so the others do without it.
     const model = tries > 1 ? undefined : layout.modelToWrite();
     // A packed key that matches an exception would be out of every client's sight.

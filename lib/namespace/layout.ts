@@ -147,10 +147,14 @@ export class Layout implements ScriptLayout {
     return !this.isChecked || awaitsMove;
   }
 
+  /** The types of ordinary keys that are to be packed in the state `packed`. */
+  get packedTypes(): KeyType[] {
+    return ['string', ...(this.manifest.route?.packs ?? [])];
+  }
+
   /** Whether ordinary keys of this type are to be packed now. */
   packs(type: KeyType): boolean {
-    const { state, packs = [] } = this.manifest.route ?? {};
-    return state === 'packed' && (type === 'string' || packs.includes(type));
+    return this.manifest.route?.state === 'packed' && this.packedTypes.includes(type);
   }
 
   /** False under a route that no move has begun on. */

@@ -10,6 +10,7 @@ import type { Location } from '../storage/location';
 import { Layout } from './layout';
 import { addRoute, proposeAgain, proposeNew } from './propose';
 import { complete, type OpenOptions, reconcile } from './reconcile';
+import { warnOfFlush } from './warnings';
 
 /** What a caller wants of the manifest. With nothing set, this is a check in the background. */
 export interface Intent {
@@ -103,6 +104,9 @@ export class ManifestStore {
     const previous = this.layout;
     this.location.reshardTimeout = this.options.reshardTimeout ?? DEFAULT_RESHARD_TIMEOUT;
     const layout = (this.layout = new Layout(this.location, manifest, this.server, this.options, this.models));
+    const [before, after] = [previous?.manifest.route, manifest.route];
+    // A move back counts as a move, and a flush does not.
+    if (before?.state === 'packed' && after?.state === 'plain' && after.moves <= before.moves) warnOfFlush(this.location);
     if (previous?.addressesLike(layout)) {
       layout.readAt = previous.readAt;
     } else if (previous) {

@@ -1,86 +1,184 @@
-/** Packs the hashes that this client has written or unpacked, once they have come to rest. */
-import { isRefusal } from '../errors';
-import { type Data, MAX_KEY_BYTES, toBuffer } from '../format/data';
-import { Keyspace } from '../server/keyspace';
+/**
+ * Decides when unpacked keys are packed again. A server may have been shrunk to fit the packed data, so a client bounds
+ * the memory that its unpacked keys take, and packs those of other clients that have ended without doing so.
+ */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ignore, isRefusal } from '../errors';
+import { ranges } from '../fan-out';
+import { type Data, MAX_KEY_BYTES, toKey } from '../format/data';
+import { decodeField } from '../format/field';
+import type { Reply } from '../ioredis/connection';
+import { Mutex } from '../mutex';
+import { infoOf } from '../server/info';
+import { walk } from '../storage/walk';
 import { timing } from '../timing';
-import { carryIn, inScripts, KEYS_PER_SCRIPT, type KeyToPack } from './carry-in';
 import type { Namespace } from './namespace';
-import { Throttle } from './throttle';
+import { repack } from './repack';
+import { list, listed } from './unpacked-list';
 import type { Job } from './upkeep';
 
-/** With more keys than this waiting, the oldest are packed at once. So a job that writes every hash leaves few unpacked. */
-const MOST_WAITING = 2048;
+/** A client's unpacked keys may take this share of a master's free memory, within these bounds in bytes. */
+const [SHARE_OF_FREE, LEAST_BYTES, MOST_BYTES] = [1 / 8, 16 * 1024, 1024 * 1024];
 
-const NO_FIELDS = Buffer.alloc(0);
+/** About what an ordinary key, its placeholder and its place in the list take beside the value. */
+const BYTES_PER_KEY = 256;
 
-/** A key that a crashed process forgets stays an ordinary key, which is always valid. Its next write or a move packs it. */
+/** Keys are let through in groups. The first is small, because neither their sizes nor the free memory are known. */
+const [FIRST_GROUP, LARGEST_GROUP] = [8, 512];
+
+/** How many milliseconds a group holds up a later one at most. On a Cluster it may be waiting for a node that is down. */
+const [LONGEST_HOLD, LONGEST_CLUSTER_HOLD] = [10_000, 1000];
+
+/** After this many rests, any client packs a listed key. The client that wrote it has had its turn by then. */
+const RESTS_UNTIL_ABANDONED = 2.5;
+
+/** A client that may not write looks at the list this many times less often. */
+const LOOKS_AFTER_REFUSAL = 60;
+
+interface Waiting {
+  readonly key: Data;
+  readonly writtenAt: number;
+  readonly bytes: number;
+  /** A key gets no placeholder while a move changes the route. */
+  readonly mayLackPlaceholder: boolean;
+}
+
+/** A key that is not UTF-8 goes by its bytes in hexadecimal. */
+const idOf = (key: Data) => (typeof key === 'string' ? `:${key}` : key.toString('hex'));
+
+/** The keys that this client has written or unpacked. */
 class RepackQueue {
-  /** When each key was last written, the oldest first. A key that is not UTF-8 is listed by its bytes in hexadecimal. */
-  private readonly waiting = new Map<string, [key: Data, writtenAt: number]>();
+  /** The oldest come first. */
+  private readonly waiting = new Map<string, Waiting>();
+  private bytes = 0;
   private readonly underWay = new Set<Promise<void>>();
-  /** The latest packing of keys that had no room on the list. */
-  private overflow = Promise.resolve();
-  readonly throttle = new Throttle(() => this.overflow);
+  private unlisted: Data[] = [];
+  private nextLookAt = performance.now() + timing.rest;
+
+  /** The commands of the present group, and how many more keys it takes. */
+  private group: Promise<unknown>[] = [];
+  private room = FIRST_GROUP;
+  private readonly admissions = new Mutex();
+  private allowance = { bytes: LEAST_BYTES, readAt: -Infinity };
 
   constructor(private readonly namespace: Namespace) {}
 
-  note(key: Data): void {
+  get isIdle(): boolean {
+    return this.waiting.size + this.underWay.size === 0;
+  }
+
+  /**
+   * Counts in a command that may leave these keys unpacked. Gives a promise if it has to wait. The server works in
+   * order, so it would otherwise unpack every key of a huge pipeline before it got to a script that packs one again.
+   */
+  admit(keys: readonly Data[], answered: Promise<unknown>): Promise<unknown> | undefined {
+    const count = keys.filter((key) => !this.waiting.has(idOf(key))).length;
+    const join = (): undefined => {
+      this.room -= count;
+      this.group.push(answered.then(ignore, ignore));
+    };
+    const hasRoom = () => this.room > 0 && this.bytes <= this.allowance.bytes;
+    if (count === 0 && this.bytes <= this.allowance.bytes) return undefined;
+    if (hasRoom() && this.admissions.isIdle) return join();
+    return this.admissions.run(async () => {
+      if (!hasRoom()) await this.nextGroup();
+      join();
+    });
+  }
+
+  /** Takes a key that a script has answered for. `bytes` is about the size of its value. */
+  note(key: Data, bytes: number, wasPacked: boolean): void {
     const { layout } = this.namespace;
-    if (!layout?.manifest.route?.types || !layout.mayHoldEntries || Buffer.byteLength(key) > MAX_KEY_BYTES) return;
-    this.add(key);
-    if (this.waiting.size >= MOST_WAITING + KEYS_PER_SCRIPT) this.overflow = this.pack(KEYS_PER_SCRIPT, Infinity);
+    if (!layout?.manifest.route || !layout.mayHoldEntries || Buffer.byteLength(key) > MAX_KEY_BYTES) return;
+    const before = this.take(idOf(key));
+    bytes = Math.max(bytes + BYTES_PER_KEY, before?.bytes ?? 0);
+    const mayLackPlaceholder = !layout.packs('string') || before?.mayLackPlaceholder === true;
+    this.add({ key, writtenAt: performance.now(), bytes, mayLackPlaceholder });
+    // The script could not reach the list. This goes out before the application has its reply, and so before it exits.
+    if (layout.isChecked || (before && !wasPacked) || this.unlisted.push(key) > 1) return;
+    Promise.resolve()
+      .then(() => list(layout, this.unlisted.splice(0)))
+      .catch(ignore);
   }
 
   /** Resolves once every key that waits has been packed, rested or not. It does not reject. */
   async packAll(): Promise<void> {
-    await Promise.all([...this.underWay, this.pack(Infinity, Infinity)]);
+    await Promise.all([...this.underWay, this.pack(() => true)]);
   }
 
-  /** Packs at most this many of the keys that were last written before this time. It does not reject. */
-  pack(most: number, writtenBefore: number): Promise<void> {
-    const keys: Data[] = [];
-    for (const [id, [key, writtenAt]] of this.waiting) {
-      if (keys.length === most || writtenAt > writtenBefore) break;
-      keys.push(key);
-      this.waiting.delete(id);
+  /** Packs the oldest keys for as long as `isDue` holds. It does not reject. */
+  pack(isDue: (oldest: Waiting) => boolean): Promise<void> {
+    // Nothing is packed while a move changes the route. The keys wait, because it may end in the state `packed`.
+    const mayPack = this.namespace.layout?.manifest.route?.state !== 'mixed';
+    const due: Waiting[] = [];
+    for (const [id, oldest] of mayPack ? this.waiting : []) {
+      if (!isDue(oldest)) break;
+      due.push(this.take(id) as Waiting);
     }
+    const keysOf = (lack: boolean) => due.filter((one) => one.mayLackPlaceholder === lack).map(({ key }) => key);
     const tryLater = (error: unknown) => {
-      if (!isRefusal(error)) for (const key of keys) if (this.waiting.size < MOST_WAITING) this.add(key);
+      if (!isRefusal(error)) for (const one of due) if (!this.waiting.has(idOf(one.key))) this.add(one);
     };
-    const work: Promise<void> = this.carry(keys)
-      .catch(tryLater)
+    const work: Promise<void> = Promise.all([
+      repack(this.namespace, keysOf(false)),
+      repack(this.namespace, keysOf(true), 'take over'),
+    ])
+      .then(ignore, tryLater)
       .finally(() => this.underWay.delete(work));
     this.underWay.add(work);
     return work;
   }
 
-  private add(key: Data): void {
-    const id = typeof key === 'string' ? `:${key}` : key.toString('hex');
-    this.waiting.delete(id);
-    this.waiting.set(id, [key, performance.now()]);
+  /** Packs some of the keys that other clients have left behind. Resolves to whether there may be more. */
+  async packAbandoned(): Promise<boolean> {
+    const { layout } = this.namespace;
+    const age = RESTS_UNTIL_ABANDONED * timing.rest;
+    if (!layout?.packs('string') || performance.now() < this.nextLookAt) return false;
+    this.nextLookAt = performance.now() + age;
+    const keys = await listed(layout, age, LARGEST_GROUP);
+    const packed = await repack(this.namespace, keys).catch((error: unknown) => {
+      if (isRefusal(error)) this.nextLookAt += LOOKS_AFTER_REFUSAL * age;
+      return 0;
+    });
+    const hasMore = keys.length === LARGEST_GROUP && packed > 0;
+    if (hasMore) this.nextLookAt = 0;
+    return hasMore;
   }
 
-  /**
-   * Packing changes nothing that a client can see, so it need not wait at the gate. A key that changes meanwhile, or
-   * that is pinned, is on the list of the client that did so.
-   */
-  private async carry(keys: readonly Data[]): Promise<void> {
-    const { namespace } = this;
-    const { layout } = namespace;
-    if (keys.length === 0 || !layout?.packs('hash')) return;
-    const { location } = layout;
-    // A key that is gone, or cannot be packed, is sent as a hash with no fields. That ends its placeholder.
-    const sources = new Map<Buffer, KeyToPack>();
-    for (const key of keys) {
-      const name = toBuffer(layout.plainName(key) as Data);
-      if (!layout.isExcepted(name)) sources.set(name, { name, key, type: 'hash', value: NO_FIELDS, deadline: 0 });
-    }
-    await new Keyspace(location.connection, location.db).read([...sources.keys()], { types: ['hash'] }, (found) => {
-      for (const { name, value } of found) if (value) sources.set(name, { ...(sources.get(name) as KeyToPack), value });
-    });
-    await inScripts(location, [...sources.values()], (group) =>
-      carryIn(namespace, 'take over', group, { teaches: true }),
-    );
+  /** Half of the allowance is for the keys that wait, and half for the next group. */
+  private async nextGroup(): Promise<void> {
+    const { connection } = this.namespace.location;
+    let typical = BYTES_PER_KEY;
+    const makeRoom = async () => {
+      await Promise.all([...this.group.splice(0), this.readAllowance()]);
+      typical = Math.max(typical, this.bytes / (this.waiting.size || 1));
+      await Promise.all([...this.underWay, this.pack(() => this.bytes > this.allowance.bytes / 2)]);
+    };
+    const timer = new AbortController();
+    const longest = connection.isCluster ? LONGEST_CLUSTER_HOLD : LONGEST_HOLD;
+    await Promise.race([makeRoom(), sleep(longest, undefined, { ref: false, signal: timer.signal })]).catch(ignore);
+    timer.abort();
+    this.room = Math.min(Math.ceil(this.allowance.bytes / 2 / typical), LARGEST_GROUP);
+  }
+
+  private async readAllowance(): Promise<void> {
+    if (performance.now() - this.allowance.readAt < timing.recheckInterval) return;
+    this.allowance.readAt = performance.now();
+    const masters = await Promise.all(this.namespace.location.servers.map((server) => infoOf(server, 'memory')));
+    const free = masters.map((info) => (Number(info.get('maxmemory')) || Infinity) - Number(info.get('used_memory') ?? 0));
+    this.allowance.bytes = Math.max(LEAST_BYTES, Math.min(SHARE_OF_FREE * Math.min(...free), MOST_BYTES));
+  }
+
+  private add(one: Waiting): void {
+    this.waiting.set(idOf(one.key), one);
+    this.bytes += one.bytes;
+  }
+
+  private take(id: string): Waiting | undefined {
+    const one = this.waiting.get(id);
+    this.waiting.delete(id);
+    this.bytes -= one?.bytes ?? 0;
+    return one;
   }
 }
 
@@ -95,9 +193,28 @@ export function repackQueueOf(namespace: Namespace): RepackQueue {
 export const packRested: Job = {
   perBeat: 200,
   async step(namespace) {
-    // Nothing is packed while a move changes the route. The keys wait, because it may end in the state `packed`.
-    if (namespace.layout?.manifest.route?.state === 'mixed') return false;
-    await queues.get(namespace)?.pack(Infinity, performance.now() - timing.rest);
-    return false;
+    if (!namespace.layout?.isRouted) return false;
+    const [queue, restedSince] = [repackQueueOf(namespace), performance.now() - timing.rest];
+    await queue.pack(({ writtenAt }) => writtenAt <= restedSince);
+    return queue.packAbandoned();
   },
 };
+
+/**
+ * Packs every key of an open namespace that is unpacked and not pinned, whoever wrote it, and resolves to their number.
+ * It passes over the buckets in `skipped`.
+ */
+export async function packUnpacked(namespace: Namespace, skipped?: { has(bucket: number): boolean }): Promise<number> {
+  const { layout } = namespace;
+  if (!layout?.isRouted) return 0;
+  const found = new Map((await listed(layout, 0, -1)).map((key) => [idOf(key), key]));
+  const addPlaceholders = (items: Reply[]) => {
+    const keys = (items.filter(Array.isArray).flat() as Buffer[]).map((field) => toKey(decodeField(field)));
+    for (const key of keys) found.set(idOf(key), key);
+  };
+  if (layout.packs('string')) await walk(layout, 'scan', addPlaceholders, skipped, 'keys');
+  const keys = [...found.values()];
+  let packed = 0;
+  for (const [from, to] of ranges(keys.length, LARGEST_GROUP)) packed += await repack(namespace, keys.slice(from, to));
+  return packed;
+}

@@ -85,13 +85,14 @@ export class Session {
 
   /** Calls `quit` when no pack call is under way and nothing waits at the gate: at once, if that is so now. */
   whenIdle<T>(quit: () => Promise<T>): Promise<T> {
-    const withHashes = this.namespaces().filter(({ layout }) => this.connection.isReady && layout?.packs('hash'));
+    const routed = this.namespaces().filter(({ layout }) => this.connection.isReady && layout?.packs('string'));
     const finish = async () => {
       await this.gate.settled();
-      // No other client knows of the hashes that this one has written.
-      await Promise.all(withHashes.map((namespace) => repackQueueOf(namespace).packAll()));
+      // There may be no other client to pack what this one has unpacked.
+      await Promise.all(routed.map((namespace) => repackQueueOf(namespace).packAll()));
     };
-    if (!this.isQuitting && (!this.gate.isIdle || withHashes.length > 0)) this.track(finish).catch(ignore);
+    const hasUnpacked = routed.some((namespace) => !repackQueueOf(namespace).isIdle);
+    if (!this.isQuitting && (!this.gate.isIdle || hasUnpacked)) this.track(finish).catch(ignore);
     return new Promise((resolve) => {
       const close = () => {
         this.outbox.flush();

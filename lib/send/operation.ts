@@ -17,7 +17,7 @@ export interface OperationKind {
   readonly isTimed?: true;
   /** Whether it only changes a deadline, which a full server allows for an ordinary key. */
   readonly isRetiming?: true;
-  /** Whether it goes with a native command, after which its key may be an ordinary hash that has to be packed. */
+  /** Whether it goes with a native command, after which its key may be an ordinary one that has to be packed. */
   readonly mayUnpack?: true;
   /** Whether it is one of lua/includes/native.lua. Its key then only decides which script it goes in. */
   readonly isKeyless?: true;
@@ -126,6 +126,8 @@ export class Operation {
   isOutside = false;
   /** Set if a native command needs its routed key next, so that it is not to be packed. */
   staysPlain = false;
+  /** Set if its key may have to be packed afterwards, even if it was not packed before. */
+  mayLeaveOrdinary = false;
   /** If it is keyless, what a tracer is to show as its key. */
   shownKey: Data | undefined;
   /** How often it has been prepared anew. */

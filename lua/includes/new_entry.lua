@@ -15,7 +15,7 @@
 --   leaf                 the leaf that the entry belongs in, or in whose twin it does
 --   hash, size           where it is stored and in how many bytes, even if it has expired; else false and 0
 --   value                false if it is absent, has expired, or is a placeholder
---   isPlaceholder        see plain.lua
+--   isPlaceholder        see placeholder.lua
 --   deadline             in milliseconds since 1970, or false
 return function(bucket)
   return {

@@ -18,7 +18,7 @@ function Operate.enter(previous, at, manifest)
   if previous then
     context.rehashed, context.expected, context.full = previous.rehashed, previous.expected, previous.full
     context.refusal, context.refusedTie = previous.refusal, previous.refusedTie
-    context.isUnusual = previous.isUnusual
+    context.isUnusual, context.unpacking = previous.isUnusual, previous.unpacking
   end
   return context
 end
@@ -44,7 +44,7 @@ local function apply(context, name, at, isLast, change, value, deadline, coded)
   elseif change ~= 'store' and not isLast and (entry.type or entry.hash) then
     require('guard').noteIfFull(context, entry.type and entry.plain or entry.hash, 'NX')
   end
-  local goesPlain = entry.type
+  local goesPlain = entry.type or (entry.isPlaceholder and require('placeholder').isPinned(context, entry))
   if entry.plain and not goesPlain and change ~= 'remove' then
     goesPlain = becomesPlain(context, entry, change, value)
   end
@@ -72,7 +72,9 @@ local function run(context, name, first, width, plain)
   elseif context.cluster and (context.route or (tie ~= '' and (context.grow or tie ~= 'bulk'))) then
     require('guard').settled(context, KEYS[math.max(index, 1)])
   end
-  if index == 0 then
+  if index == 0 and context.unpacking then
+    return require('unpacking').around(require('native')[name], context, first + 1, first + width - 1)
+  elseif index == 0 then
     return require('native')[name](context, first + 1, first + width - 1)
   end
 
@@ -83,11 +85,14 @@ local function run(context, name, first, width, plain)
   end
   find(context, entry, context.headers[index + 1])
   if name == 'unpack' or name == 'unpin' then
-    return require('plain')[name](context, entry, first + 2)
+    return require('unpacking')[name](context, entry, first + 2)
   elseif plain and (context.mayBePlain or context.route ~= 'packed') and redis.call('EXISTS', plain) == 1 then
     local reply = name == 'view' and require('native').read(context, first + 2, first + width - 1)
       or require('plain').find(context, entry, name, first + 2)
-    if reply then
+    if name == 'view' and entry.value and reply[1] ~= nil and require('ordinary').conflicts(entry, plain) then
+      -- A third item has the client warn of it.
+      return { reply[1], reply[2] or false, 1 }
+    elseif reply then
       return reply
     end
   elseif entry.value and string.byte(entry.value) == HASH_TAG then
@@ -117,6 +122,7 @@ function Operate.run(context, name, first, width, plain)
     return result
   end
 
+  context.unpacking = nil
   local details = type(result) == 'table' and result.undecided or nil
   local failure = details and { err = PACK_UNDECIDED .. ' value' } or require('failure')(result)
   local code, tie = string.match(failure.err, '^%S+'), context.tie

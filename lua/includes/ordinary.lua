@@ -7,6 +7,14 @@ function Ordinary.typeOf(stored)
   return tag >= HASH_TAG and require('types')[tag] or nil
 end
 
+-- The row of types.lua for a stored value, and its bytes. These are false if they are coded.
+function Ordinary.split(stored)
+  local row = Ordinary.typeOf(stored)
+  local rest = row and string.sub(stored, 2) or stored
+  local tag = string.byte(rest) or 0
+  return row, tag <= ESCAPE and (tag == ESCAPE and string.sub(rest, 2) or rest)
+end
+
 -- The row of types.lua for the name of a type, or nothing for a string or a type that cannot be packed.
 function Ordinary.typeNamed(name)
   for _, row in pairs(name == 'string' and {} or require('types')) do
@@ -47,12 +55,6 @@ end
 function Ordinary.conflicts(entry, key)
   local kind = entry.value and redis.call('TYPE', key).ok
   return kind and kind ~= 'string' and kind ~= 'none'
-end
-
--- While this key exists, nothing packs the entry's hash. It counts the commands that are on their way to that hash,
--- and cannot unpack it themselves.
-function Ordinary.pinOf(entry)
-  return require('guard').scratch(entry.bucket) .. ':' .. entry.field
 end
 
 return Ordinary

@@ -395,7 +395,7 @@ describe('on one server', () => {
     await until(async () => (await infoNumber(other, 'clients', 'blocked_clients')) === 1);
     await packNow(other);
     const [pin] = await servers.keys('*~:*');
-    expect(await servers.connect().ttl(pin)).toBeGreaterThan(86_400);
+    expect(await servers.connect().ttl(pin)).toBeLessThanOrEqual(30);
     await other.lpush('jobs', 'a');
     expect(await moved).toMatch(WRONGTYPE);
     expect(await other.hgetall('u:1')).toEqual(user(1));
