@@ -125,7 +125,9 @@ export class Planned implements Ticket {
     } else if (this.mustUnpack) {
       this.isUnpacked = true;
       this.isSliced = outlastsPin(plan, list.last);
-      const work = this.isSliced ? sendInSlices(session, this.node, plan, list.last) : unpackFirst(session, plan, list.last, since);
+      const work = this.isSliced
+        ? sendInSlices(session, this.node, plan, list.last)
+        : unpackFirst(session, plan, list.last, since);
       return work.catch((error: unknown) => (this.failure = error as Error));
     } else if (plan.isOneScript) {
       this.makeCalls();

@@ -88,7 +88,8 @@ export const mayBePacked = ({ handle: { layout } }: NamespacedKey) =>
   layout.manifest.route?.state !== 'plain' || !layout.isTrusted;
 
 /** Under a route with `types`, a move that begins meanwhile must not split a hash in two. */
-const mayBePackedAgain = (key: NamespacedKey) => mayBePacked(key) || key.handle.layout.manifest.route?.types !== undefined;
+const mayBePackedAgain = (key: NamespacedKey) =>
+  mayBePacked(key) || key.handle.layout.manifest.route?.types !== undefined;
 
 /** Whether a native step may write a key of a type that the route packs. */
 export function mayCreatePackable({ info }: Step, { handle: { layout } }: NamespacedKey): boolean {

@@ -96,7 +96,10 @@ export class Step {
     const { command } = this;
     const { commands } = this.session.server;
     // A full server can refuse the probe of its limits, and still run a command such as HDEL.
-    if (this.opensForWriting && [...(this.handles?.values() ?? [])].some(({ failure }) => failure && isRefusal(failure))) {
+    if (
+      this.opensForWriting &&
+      [...(this.handles?.values() ?? [])].some(({ failure }) => failure && isRefusal(failure))
+    ) {
       this.opensForWriting = false;
       for (const route of this.handles?.keys() ?? []) this.handles?.set(route, this.open(route));
     }

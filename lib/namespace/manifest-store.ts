@@ -106,7 +106,8 @@ export class ManifestStore {
     const layout = (this.layout = new Layout(this.location, manifest, this.server, this.options, this.models));
     const [before, after] = [previous?.manifest.route, manifest.route];
     // A move back counts as a move, and a flush does not.
-    if (before?.state === 'packed' && after?.state === 'plain' && after.moves <= before.moves) warnOfFlush(this.location);
+    if (before?.state === 'packed' && after?.state === 'plain' && after.moves <= before.moves)
+      warnOfFlush(this.location);
     if (previous?.addressesLike(layout)) {
       layout.readAt = previous.readAt;
     } else if (previous) {

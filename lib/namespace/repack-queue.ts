@@ -165,7 +165,9 @@ class RepackQueue {
     if (performance.now() - this.allowance.readAt < timing.recheckInterval) return;
     this.allowance.readAt = performance.now();
     const masters = await Promise.all(this.namespace.location.servers.map((server) => infoOf(server, 'memory')));
-    const free = masters.map((info) => (Number(info.get('maxmemory')) || Infinity) - Number(info.get('used_memory') ?? 0));
+    const free = masters.map(
+      (info) => (Number(info.get('maxmemory')) || Infinity) - Number(info.get('used_memory') ?? 0),
+    );
     this.allowance.bytes = Math.max(LEAST_BYTES, Math.min(SHARE_OF_FREE * Math.min(...free), MOST_BYTES));
   }
 

@@ -25,11 +25,15 @@ export async function repack(
     const name = toBuffer(layout.plainName(key) as Data);
     if (!layout.isExcepted(name)) byName.set(name, { name, key, type: 'hash', value: NO_FIELDS, deadline: 0 });
   }
-  await new Keyspace(location.connection, location.db).read([...byName.keys()], { types: layout.packedTypes }, (found) => {
-    for (const { name, type, value } of found) {
-      if (value) byName.set(name, { ...(byName.get(name) as KeyToPack), type, value });
-    }
-  });
+  await new Keyspace(location.connection, location.db).read(
+    [...byName.keys()],
+    { types: layout.packedTypes },
+    (found) => {
+      for (const { name, type, value } of found) {
+        if (value) byName.set(name, { ...(byName.get(name) as KeyToPack), type, value });
+      }
+    },
+  );
   const sources = [...byName.values()];
   const replies = await inScripts(location, sources, (group) => carryIn(namespace, mode, group, { teaches: true }));
   const left = new Set(sources.filter((_, i) => Number(replies[i]) === CHANGED).map(({ key }) => key));

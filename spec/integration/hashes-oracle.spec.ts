@@ -1,16 +1,31 @@
 // Bursts of hash, key and string commands from several routed clients, against a server of plain keys. Meanwhile hashes
-// are packed as early as can be, keys move in and out, slots move, and processes that write hashes are killed.
+// are packed as early as can be, keys move in and out, slots move, the server is full, and processes that write hashes
+// are killed.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { settle } from '../support/commands';
-import { Deployment, range, scanAll, seeded, sleep, SOAK, TOPOLOGIES, useShortWaits } from '../support/harness';
+import {
+  Deployment,
+  infoNumber,
+  range,
+  scanAll,
+  seeded,
+  sleep,
+  SOAK,
+  TOPOLOGIES,
+  useShortWaits,
+} from '../support/harness';
 import { HASHES, packNow, user } from '../support/hashes';
 import { openSlot } from '../support/migration';
 
 useShortWaits();
 
 const RESTING = 1200;
+
+const POLICIES = ['noeviction', 'volatile-ttl'].concat(
+  ['lru', 'lfu', 'random'].flatMap((order) => [`allkeys-${order}`, `volatile-${order}`]),
+);
 
 const FIELDS = ['name', 'plan', 'logins', '', '__proto__', 'é', Buffer.of(0x1b, 0x1e), Buffer.of(0xfd, 0x1f, 0)];
 const VALUES = ['', '7', 'pro', '9007199254740993', '1.5', Buffer.of(0xf9, 0x1e, 0x1f, 0x1b), 'User number 12'];
@@ -143,7 +158,25 @@ async function run(oracle, servers) {
     const hashes = await Promise.all(range(50).map((i) => routed.hgetall(`h:rest${i}`)));
     const sum = hashes.reduce((total, hash) => total + Number(hash[field]), 0);
     expect([answered, answered + 1]).toContain(sum);
+    await mover.packSweep('n');
+    expect(await servers.keys('h:rest*')).toEqual([]);
     await Promise.all(range(50).map((i) => routed.hdel(`h:rest${i}`, field)));
+  }
+
+  /** With `room` bytes free, each hash is written. None is lost, and a refused write unpacks nothing. */
+  async function writeWhenFull(policy, room) {
+    const keys = range(300).map((i) => `h:rest${i}`);
+    for (const admin of servers.admins) {
+      await admin.config('SET', 'maxmemory-policy', policy);
+      await admin.config('SET', 'maxmemory', room ? (await infoNumber(admin, 'memory', 'used_memory')) + room : 1);
+    }
+    const write = (redis) => Promise.all(keys.map((key) => redis.hincrby(key, 'logins', 1).catch(String)));
+    const replies = await write(routed);
+    if (room) expect(replies).toEqual(await write(plain));
+    else expect([replies.filter((text) => !/OOM/.test(text)), await servers.keys('h:rest*')]).toEqual([[], []]);
+    await packNow(routed);
+    await servers.configure({ maxmemory: 0 });
+    expect(await scanned(routed)).toEqual(await scanned(plain));
   }
 
   const mover = servers.connect();
@@ -152,6 +185,9 @@ async function run(oracle, servers) {
     expect(await servers.keys('h:rest*')).toEqual([]);
     if (servers.isCluster) await during(reshard());
     await during(killWriter('writes'));
+    await Promise.all(sides.map(([, client]) => packNow(client)));
+    await writeWhenFull('noeviction', 0);
+    for (const policy of POLICIES) await writeWhenFull(policy, 400_000);
     await during(sleep(SOAK ? 30_000 : 1000));
     expect(await during(mover.packMove('n', { back: true }))).toMatchObject({ state: 'plain' });
     expect(await mover.packCount('n')).toBe(0);
