@@ -92,9 +92,8 @@ export async function sendInSlices(session: Session, node: Client, plan: Plan, c
       return writtenAt > 0 ? [slice.name, ...slice.args] : ['ping'];
     });
     reply = await new Promise<Reply>((resolve, reject) => {
-      const answer = (error: unknown, own: Reply = null) => (error ? reject(error as Error) : resolve(own));
       session.outbox.flush();
-      sendStandIn(node, slice, false, answer);
+      sendStandIn(node, slice, false, (error, own = null) => (error ? reject(error as Error) : resolve(own)));
     }).finally(() => pins.release());
     if (writtenAt < 0) reply = null;
     // An early null is the work of CLIENT UNBLOCK.

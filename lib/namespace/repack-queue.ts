@@ -23,6 +23,9 @@ const [SHARE_OF_FREE, LEAST_BYTES, MOST_BYTES] = [1 / 8, 16 * 1024, 1024 * 1024]
 /** About what an ordinary key, its placeholder and its place in the list take beside the value. */
 const BYTES_PER_KEY = 256;
 
+/** While nothing can be packed, the keys past this number are left to the list on the server. */
+const MOST_WAITING = 8192;
+
 /** Keys are let through in groups. The first is small, because neither their sizes nor the free memory are known. */
 const [FIRST_GROUP, LARGEST_GROUP] = [8, 512];
 
@@ -73,13 +76,16 @@ class RepackQueue {
    */
   admit(keys: readonly Data[], answered: Promise<unknown>): Promise<unknown> | undefined {
     const count = keys.filter((key) => !this.waiting.has(idOf(key))).length;
-    const join = (): undefined => {
+    const join = () => {
       this.room -= count;
       this.group.push(answered.then(ignore, ignore));
     };
     const hasRoom = () => this.room > 0 && this.bytes <= this.allowance.bytes;
-    if (count === 0 && this.bytes <= this.allowance.bytes) return undefined;
-    if (hasRoom() && this.admissions.isIdle) return join();
+    if (count === 0) return undefined;
+    if (hasRoom() && this.admissions.isIdle) {
+      join();
+      return undefined;
+    }
     return this.admissions.run(async () => {
       if (!hasRoom()) await this.nextGroup();
       join();
@@ -116,8 +122,10 @@ class RepackQueue {
       due.push(this.take(id) as Waiting);
     }
     const keysOf = (lack: boolean) => due.filter((one) => one.mayLackPlaceholder === lack).map(({ key }) => key);
+    // These keys no longer count, so that a lasting failure does not hold up every write.
     const tryLater = (error: unknown) => {
-      if (!isRefusal(error)) for (const one of due) if (!this.waiting.has(idOf(one.key))) this.add(one);
+      if (!isRefusal(error))
+        for (const one of due) if (!this.waiting.has(idOf(one.key))) this.add({ ...one, bytes: 0 });
     };
     const work: Promise<void> = Promise.all([
       repack(this.namespace, keysOf(false)),
@@ -174,6 +182,7 @@ class RepackQueue {
   private add(one: Waiting): void {
     this.waiting.set(idOf(one.key), one);
     this.bytes += one.bytes;
+    if (this.waiting.size > MOST_WAITING) this.take(this.waiting.keys().next().value as string);
   }
 
   private take(id: string): Waiting | undefined {

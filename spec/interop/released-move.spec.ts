@@ -43,3 +43,25 @@ test('types make a route of format 2 one of format 3, which release 1.1 refuses'
     await expect(call()).rejects.toMatchObject(failure('UNSUPPORTED_FORMAT'));
   expect([await redis.get('u:text'), await redis.hgetall('u:1')]).toEqual(['a', user(1)]);
 }, 60_000);
+
+test('2.0 and this version write, pin and pack the same keys, and lose nothing', async () => {
+  const [old, redis] = [servers.connect({}, version2), servers.connect()];
+  for (const client of [old, redis]) await client.packRoute('n', 'u:*', { ...HASHES, start: 'packed' });
+  // A command with this many arguments cannot run in a script, and so takes a pin.
+  const many = Array.from({ length: 1300 }, () => ['plan', 'long']).flat();
+  const write = async (client) => {
+    for (let i = 0; i < 100; i++) {
+      await Promise.all([client.hincrby('u:1', 'count', 1), client.append('u:text', 'a'), client.hset('u:1', many)]);
+      expect([await client.type('u:text'), await client.hget('u:1', 'plan')]).toEqual(['string', 'long']);
+      await redis.packSweep('n');
+    }
+  };
+  await Promise.all([old, redis].map(write));
+  await redis.append('u:new', 'a');
+  expect((await old.keys('*')).sort()).toEqual(['u:1', 'u:new', 'u:text']);
+  await old.quit();
+  await redis.packSweep('n');
+  // 2.0 leaves a string that it unpacks ordinary, and may leave a pin to end by itself.
+  expect([await servers.keys('u:new'), await redis.get('u:new')]).toEqual([[], 'a']);
+  expect([await redis.hget('u:1', 'count'), await redis.strlen('u:text')]).toEqual(['200', 200]);
+}, 60_000);
