@@ -91,11 +91,13 @@ export async function sendInSlices(session: Session, node: Client, plan: Plan, c
       writtenAt = pins.areFresh() && endsAt !== 0 ? performance.now() : -Infinity;
       return writtenAt > 0 ? [slice.name, ...slice.args] : ['ping'];
     });
-    reply = await new Promise<Reply>((resolve, reject) => {
-      session.outbox.flush();
-      sendStandIn(node, slice, false, (error, own = null) => (error ? reject(error as Error) : resolve(own)));
-    }).finally(() => pins.release());
-    if (writtenAt < 0) reply = null;
+    session.outbox.flush();
+    const [error, own = null] = await new Promise<[unknown, Reply?]>((resolve) => {
+      sendStandIn(node, slice, false, (...outcome) => resolve(outcome));
+    });
+    pins.release();
+    if (error) return command.reject(error as Error);
+    reply = writtenAt < 0 ? null : own;
     // An early null is the work of CLIENT UNBLOCK.
     if (reply !== null || performance.now() - writtenAt < 0.9 * time) break;
   }

@@ -40,6 +40,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await redis.pfcount('u:text').catch(String)).toMatch(/WRONGTYPE/);
     await expect(redis.hincrby('u:2', 'name', 1)).rejects.toThrow(/not an integer/);
     await expect(redis.sadd('u:text', 1)).rejects.toThrow(/^WRONGTYPE/);
+    expect(await ordinary()).toEqual([]);
+    // On a Cluster the client lists a key before it knows that the write has failed.
+    await packNow(redis);
     expect(await servers.keys()).toEqual(['copy', ...before]);
     expect(await Promise.all(['copy', 'u:1', 'u:2'].map((key) => redis.hgetall(key)))).toEqual([1, 1, 2].map(user));
   });
