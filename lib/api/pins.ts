@@ -96,7 +96,7 @@ export async function sendInSlices(session: Session, node: Client, plan: Plan, c
       sendStandIn(node, slice, false, (...outcome) => resolve(outcome));
     });
     pins.release();
-    if (error) return command.reject(error as Error);
+    if (error) throw error as Error;
     reply = writtenAt < 0 ? null : own;
     // An early null is the work of CLIENT UNBLOCK.
     if (reply !== null || performance.now() - writtenAt < 0.9 * time) break;
