@@ -28,6 +28,8 @@ export class Native implements Ticket {
       this.concernsAll ||= concernsAll && !(name === 'multi' && commands.length > 1);
       // A WATCH concerns the next transaction, whatever its keys.
       this.concernsAll ||= session.connection.isCluster && (name === 'watch' || name === 'unwatch');
+      // An earlier read may need a second command, which must not land behind one that blocks.
+      this.concernsAll ||= mayBlock && !session.connection.isCluster;
       this.writes ||= !isReadOnly;
       this.mayBlock ||= mayBlock;
       for (const key of keysOf(command).map(canonical)) this.keys.push(routing?.idOf(key) ?? keyIdOf(hashKey(key), 0));

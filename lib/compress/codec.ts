@@ -13,6 +13,7 @@ const NUMBER = /^[+-]?(?:[\d.]+(?:e[+-]?\d+)?|0x[\da-f.]+(?:p[+-]?\d+)?)$/i;
 
 /** Under `compress`, values longer than this are also tried with DEFLATE, which finds repeats that no model knows. */
 const DEFLATE_ABOVE = 1024;
+const TRIED_BYTES = 128;
 
 /** A model is slow on data unlike its own, and gains little over DEFLATE on long values. */
 export const MOST_MODELLED_BYTES = 8192;
@@ -20,6 +21,33 @@ export const MOST_MODELLED_BYTES = 8192;
 function isNumber(value: Data): boolean {
   const first = typeof value === 'string' ? value.charCodeAt(0) : (value[0] ?? 0);
   return first <= 0x39 && NUMBER.test(value.toString('latin1'));
+}
+
+/** Of 256 random bytes about 162 differ, give or take 5. Text and most binary formats have under 100. */
+const [NOISE_SAMPLES, FEWEST_IN_NOISE] = [256, 145];
+const seen = new Uint8Array(256);
+
+/** Whether a long value looks encrypted or compressed already. Trying to compress it would cost much, and gain nothing. */
+function isNoise(value: Data): boolean {
+  if (typeof value === 'string' || value.length < NOISE_SAMPLES) return false;
+  seen.fill(0);
+  // Each quarter gives a run of bytes, so that a record's fixed width cannot hide its regular parts.
+  const run = NOISE_SAMPLES / 4;
+  let different = 0;
+  for (let i = 0; i < NOISE_SAMPLES; i++) {
+    const byte = value[Math.floor(i / run) * (value.length >> 2) + (i % run)] as number;
+    different += 1 - (seen[byte] as number);
+    seen[byte] = 1;
+  }
+  return different >= FEWEST_IN_NOISE;
+}
+
+/** A model is slow on data unlike its own. So for a value that DEFLATE can take too, it first has to shrink a part. */
+function suits(model: Model, value: Data): boolean {
+  if (value.length <= DEFLATE_ABOVE) return true;
+  const [from, to] = [(value.length - TRIED_BYTES) >> 1, (value.length + TRIED_BYTES) >> 1];
+  const part = typeof value === 'string' ? value.slice(from, to) : value.subarray(from, to);
+  return model.encode(part, Buffer.byteLength(part)) !== undefined;
 }
 
 /** Turns keys into fields and values into stored bytes, and back. Deadlines are the scripts' business. */
@@ -53,10 +81,10 @@ export class Codec {
 
   /** The shortest compressed form, if that is shorter than the value. A model takes the place of a dictionary. */
   compress(value: Data, model?: Model): Buffer | undefined {
-    if (!this.compresses || isNumber(value)) return undefined;
+    if (!this.compresses || isNumber(value) || isNoise(value)) return undefined;
     const size = Buffer.byteLength(escape(value));
     let best: Buffer | undefined;
-    if (model && size <= MOST_MODELLED_BYTES) best = model.encode(value, size - 1);
+    if (model && size <= MOST_MODELLED_BYTES) best = suits(model, value) ? model.encode(value, size - 1) : undefined;
     else if (size > MIN_COMPRESSED_BYTES) best = this.dictionaries[0]?.compress(value);
     // A model that has saved three quarters knows the data, and DEFLATE would not beat it.
     if (this.hasCompress && size > DEFLATE_ABOVE && size <= MAX_VALUE_BYTES && (best?.length ?? size) > size / 4) {

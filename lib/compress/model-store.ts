@@ -32,6 +32,8 @@ export class ModelStore {
   private scriptsCanLook = true;
   private syncedAt = -Infinity;
   private touches = 0;
+  /** The reads of the listed models that the last `sync` has begun. */
+  private loading: Promise<unknown> | undefined;
   private readonly fetching = new Map<string, Promise<void>>();
 
   constructor(
@@ -56,7 +58,7 @@ export class ModelStore {
     const listed = notes.map(({ id }) => id);
     const [found] = await Promise.all([
       this.locate([...new Set([...listed, ...this.held.keys()])]),
-      Promise.allSettled(listed.map((id) => this.load(id, [this.copies.original(id)]))),
+      (this.loading = Promise.allSettled(listed.map((id) => this.load(id, [this.copies.original(id)])))),
     ]);
     this.stored = new Map(found.filter(({ bytes }) => bytes > 0).map(({ id, bytes }) => [id, bytes]));
     this.syncedAt = asked;
@@ -144,6 +146,7 @@ export class ModelStore {
 
   private async search(id: string): Promise<void> {
     const { location, copies } = this;
+    await this.loading;
     const original = this.load(id, [copies.original(id)]);
     await original.catch(ignore);
     if (location.isSpread && !this.held.has(id)) {

@@ -30,9 +30,12 @@ export async function sampleStored(
   // A namespace with few buckets is sampled several times, until half of its entries have been picked.
   for (let asked = 0; asked < wanted && 2 * values.length <= entries; asked += visited * each) {
     entries = 0;
-    const groups = ranges(visited, Math.min(location.span, Math.floor(VALUES_PER_SCRIPT / each)));
+    // Where each bucket needs a script, EXISTS spares those for the buckets that are not there.
+    const chosen = Array.from({ length: visited }, (_, visit) => bucketAt(visit));
+    const indexes = location.isSpread ? await location.existing(chosen) : chosen;
+    const groups = ranges(indexes.length, Math.min(location.span, Math.floor(VALUES_PER_SCRIPT / each)));
     await fanOut(groups, Math.min(location.concurrency, 4), async ([from, to]) => {
-      const keys = Array.from({ length: to - from }, (_, i) => location.names.bucket(bucketAt(from + i)));
+      const keys = indexes.slice(from, to).map((index) => location.names.bucket(index));
       const args = [settings, String(each), String(mostBytes), String(randomInt(2 ** 30))];
       const [held, ...picked] = (await location.run('sample', { keys, args, readOnly: true })) as [Reply, ...Buffer[]];
       entries += (Number(held) * manifest.buckets) / visited;

@@ -1,4 +1,3 @@
-import { namesInUse } from '../storage/buckets';
 import type { CompressedLayout } from './layout';
 import { walk } from '../storage/walk';
 import { modelIdOf } from './model/model';
@@ -10,12 +9,7 @@ export async function eachModelUse(
   skipped?: ReadonlySet<number>,
 ): Promise<void> {
   const collect = (starts: unknown[]) => starts.forEach((start) => found(modelIdOf(start as Buffer)));
-  // On a Cluster each bucket takes a script, and a route has 16,384 of them.
-  const wanted = new Set<number>();
-  for await (const indexes of namesInUse(layout.location, layout.manifest.buckets)) {
-    for (const index of indexes) if (!skipped?.has(index)) wanted.add(index);
-  }
-  await walk(layout, 'scan', collect, { has: (index) => !wanted.has(index) }, 'models');
+  await walk(layout, 'scan', collect, skipped, 'models');
 }
 
 /** Those of these models that no entry needs. If the namespace cannot be read to its end, any of them may be needed. */

@@ -33,6 +33,8 @@ export class ClientState {
   isQueueing = false;
   /** Whether keys may be watched. A Cluster's EXEC may reach another node than its WATCH, so there it stays set. */
   watches = false;
+  /** Whether WATCH has been sent, and nothing that ends it. */
+  isWatching = false;
   /**
    * Whether QUIT has been written and the connection is still open. A write to a socket that the server has closed
    * can lose the reply, and `quit()` then rejects. It stays false on a Cluster, whose `quit()` ignores that failure.
@@ -114,6 +116,7 @@ export class ClientState {
     const { name } = traitsOf(command);
     if (name === 'quit') this.isQuitting = client.status === 'ready' && !client.isCluster;
     else this.isQueueing = name === 'multi' || (this.isQueueing && !ENDS_TRANSACTION.has(name));
+    this.isWatching = name === 'watch' || (this.isWatching && name !== 'unwatch' && !ENDS_TRANSACTION.has(name));
     if (command.needsMaster) return onMasters(client, () => native.call(client, command, stream, node));
     return native.call(client, command, stream, node);
   }

@@ -17,7 +17,7 @@ export type ScriptName = keyof typeof SCRIPTS;
 export type Server = (command: string, ...args: Data[]) => Promise<Reply>;
 
 const scripts = new Map<string, Script>(
-  Object.entries(SCRIPTS).map(([name, source]) => [name, { source, sha: sha1(source), loadedOn: new WeakSet() }]),
+  Object.entries(SCRIPTS).map(([name, source]) => [name, { source, sha: sha1(source) }]),
 );
 const scriptOf = (name: ScriptName) => scripts.get(name) as Script;
 
@@ -43,6 +43,7 @@ export class Connection {
 
   private readonly raw: RawClient;
   private readonly Script: OwnClasses['Script'];
+  private readonly Multi: OwnClasses['Multi'];
   private readonly Native: CommandClass;
   private readonly hangUps: HangUps;
 
@@ -61,7 +62,7 @@ export class Connection {
 
     raw.defineCommand(ENTRIES, { lua: SCRIPTS.entries });
     const Base = Object.getPrototypeOf(raw.scriptsSet[ENTRIES]?.Command) as CommandClass;
-    ({ Script: this.Script, Native: this.Native } = ownClassesFor(Base));
+    ({ Script: this.Script, Multi: this.Multi, Native: this.Native } = ownClassesFor(Base));
     if (options.autoResendUnfulfilledCommands === false) raw.on('close', () => this.abort(raw.commandQueue));
     raw.on('end', () => this.abort(raw.prevCommandQueue));
   }
@@ -95,7 +96,7 @@ export class Connection {
     return scriptOf(script).sha;
   }
 
-  /** Sends a script. `inFull` sends its source, even if the server should have it. */
+  /** Sends a script. `inFull` sends its source, for a server that lacks it. */
   run(script: ScriptName, db: number, payload: Payload, inFull = false): Promise<Reply> {
     const command = new this.Script(this, scriptOf(script), payload, inFull);
     const answered = this.dispatch(this.raw, db, command);
@@ -114,13 +115,34 @@ export class Connection {
    * the handler asks for that, as ioredis does. Gives whether it also asks for the command to be sent again.
    */
   reconnectOn(error: Error, key: Data): boolean {
-    const master = this.masterOf(key);
-    const node = this.nodes('all').find(
-      ({ options }) => !this.isCluster || `${options.host}:${options.port}` === master,
-    );
+    const node = this.nodeOf(key);
     const verdict = isRefusal(error) && node?.options.reconnectOnError?.(error);
     if ((verdict === true || verdict === 1 || verdict === 2) && node?.status !== 'reconnecting') node?.disconnect(true);
     return verdict === 2;
+  }
+
+  /**
+   * Sends reads from MULTI to EXEC to the master of `key`, in one write, and follows no redirect. Resolves to their
+   * replies, or to undefined if the server has not run them. Gives undefined at once if it cannot send them now.
+   */
+  transact(
+    db: number,
+    key: Data,
+    commands: Data[][],
+    name: string,
+    shownKey: Data,
+  ): Promise<Reply[] | undefined> | undefined {
+    this.beforeSending();
+    const node = this.nodeOf(key);
+    // A server that lacks EVAL_RO, or TIME in scripts, may be a proxy that hangs up on MULTI.
+    const isAble = this.hasReadOnlyScripts && this.clockOffset === undefined;
+    // EXEC would end the application's WATCH.
+    if (!isAble || node?.status !== 'ready' || stateOf(node).isWatching || stateOf(node).isQueueing) return undefined;
+    return this.dispatch(node, db, new this.Multi(node, commands, name, shownKey)).then(
+      (reply) => (Array.isArray(reply) ? reply : undefined),
+      // A Cluster finds another node when one has gone.
+      (error: unknown) => (this.isCluster && node.status !== 'ready' ? undefined : ignoreRefusal(error)),
+    );
   }
 
   /** A script as a command that can stand between MULTI and EXEC. */
@@ -219,6 +241,10 @@ export class Connection {
   /** The address of the master that has this key, as far as the client knows. */
   masterOf(key: Data): string | undefined {
     return this.isCluster ? this.raw.slots[slotOf(key)]?.[0] : '';
+  }
+
+  private nodeOf(key: Data): RawClient | undefined {
+    return this.isCluster ? this.raw.connectionPool.getInstanceByKey(this.masterOf(key) ?? '') : this.raw;
   }
 
   /** Sends a command that a proxy may hang up on. Gives undefined if it does. */

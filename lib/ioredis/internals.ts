@@ -56,6 +56,7 @@ export type CommandClass = new (name: string, args: Data[]) => RawCommand;
 
 export interface CommandQueue {
   toArray(): { command: RawCommand }[];
+  push(item: { command: RawCommand; select: number | undefined }): unknown;
 }
 
 export type Outcome = [error: Error | null, value?: unknown];
@@ -107,6 +108,8 @@ export interface RawClient extends Client {
     };
   condition?: { select: number } | null;
   stream?: Writable;
+  /** Only on a Cluster. Its key is the address of a node. */
+  connectionPool: { getInstanceByKey(key: string): RawClient | undefined };
   scriptsSet: Record<string, { Command: CommandClass }>;
   _autoPipelines: Map<string, RawPipeline>;
   /** The unanswered commands of this connection, and of the one that was lost. */

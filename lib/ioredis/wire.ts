@@ -1,9 +1,8 @@
 /** The ioredis commands that the plugin sends for itself. */
-import type { Writable } from 'node:stream';
 import { ignore } from '../errors';
 import type { Data } from '../format/data';
 import { traitsOf } from './command-table';
-import type { Command, CommandClass, RawCommand, Reply } from './internals';
+import type { Command, CommandClass, RawClient, RawCommand, Reply } from './internals';
 
 /** A script's KEYS, which already carry the `keyPrefix`, and its ARGV after the clock that every script is given. */
 export interface Payload {
@@ -21,8 +20,6 @@ export interface Payload {
 export interface Script {
   readonly source: string;
   readonly sha: string;
-  /** The sockets on which it has been sent in full. */
-  readonly loadedOn: WeakSet<Writable>;
 }
 
 /** What a script's command asks about the server at the moment that it is written. */
@@ -33,6 +30,7 @@ interface Abilities {
 
 export interface OwnClasses {
   readonly Native: CommandClass;
+  readonly Multi: new (node: RawClient, commands: readonly Data[][], name: string, key: Data) => RawCommand;
   readonly Script: new (server: Abilities, script: Script, payload: Payload, inFull: boolean) => RawCommand;
 }
 
@@ -77,18 +75,29 @@ function writeItem(bytes: Buffer, at: number, item: Data): number {
   return endLine(bytes, later + bytes.write(item, later));
 }
 
-/** The items of these lists as one command in the protocol of Redis. */
-export function encode(...lists: readonly (readonly Data[])[]): Buffer {
-  let [count, most] = [0, 16];
+function mostBytesOf(items: readonly Data[]): number {
+  let most = 16;
+  for (const item of items) most += item.length <= UNMEASURED ? 3 * item.length + 10 : Buffer.byteLength(item) + 16;
+  return most;
+}
+
+/** These lists of items in the protocol of Redis: as one command, or each as a command of its own. */
+function encodeLists(lists: readonly (readonly Data[])[], isOneCommand: boolean): Buffer {
+  let [count, most] = [0, 0];
   for (const list of lists) {
     count += list.length;
-    for (const item of list) most += item.length <= UNMEASURED ? 3 * item.length + 10 : Buffer.byteLength(item) + 16;
+    most += mostBytesOf(list);
   }
   const bytes = most <= draft.length ? draft : Buffer.allocUnsafe(most);
-  let at = writeCount(bytes, 0, STAR, count);
-  for (const list of lists) for (const item of list) at = writeItem(bytes, at, item);
+  let at = isOneCommand ? writeCount(bytes, 0, STAR, count) : 0;
+  for (const list of lists) {
+    if (!isOneCommand) at = writeCount(bytes, at, STAR, list.length);
+    for (const item of list) at = writeItem(bytes, at, item);
+  }
   return bytes === draft ? Buffer.from(bytes.subarray(0, at)) : bytes.subarray(0, at);
 }
+
+export const encode = (...lists: readonly (readonly Data[])[]) => encodeLists(lists, true);
 
 /** Each time that the command is written, `instead` may give the words of another to be written in its place. */
 export function whenWritten(command: Command, instead: () => Data[] | undefined): void {
@@ -157,10 +166,8 @@ function define(Base: CommandClass): OwnClasses {
       return payload.describe?.() ?? [script.sha, String(payload.keys.length), ...payload.keys];
     }
 
-    override toWritable(socket: Writable): Data {
-      const { server, script, payload } = this;
-      const inFull = this.inFull || !script.loadedOn.has(socket);
-      if (inFull) script.loadedOn.add(socket);
+    override toWritable(): Data {
+      const { server, script, payload, inFull } = this;
       const name = (inFull ? 'eval' : 'evalsha') + (payload.readOnly && server.hasReadOnlyScripts ? '_ro' : '');
       const clock = server.clockOffset === undefined ? '' : String(Date.now() + server.clockOffset);
       return encode(
@@ -179,7 +186,34 @@ function define(Base: CommandClass): OwnClasses {
     set: ignore,
   };
   Object.defineProperty(ScriptCommand.prototype, 'args', args);
-  return { Native: OwnCommand, Script: ScriptCommand };
+
+  /** Takes the replies that nobody needs. If ioredis sends it again after a lost connection, it asks for one more. */
+  const filler = new OwnCommand('ping', []);
+  filler.promise.catch(ignore);
+  filler.resolve = filler.reject = ignore;
+
+  /** A whole MULTI of reads as one command, which gets the reply to EXEC. A tracer sees `name` and `key`. */
+  class MultiCommand extends OwnCommand {
+    constructor(
+      private readonly node: RawClient,
+      private commands: readonly Data[][],
+      name: string,
+      key: Data,
+    ) {
+      super(name, [key]);
+    }
+
+    /** ioredis calls this just before it adds the command to its queue, which needs an item for each reply. */
+    override toWritable(): Data {
+      const { node, commands } = this;
+      const item = { command: filler, select: node.condition?.select };
+      for (let i = 1; i < commands.length; i++) node.commandQueue?.push(item);
+      // Another connection may be in another state, so the reads are not sent again.
+      this.commands = [['ping']];
+      return encodeLists(commands, false);
+    }
+  }
+  return { Native: OwnCommand, Multi: MultiCommand, Script: ScriptCommand };
 }
 
 const classes = new WeakMap<CommandClass, OwnClasses>();

@@ -9,6 +9,7 @@ import { encodeSettings } from '../format/settings';
 import { DEFAULT_LISTPACK_ENTRIES } from '../format/sizing';
 import { slotOf } from '../format/slots';
 import type { Limits } from '../server/limits';
+import { NativeReads } from '../send/native-read';
 import type { ScriptLayout } from '../send/operation';
 import type { ServerFacts } from '../server/facts';
 import type { ModelStore } from '../compress/model-store';
@@ -38,6 +39,9 @@ export interface PackLayout {
 
 /** Every script reads the manifest, unless dictionaries have made it longer than this. */
 const MOST_CHECKED_BYTES = 16 * 1024;
+
+/** A native read gets the manifest in its reply, so with a longer one the script is cheaper. */
+const MOST_RETURNED_BYTES = 2048;
 
 /**
  * Options may only lower the server's limits: higher ones would turn buckets into hash tables. The
@@ -72,6 +76,7 @@ export class Layout implements ScriptLayout {
   readonly settings: string;
   readonly mayTouchAnyKey: boolean;
   readonly isRouted: boolean;
+  readonly nativeReads: NativeReads | undefined;
   /** Whether its buckets have usually grown, which makes it worth hashing a field for the script. */
   readonly expectsLeaves: boolean;
   /** The target that makes the script store a new key as an ordinary one, as for a key that no route covers. */
@@ -113,6 +118,11 @@ export class Layout implements ScriptLayout {
     const ifMissing = route ? undefined : dictionaries.length + manifest.models.length > 0 ? 'refuse' : 'restore';
     this.isChecked = !location.isSpread && text.length <= MOST_CHECKED_BYTES;
     this.start = text.slice(0, text.lastIndexOf('"dictionaries":['));
+    const compared = this.isChecked ? { name: location.names.manifest, start: Buffer.from(this.start) } : undefined;
+    // A proxy in front of shards may not take MULTI.
+    const takesMulti = location.connection.isCluster || !location.isSpread;
+    const isCheap = !this.isChecked || text.length <= MOST_RETURNED_BYTES;
+    this.nativeReads = takesMulti && isCheap ? new NativeReads(location.connection, compared) : undefined;
 
     const common = { isCluster: location.connection.isCluster, grow, entries, bytes };
     this.settings = encodeSettings({ ...common, route: route?.state, ifMissing });

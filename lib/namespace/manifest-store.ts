@@ -6,7 +6,7 @@ import { Mutex } from '../mutex';
 import type { ServerFacts } from '../server/facts';
 import { DEFAULT_RESHARD_TIMEOUT } from '../server/retry';
 import { holdsData } from '../storage/buckets';
-import type { Location } from '../storage/location';
+import type { Location, Reading } from '../storage/location';
 import { Layout } from './layout';
 import { addRoute, proposeAgain, proposeNew } from './propose';
 import { complete, type OpenOptions, reconcile } from './reconcile';
@@ -120,10 +120,15 @@ export class ManifestStore {
   private async exchange(intent: Intent): Promise<Layout | undefined> {
     const { location } = this;
     if (!intent.opens && !this.layout) return undefined;
-    if (this.exists === undefined) location.isSpread = await this.server.isSpread(location.db, location.names);
     let stores = intent.stores ?? (this.isWriter ? 'if allowed' : undefined);
     // An edit starts from the manifest that was last seen, so that it usually takes one command.
-    let reading = intent.edit && this.exists ? undefined : await location.manifest(this.stored?.text);
+    let reading = intent.edit && this.exists ? undefined : await this.read();
+    if (intent.options?.route && location.isSpread && !location.connection.isCluster) {
+      throw new PackError(
+        'UNSUPPORTED_SERVER',
+        'A route needs one server or a Cluster client. This endpoint has shards behind it',
+      );
+    }
     for (let text = reading ? reading.text : this.stored?.text; ; text = reading.text) {
       const stored = text === undefined ? undefined : this.parse(text);
       let manifest: Manifest | undefined;
@@ -161,6 +166,19 @@ export class ManifestStore {
       layout.readAt = { server: reading.time, here: reading.sentAt };
       return layout;
     }
+  }
+
+  /** The first read on a connection shares its round trip with the search for shards. */
+  private async read(): Promise<Reading> {
+    const { location, server } = this;
+    if (this.exists !== undefined) return location.manifest(this.stored?.text);
+    await server.findAbilities(location.db, location.names);
+    const [reading, isSpread] = await Promise.all([
+      location.manifest(this.stored?.text),
+      server.isSpread(location.db, location.names),
+    ]);
+    location.isSpread = isSpread;
+    return reading;
   }
 
   private parse(text: string): Stored {

@@ -1,7 +1,7 @@
 import { FORMAT } from '../format/constants';
 import { Learner } from '../compress/learner';
 import { ModelStore } from '../compress/model-store';
-import { hasCode, PackError } from '../errors';
+import { hasCode, ignore } from '../errors';
 import { type Manifest } from '../format/manifest';
 import { Mutex } from '../mutex';
 import { OneAtATime } from '../once';
@@ -38,6 +38,9 @@ export class Namespace {
   checkedAt = performance.now();
   /** When a call last used the namespace, or upkeep last found work in it. */
   activeAt = performance.now();
+
+  /** The fetching of the models that an opening for reading has begun. */
+  readonly fetching = new OneAtATime();
 
   /** Keeps opening, defining and erasing in the order in which the application called them. */
   private readonly order = new Mutex();
@@ -78,7 +81,7 @@ export class Namespace {
     const { layout } = manifests;
     if (!layout || !manifests.exists || (options && !manifests.accepts(options, stores))) return undefined;
     if (!stores) return layout;
-    if (!manifests.isWriter || layout.manifest.format < FORMAT) return undefined;
+    if (!manifests.isWriter || layout.manifest.format < FORMAT || this.fetching.ended) return undefined;
     if (layout.serverLimits !== server.limits || !server.knowsLimits(this.givesLimits)) return undefined;
     // With an old state the script would create ordinary keys, so the manifest is read again first.
     return layout.manifest.route?.state === 'packed' && !layout.isChecked && !layout.isTrusted ? undefined : layout;
@@ -121,7 +124,7 @@ export class Namespace {
     }
     if (!stores) return layout;
     // The connection may have been lost meanwhile, and the limits with it.
-    await this.findLimits();
+    await Promise.all([this.findLimits(), this.fetching.ended]);
     return layout.serverLimits === this.server.limits
       ? layout
       : this.manifests.install((this.layout ?? layout).manifest);
@@ -155,7 +158,7 @@ export class Namespace {
   async forget(): Promise<void> {
     await this.manifests.reset();
     this.models.held.clear();
-    await this.checking.ended;
+    await Promise.all([this.checking.ended, this.fetching.ended]);
   }
 
   /** The layout as of a read of the manifest that starts no earlier than now. A manifest that has gone is restored. */
@@ -173,22 +176,15 @@ export class Namespace {
     this.checkedAt = performance.now();
     const layout = await this.manifests.sync(intent);
     // This is outside the manifest's queue, so that a master that hangs holds up no read of the manifest.
-    if (this.layout?.manifest.compress) await this.models.sync(layout?.manifest.models ?? []);
+    const syncing = this.layout?.manifest.compress ? this.models.sync(layout?.manifest.models ?? []) : undefined;
+    // A read does not wait for the models, because they arrive before its reply.
+    if (syncing && intent.opens && intent.stores !== 'always')
+      void Promise.all([syncing, this.fetching.run(() => syncing)]).catch(ignore);
+    else await syncing;
     return layout;
   }
 
   private async openWith(intent: Intent): Promise<Layout> {
-    const { location, server } = this;
-    if (
-      intent.options?.route &&
-      !location.connection.isCluster &&
-      (await server.isSpread(location.db, location.names))
-    ) {
-      throw new PackError(
-        'UNSUPPORTED_SERVER',
-        'A route needs one server or a Cluster client. This endpoint has shards behind it',
-      );
-    }
     const layout = await this.sync({ ...intent, opens: true });
     return this.layout ?? (layout as Layout);
   }

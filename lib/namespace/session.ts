@@ -56,7 +56,9 @@ export class Session {
 
   /** Opens a namespace for a call that covers all of it, once this client's earlier calls have been answered. */
   async open(namespace: Namespace, stores: boolean, options?: OpenOptions): Promise<Layout> {
-    return (await Promise.all([namespace.whenOpen(stores, options), this.gate.settled()]))[0];
+    const [layout] = await Promise.all([namespace.whenOpen(stores, options), this.gate.settled()]);
+    await namespace.fetching.ended;
+    return layout;
   }
 
   /** Whether `quit` has been called, and waits for earlier commands. */

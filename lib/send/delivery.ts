@@ -34,6 +34,7 @@ export class Delivery implements Attempts<void> {
   /** The operation at which the script last stopped, and the values that it wants decoded. */
   private stop: [Operation, Map<Operation, Buffer>] | undefined;
   private timesFull = 0;
+  private hasTried = false;
   /** The error of an operation that is to be sent again. */
   private setback: Error | undefined;
 
@@ -63,6 +64,10 @@ export class Delivery implements Attempts<void> {
       this.done();
       return;
     }
+    const reading = this.readNatively();
+    const found = reading && (await reading);
+    if (found !== undefined) return this.finish(listOf(found));
+
     const payload = batch.payload();
     let reply: Reply;
     try {
@@ -74,13 +79,7 @@ export class Delivery implements Attempts<void> {
     }
     const replies = Array.isArray(reply) ? reply : listOf(reply);
     const last = replies.at(-1);
-    if (!isStop(last) && !replies.some(isError)) {
-      this.done();
-      answerAll(operations, replies);
-      // The gate's maps can keep a finished batch until the next full collection, and it must not keep its calls.
-      operations.length = 0;
-      return;
-    }
+    if (!isStop(last) && !replies.some(isError)) return this.finish(replies);
 
     const stopped = isStop(last) ? operations[replies.length - 1] : undefined;
     // A transaction in which the script has stopped has changed nothing, and goes again from its start.
@@ -126,6 +125,22 @@ export class Delivery implements Attempts<void> {
       }
     }
     return true;
+  }
+
+  /** A read that shares its script with no other call tries native commands first. */
+  private readNatively(): Promise<Reply | undefined> | undefined {
+    const { operations } = this.batch;
+    const only = operations.length === 1 && !this.hasTried ? operations[0] : undefined;
+    this.hasTried = true;
+    return only && !only.layout.isStale ? only.layout.nativeReads?.read(only) : undefined;
+  }
+
+  private finish(replies: Reply[]): void {
+    const { operations } = this.batch;
+    this.done();
+    answerAll(operations, replies);
+    // The gate's maps can keep a finished batch until the next full collection, and it must not keep its calls.
+    operations.length = 0;
   }
 
   private mayFindRoom(error: unknown): boolean {

@@ -78,6 +78,12 @@ export class Sequence {
   constructor(readonly kind: 'bulk' | 'atomic' | 'queued') {}
 }
 
+/** Reads a key without a script. */
+export interface NativeReader {
+  /** Gives undefined, at once or later, if the script has to do it. Otherwise the reply is what the script would give. */
+  read(operation: Operation): Promise<Reply | undefined> | undefined;
+}
+
 /** A namespace's layout, as far as a script has to be told about it. */
 export interface ScriptLayout {
   readonly db: number;
@@ -89,6 +95,8 @@ export interface ScriptLayout {
   /** With `grow: false`, a script touches only the keys that it has declared. */
   readonly mayTouchAnyKey: boolean;
   readonly isRouted: boolean;
+  /** Unless its keys can be read only by the script. */
+  readonly nativeReads?: NativeReader | undefined;
   /**
    * Adds what lua/includes/enter.lua reads to a script's arguments, and any names that have to be declared.
    * `storesIn` is one of the script's buckets, if the script may store values.
@@ -164,6 +172,11 @@ export class Operation {
     readonly condition?: Condition,
   ) {
     this.kind = OPERATIONS[name];
+  }
+
+  /** Whether its reply is the entry alone, and no other operation belongs with it. */
+  get mayReadNatively(): boolean {
+    return (this.name === 'get' || this.name === 'view') && !this.sequence;
   }
 
   of(type: KeyType): this {

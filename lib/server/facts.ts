@@ -10,7 +10,7 @@ import { runScript } from './retry';
 import { SCRIPTS } from '../ioredis/scripts.generated';
 
 /** If there are shards behind the endpoint, this many names are all but sure to reach two of them. */
-const NAMES_TO_COMPARE = 32;
+const NAMES_TO_COMPARE = 20;
 
 /** An earlier identity can come back after two flushes, so one difference is not enough. */
 const TRIES_TO_DIFFER = 3;
@@ -63,8 +63,13 @@ export class ServerFacts {
     return this.asking.get(() => this.readConfig(db));
   }
 
+  /** Has to come before any other script. Throws if the server cannot run the scripts. */
+  findAbilities(db: number, names: Names): Promise<void> {
+    return this.abilities.get(() => this.checkAbilities(db, names.manifest));
+  }
+
   async findLimits(db: number, names: Names, given: boolean): Promise<void> {
-    await this.abilities.get(() => this.checkAbilities(db, names.manifest));
+    await this.findAbilities(db, names);
     await this.askLimits(db);
     if (!this.isFresh) await this.expiry.get(() => this.checkExpiry(db, names.manifest));
     if (this.knowsLimits(given)) return;
@@ -106,12 +111,9 @@ export class ServerFacts {
     this.evictionDueAt = all.some((one) => one.has('maxmemory')) ? performance.now() + maxAge : Infinity;
   }
 
-  /**
-   * Whether the namespace's keys may be on different servers, so that a script must keep to one bucket.
-   * Throws if the server cannot run the scripts.
-   */
+  /** Whether the namespace's keys may be on different servers, so that a script must keep to one bucket. */
   async isSpread(db: number, names: Names): Promise<boolean> {
-    await this.abilities.get(() => this.checkAbilities(db, names.manifest));
+    await this.findAbilities(db, names);
     if (this.connection.isCluster) return names.tag === undefined;
     if (names.tag !== undefined) return !this.isOneServer && this.reachesShards(db, names);
     const isSpread = await this.untagged.get(() => this.reachesShards(db, names));
@@ -149,9 +151,11 @@ export class ServerFacts {
 
   private async checkAbilities(db: number, key: string): Promise<void> {
     const { connection } = this;
-    const readOnly = await connection.ask(db, key, 'eval_ro', SCRIPTS.identify, '1', key);
-    const hasBoth = readOnly && (await connection.ask(db, key, 'evalsha_ro', connection.shaOf('identify'), '1', key));
-    connection.hasReadOnlyScripts = Boolean(hasBoth);
+    const [readOnly, bySha] = await Promise.all([
+      connection.ask(db, key, 'eval_ro', SCRIPTS.identify, '1', key),
+      connection.ask(db, key, 'evalsha_ro', connection.shaOf('identify'), '1', key),
+    ]);
+    connection.hasReadOnlyScripts = Boolean(readOnly && bySha);
     const [, readsClock, one, checks] = (readOnly ?? (await this.identify(db, [key]))) as [Reply, Reply, Buffer, Reply];
     this.checksRights = Number(checks) === 1;
     if (one.toString() !== '1') {

@@ -36,8 +36,18 @@ export async function stride(
   return { next: { bucket: place.bucket + Number(finished), position: Number(position) }, found };
 }
 
+/** Where each bucket needs a script of its own, only those that exist are visited. A route on a Cluster has 16,384. */
+async function* rangesToVisit(location: Location, buckets: number): AsyncGenerator<[from: number, to: number]> {
+  if (!location.isSpread) return yield* ranges(buckets, Math.min(location.span, 128));
+  for (const [from, to] of ranges(buckets, 4096)) {
+    for (const index of await location.existing(Array.from({ length: to - from }, (_, i) => from + i))) {
+      yield [index, index + 1];
+    }
+  }
+}
+
 /** Runs a walking script over the whole namespace, in bounded steps. It passes over the buckets in `skipped`. */
-export function walk(
+export async function walk(
   layout: Walkable,
   script: WalkScript,
   collect?: (found: Reply[]) => void,
@@ -45,7 +55,7 @@ export function walk(
   ...extra: string[]
 ): Promise<void> {
   const { location, manifest } = layout;
-  return fanOut(ranges(manifest.buckets, Math.min(location.span, 128)), location.concurrency, async ([from, to]) => {
+  await fanOut(rangesToVisit(location, manifest.buckets), location.concurrency, async ([from, to]) => {
     for (let place: Place = { bucket: from, position: 0 }; place.bucket < to;) {
       let end = place.bucket;
       while (end < to && !skipped.has(end)) end++;

@@ -34,6 +34,8 @@ async function get(redis, i) {
   strictEqual(await redis.get(key), value);
 }
 
+const miss = async (redis, i) => strictEqual(await redis.get(fresh(100_000 + i)[0]), null);
+
 const set = async (redis, i) => strictEqual(await redis.set(...stored(i), 'EX', TTL), 'OK');
 
 const expire = async (redis, i) => strictEqual(await redis.expire(stored(i)[0], TTL), 1);
@@ -105,6 +107,7 @@ function packedHashes() {
 
 const CALLS = [
   { id: 'get', name: '`GET`, alone', call: get, count: 400, most: 0.65, isPublished: true },
+  { id: 'miss', name: '`GET` that misses, alone', call: miss, count: 400, most: 0.65, isPublished: true },
   { id: 'get-32', name: '`GET`, one of 32', call: get, together: 32, count: 1600, most: 0.55, isPublished: true },
   { id: 'set', name: '`SET … EX`, alone', call: set, count: 400, most: 0.65, isPublished: true },
   { id: 'set-32', name: '`SET … EX`, one of 32', call: set, together: 32, count: 1600, most: 0.6, isPublished: true },

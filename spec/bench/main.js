@@ -9,6 +9,7 @@ const { CALLS } = require('./calls');
 const compress = require('./compress');
 const { database } = require('./database');
 const datasets = require('./datasets');
+const { fleet } = require('./fleet');
 const { instructions } = require('./instructions');
 const memory = require('./memory');
 const { migration } = require('./migration');
@@ -39,6 +40,7 @@ const figures = (onEach, onFirst = []) =>
 
 const SECTIONS = {
   database,
+  fleet,
   web,
   'web-hashes': webWithHashes,
   speed: speed.targets,

@@ -107,8 +107,8 @@ const webWith = (headings, hasTargets) =>
   function (rows) {
     const line = ({ name, plain, routed, value, ...target }) => [
       name,
-      whole(plain),
-      whole(routed),
+      marked(plain, plain < 30 ? 1 : 0),
+      marked(routed, plain < 30 ? 1 : 0),
       ...(hasTargets ? [marked(value, 2, target), bounds(target)] : [marked(value, 2)]),
     ];
     return table(['Figure', ...headings, 'Ratio', ...(hasTargets ? ['Target'] : [])], rows.map(line));
@@ -258,6 +258,7 @@ const RENDERERS = {
   cache,
   codecs,
   database,
+  fleet: webWith(WEB, true),
   instructions,
   memory,
   profile,
@@ -270,6 +271,7 @@ const RENDERERS = {
 const FOR_PAGE = {
   cache,
   database,
+  fleet: webWith(WEB, false),
   instructions: shownInstructions,
   memory,
   speed: shownSpeed,

@@ -30,6 +30,23 @@ export function useRelays() {
         ),
       hold: () => upstreams.forEach((upstream) => upstream.pause()),
       release: () => upstreams.forEach((upstream) => upstream.resume()),
+      /** Gives a function that tells how often the client has had to wait for replies since. Each wait then takes 30 ms. */
+      countRoundTrips(client) {
+        let [count, isWaiting] = [0, false];
+        const write = client.stream.write.bind(client.stream);
+        client.stream.write = (bytes) => {
+          if (!isWaiting) {
+            [count, isWaiting] = [count + 1, true];
+            this.hold();
+            setTimeout(() => {
+              this.release();
+              client.stream.prependOnceListener('data', () => (isWaiting = false));
+            }, 30);
+          }
+          return write(bytes);
+        };
+        return () => count;
+      },
       /** Ends the connections. New ones go to the server of this deployment. */
       switchTo(others) {
         ({ port } = others.target);

@@ -99,6 +99,8 @@ export class Watch {
 
   private follow(node: Client, milliseconds: number): Promise<void> {
     let script: Script | undefined;
+    /** The client whose native read is being shown. A transaction's commands come with no others between them. */
+    let reader: string | undefined;
     let leastDelay = Infinity;
     // A moment by the server's clock, and the bytes of the commands that had run by then and were still to be read.
     let [moment, behind] = [-Infinity, 0];
@@ -108,19 +110,32 @@ export class Watch {
       if (time > moment) [moment, behind] = [performance.now() - leastDelay, 0];
       else behind += words.reduce((sum, { length }) => sum + length + 3, LINE_BYTES);
       if (behind > MOST_BYTES_BEHIND) throw BEHIND;
-      if (source !== 'lua' && RUNS_SCRIPT.test(words[0]?.toLowerCase() ?? '')) script = this.scriptOf(observed);
+      const name = words[0]?.toLowerCase() ?? '';
+      if (source !== 'lua' && RUNS_SCRIPT.test(name)) script = this.scriptOf(observed);
       if (observed.db !== this.layout.db) return;
-      if (source !== 'lua') this.note(observed);
+      if (name === 'mget' && source !== 'lua' && this.isOurs(words[1] ?? '')) reader = source;
+      else if (name === 'exec' || source !== reader) reader = undefined;
+      if (reader) this.noteNativeRead(observed);
+      else if (source !== 'lua') this.note(observed);
       else if (script && !script.isOurs) this.note(observed, script);
     });
   }
 
+  private isOurs(key: string): boolean {
+    const { location, manifest } = this.layout;
+    return location.names.owns(bytesOf(key).toString(), manifest.buckets);
+  }
+
+  /** A routed client's native read starts with an MGET of a bucket. See send/native-read.ts. */
+  private noteNativeRead({ source, words }: Observed): void {
+    this.routed.add(this.clientOf(source));
+    this.sawUse ||= this.isRouted(bytesOf(words[1] ?? ''));
+  }
+
   /** Each of our scripts, in any release, declares a bucket or the manifest. */
   private scriptOf({ source, db, words }: Observed): Script {
-    const { location, manifest } = this.layout;
     const keys = words.slice(3, 3 + Number(words[2]));
-    const isOurs =
-      db === location.db && keys.some((key) => location.names.owns(bytesOf(key).toString(), manifest.buckets));
+    const isOurs = db === this.layout.db && keys.some((key) => this.isOurs(key));
     if (isOurs) this.routed.add(this.clientOf(source));
     this.sawUse ||= isOurs && words.some((word) => this.isRouted(bytesOf(word)));
     return { address: source, keys, isOurs };
