@@ -163,6 +163,8 @@ export class Transaction implements StepList {
   }
 
   fail(error: Error): void {
+    const unknown = /^ERR unknown command/.test(error.message) && this.steps.find(({ failure }) => failure === error);
+    if (unknown) return this.refuse(unknown, error);
     this.ended = [error];
     this.countDown();
   }

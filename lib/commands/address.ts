@@ -56,6 +56,7 @@ export function address(operation: Operation, namespace: Namespace, layout: Layo
   operation.hint = wantsHint ? leafHint(args[0] as Data) : 0;
   operation.bucket = layout.bucketOf(hash, plainName);
   operation.group = layout.groupOf(operation.bucket);
+  if (operation.hidesBucket) operation.bucket = scratchName(operation.bucket);
   operation.args = args;
   operation.bytes = plainName?.length ?? 0;
   for (const arg of args) operation.bytes += arg.length;

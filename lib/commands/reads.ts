@@ -8,7 +8,7 @@ import { Operation } from '../send/operation';
 import { ASSUMED } from '../server/limits';
 import { isInteger } from './arguments';
 import { CHECKED_HASH_READS, pairsOf } from './hash-reads';
-import { one, type Reader, Request } from './request';
+import { type Conversion, one, type Reader, Request } from './request';
 import { STRING_READS } from './string-reads';
 
 export interface CheckedRead {
@@ -42,9 +42,16 @@ const ofValue = (type: KeyType, answer: (value: Buffer, args: Data[], read: Read
 });
 
 /** The script gives the whole reply. */
+const ownReply: Conversion = ([reply]) => (reply as Reply[])[0];
+
 const ABOUT_KEY: CheckedRead = {
   keyAt: 1,
-  parse: (args, name) => one(([reply]) => (reply as Reply[])[0], running('inspect', 1, name, args)),
+  parse: (args, name) => one(ownReply, running('inspect', 1, name, args)),
+};
+
+const USE_OF_KEY: CheckedRead = {
+  keyAt: 1,
+  parse: (args, name) => one(ownReply, Object.assign(running('inspect', 1, name, args), { hidesBucket: true })),
 };
 
 /** The script says what the compact encoding is. Only the client can decode the value, to see whether it would fit. */
@@ -73,8 +80,8 @@ const READS = new Map<string, CheckedRead>([
     ([name, answer]) => [name, ofValue('hash', (value, args, read) => answer(decodeHash(value), args, read))] as const,
   ),
   ['memory usage', ABOUT_KEY],
-  ['object idletime', ABOUT_KEY],
-  ['object freq', ABOUT_KEY],
+  ['object idletime', USE_OF_KEY],
+  ['object freq', USE_OF_KEY],
   ['object refcount', ABOUT_KEY],
   ['object encoding', ENCODING],
 ]);

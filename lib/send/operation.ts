@@ -138,6 +138,8 @@ export class Operation {
   mayLeaveOrdinary = false;
   /** If it is keyless, what a tracer is to show as its key. */
   shownKey: Data | undefined;
+  /** Set if its script must not read its bucket beforehand, which would count as a use. See lua/includes/inspect.lua. */
+  hidesBucket = false;
   /** How often it has been prepared anew. */
   revisions = 0;
 

@@ -16,13 +16,18 @@ local function isHash(entry)
 end
 
 -- OBJECT IDLETIME or FREQ for each hash that may hold the entry, because looking for the entry counts as a use.
-local function usesOf(entry, header, subcommand)
+-- Reading the header is a use of a bucket that has not grown. So the client has declared the bucket's scratch name in
+-- its place, and this returns the header as well.
+local function usesOf(entry, subcommand)
+  entry.bucket = string.sub(entry.bucket, 1, (#entry.bucket - #'{}~') / 2)
+  local uses = { [entry.bucket] = redis.pcall('OBJECT', subcommand, entry.bucket) }
+  local header = redis.call('MGET', entry.bucket)[1]
   require('read_header')(entry, header)
-  local leaf, uses = require('leaf_of')(entry.bucket, entry.leaves, entry.field, entry.hint, ''), {}
-  for _, ending in ipairs(entry.leaves == 0 and { '' } or { '', '+', '~', '~+' }) do
+  local leaf = require('leaf_of')(entry.bucket, entry.leaves, entry.field, entry.hint, '')
+  for _, ending in ipairs(header and { '', '+', '~', '~+' } or {}) do
     uses[leaf .. ending] = redis.pcall('OBJECT', subcommand, leaf .. ending)
   end
-  return uses
+  return uses, header
 end
 
 -- The name of the compact encoding that an ordinary key would have, and for a string the most bytes that fit it.
@@ -56,7 +61,10 @@ end
 return function(context, entry, at, last)
   local command, header = ARGV[at + 1], context.headers[entry.index + 1]
   local subcommand = command == 'object' and string.lower(ARGV[at + 2])
-  local uses = (subcommand == 'idletime' or subcommand == 'freq') and usesOf(entry, header, subcommand)
+  local uses
+  if subcommand == 'idletime' or subcommand == 'freq' then
+    uses, header = usesOf(entry, subcommand)
+  end
   find(context, entry, header)
   local reply = require('native').read(context, at, last)
   if not entry.value or redis.call('EXISTS', entry.plain) == 1 then

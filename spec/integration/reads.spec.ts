@@ -83,8 +83,6 @@ const WAYS = [
 async function repliesOf(redis, prefix, turn = 0) {
   const replies = {};
   for (const [i, words] of CALLS.entries()) {
-    // A test below has a transaction as the first use of a command that the server lacks.
-    await settle(redis.call(...on(`${prefix}absent`, words)));
     const call = async (key, k) => {
       const reply = await settle(WAYS[(i + k + turn) % WAYS.length](redis, on(prefix + key, words)));
       replies[on(key, words).join(' ')] = JSON.stringify(reply).replaceAll(prefix, '');
@@ -162,10 +160,14 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect([await routed.object('REFCOUNT', 'k:user'), await routed.object('REFCOUNT', 'k:abc')]).toEqual([1, 1]);
   });
 
-  test('OBJECT IDLETIME and FREQ are those of the hash that holds the entry', async () => {
+  test.each([
+    ['leaf', ['EX', 100]],
+    ['bucket', []],
+  ])('OBJECT IDLETIME and FREQ are those of the %s that holds the entry', async (kind, lifetime) => {
     const routed = await routedClient(servers);
-    await routed.set('k:a', 'value', 'EX', 100);
-    const [{ key }] = (await servers.hashes()).filter(({ key }) => key.endsWith('~'));
+    await routed.set('k:a', 'value', ...lifetime);
+    const [{ key }] = await servers.hashes();
+    expect(key.endsWith('~')).toBe(kind === 'leaf');
     const plain = servers.connect();
     const restore = async (...age) => plain.restore(key, 100_000, await plain.dumpBuffer(key), 'REPLACE', ...age);
     await restore('IDLETIME', 5000);
@@ -203,7 +205,7 @@ describe('standalone', () => {
     const routed = await routedClient(lacking);
     await routed.set('k:a', 'old');
     const attempt = () => routed.multi().set('k:a', 'new').getbit('k:a', 0).exec();
-    await expect(attempt()).rejects.toThrow(/unknown command .getbit./);
+    await expect(attempt()).rejects.toThrow(/^EXECABORT/);
     await expect(attempt()).rejects.toThrow(/^EXECABORT/);
     expect(await routed.get('k:a')).toBe('old');
   });
