@@ -227,7 +227,8 @@ end)
 local tryChange = inline(function(first, field, leaves, leaf, lasting, stored, hash, found, before)
   local reply, change, value, deadline, coded = decide(name, first + 2, found, before, now)
   if not change then
-    return reply
+    -- A change of a TTL that does nothing has yet to find out whether the server is a replica.
+    return (hasChanged or not isTimed) and reply or nil
   end
   local looksAhead = ahead and not deadline and not bytesRead and first + width > last
   if looksAhead then

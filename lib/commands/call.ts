@@ -135,7 +135,7 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
   }
 
   resendsAfter(error: Error, operation?: Operation): boolean {
-    if (!this.caller.isCommand || !isRefusal(translate(error))) return false;
+    if (!this.caller.isCommand || this.session.isQuitting || !isRefusal(translate(error))) return false;
     const { connection } = this.session;
     const { name, operations } = this.request;
     const args = operations.slice(0, 1).map(({ plainName, key }) => plainName ?? key);

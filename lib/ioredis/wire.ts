@@ -120,7 +120,8 @@ export function mayWithhold(command: Command, verdict: () => Error | null | unde
     const error = verdict();
     if (error === undefined) return undefined;
     const settle = error ? command.reject.bind(command, error) : command.resolve.bind(command, null);
-    if (error) command.reject = settle;
+    // The server's refusal of the substitute is nothing for `reconnectOnError` to see.
+    if (error) Object.assign(command, { reject: settle, isOwn: true });
     if (isEnd) command.resolve = settle;
     return [isEnd ? 'discard' : 'exists'];
   });

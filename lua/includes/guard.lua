@@ -40,6 +40,15 @@ function Guard.noteIfFull(context, key, condition)
     local answer = redis.pcall('SET', key, '', condition)
     local failure = type(answer) == 'table' and answer.err and require('failure')(answer)
     context.full = failure and string.find(failure.err, '^OOM') and failure or false
+    context.replica = failure and string.find(failure.err, '^READONLY') and failure
+  end
+end
+
+-- A replica refuses a write even if that would change nothing, and a client relies on it to leave a demoted master.
+function Guard.requireMaster(context, bucket)
+  Guard.noteIfFull(context, Guard.scratch(bucket), 'XX')
+  if context.replica then
+    error(context.replica)
   end
 end
 

@@ -7,6 +7,19 @@ local store = inline('store')
 
 local Operate = {}
 
+-- The writes that can end without having sent the server one.
+local MAY_CHANGE_NOTHING = {
+  del = true,
+  delex = true,
+  expire = true,
+  getdel = true,
+  getex = true,
+  getset = true,
+  increx = true,
+  pexpire = true,
+  setif = true,
+}
+
 local entry = newEntry(nil)
 
 -- The context for the namespace that starts at ARGV[at], whose stored manifest has been read.
@@ -105,6 +118,9 @@ local function run(context, name, first, width, plain)
   local reply, change, value, deadline, coded = decide(name, first + 2, entry.value, entry.deadline, now)
   if reply == nil then
     reply, change, value, deadline, coded = require('conditional')[name](context, entry, first + 2)
+  end
+  if not (change and entry.value) and change ~= 'store' and MAY_CHANGE_NOTHING[name] then
+    require('guard').requireMaster(context, entry.bucket)
   end
   if change then
     apply(context, name, first + 2, not ARGV[first + width], change, value, deadline, coded)

@@ -199,7 +199,7 @@ export async function checkTraffic(
   await watch.run(milliseconds);
   // Only its reads of the manifest show that a client which tracks prefixes has the route, and it may be idle.
   const mayBeIdle = earlier?.some(([address, { flags }]) => flags?.includes('B') && !watch.hasRoute(address));
-  if (mayBeIdle && !before.needsEveryCheck) await watch.run(longestIdleWait() + 2 * timing.recheckInterval);
+  if (mayBeIdle) await watch.run(longestIdleWait() + 2 * timing.recheckInterval);
   const later = await listClients(servers);
   const clients = later && new Map([...(earlier ?? []), ...later]);
   const layout = await openAfresh(session, session.namespace(before.location.name, before.db));
