@@ -2,9 +2,8 @@
 --
 -- KEYS       the bucket of each key
 -- ARGV[1]    see includes/clock.lua
--- ARGV[2]    'copy'; 'move', which deletes the key; 'take over', which also replaces a packed value; or 'force', which
---            does so even where `Ordinary.conflicts` holds. 'repack' takes only a key that has a placeholder.
---            All but 'copy' work on a full server
+-- ARGV[2]    'copy'; 'move', which deletes the key; 'take over', which also replaces a packed value; or 'repack',
+--            which takes only a key that has a placeholder. All but 'copy' work on a full server
 -- ARGV[3-]   what includes/enter.lua reads. Then for each key: its field, what to store, its name,
 --            and the SHA-1 of its value, or '' if the value is stored as it is
 -- Reply      for each key one of the numbers below, or the packed value if the entry already has a different one
@@ -28,7 +27,7 @@ local function isPinned(context, entry)
 end
 
 local function carry(context, entry, value, source, digest)
-  if mode ~= 'force' and Ordinary.conflicts(entry, source) then
+  if Ordinary.conflicts(entry, source) then
     return CONFLICT
   elseif mode == 'repack' and not entry.isPlaceholder then
     return SKIPPED

@@ -57,7 +57,7 @@ interface CarryOptions {
 /** One script must be able to reach all the keys. The script lists the modes and the replies. */
 export async function carryIn(
   namespace: Namespace,
-  mode: 'copy' | 'move' | 'take over' | 'force' | 'repack',
+  mode: 'copy' | 'move' | 'take over' | 'repack',
   sources: readonly KeyToPack[],
   { stored, teaches }: CarryOptions = {},
 ): Promise<Reply[]> {

@@ -166,10 +166,7 @@ export class Guard {
     const kinds = this.recorded.get(id) ?? new Set();
     if (kinds.has(kind) || kinds.size >= KINDS_PER_COMMAND || !location.connection.isReady) return;
     this.recorded.set(id, kinds.add(kind));
-    await Promise.all([
-      location.connection.send(location.db, log, 'hset', log, kind, key),
-      location.connection.send(location.db, log, 'expire', log, RECORD_SECONDS),
-    ]);
+    await location.run('record', { keys: [log], args: [kind, key, RECORD_SECONDS] });
   }
 }
 

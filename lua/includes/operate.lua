@@ -31,7 +31,7 @@ function Operate.enter(previous, at, manifest)
   if previous then
     context.rehashed, context.expected, context.full = previous.rehashed, previous.expected, previous.full
     context.refusal, context.refusedTie = previous.refusal, previous.refusedTie
-    context.isUnusual, context.unpacking = previous.isUnusual, previous.unpacking
+    context.isUnusual, context.unpacking, context.replica = previous.isUnusual, previous.unpacking, previous.replica
   end
   return context
 end

@@ -58,12 +58,13 @@ test('nothing piles up behind a command that blocks', async () => {
   const redis = servers.connect();
   await redis.packSet('n', 'a', 1);
   const popped = redis.blpop('list', 0);
-  await sleep(timing.recheckInterval * 5);
-  const waiting = redis.commandQueue.toArray().map(({ command }) => command.name);
+  const waitingAfter = (beats) =>
+    sleep(timing.recheckInterval * beats).then(() => redis.commandQueue.toArray().map(({ command }) => command.name));
+  const [early, waiting] = [await waitingAfter(5), await waitingAfter(3)];
   await servers.onAll('rpush', 'list', 1);
   await popped;
   expect(waiting.filter((name) => name === 'config')).toHaveLength(1);
-  expect(waiting.length).toBeLessThan(6);
+  expect(waiting).toEqual(early);
 });
 
 describe('after a reconnect to another server', () => {

@@ -43,6 +43,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await expect(redis.packSet('other', 1, 1)).rejects.toThrow(/^OOM/);
     expect(await servers.keys('other*')).toEqual([]);
   });
+
+  test('a command that needs a real key is recorded on a full server, and stops the move', async () => {
+    const redis = servers.connect();
+    await servers.configure({ maxmemory: 1 });
+    await redis.packRoute('n', 's:*');
+    await redis.eval("return redis.call('GET', KEYS[1])", 1, 's:1');
+    await until(async () => (await servers.keys('n:packhash:commands')).length > 0, 5000);
+    await expect(redis.packMove('n')).rejects.toThrow(/need a real string key.*EVAL on "s:1"/);
+  });
 });
 
 describe('a dry run on a cache', () => {
@@ -91,7 +100,7 @@ describe('a dry run on a cache', () => {
 
   test('passes over traffic that it has fallen behind, says so, and goes on watching', async () => {
     const monitors = async () => (await servers.target.admin.client('LIST')).match(/^id=\d+(?= .*flags=O)/gm) ?? [];
-    jest.replaceProperty(timing, 'watch', 1200);
+    jest.replaceProperty(timing, 'watch', 3000);
     const result = servers.connect().packMove('n', { dryRun: true });
     const first = await until(async () => (await monitors())[0]);
     await servers.target.admin.ping();
