@@ -1,35 +1,36 @@
-/** A hash that is being written still belongs to its namespace, so a tool that reads all entries must not skip it. */
+/** A key that is being written still belongs to its namespace, so a tool that reads all entries must not skip it. */
 import { type Entry, entryPages, type Listing } from '../commands/scan';
-import { toKey } from '../format/data';
-import { isPlaceholder, typed } from '../format/types';
+import { escape, toKey } from '../format/data';
+import { isKeyType, isPlaceholder, type KeyType, typed } from '../format/types';
 import type { Namespace } from '../namespace/namespace';
 import type { Session } from '../namespace/session';
 import { Operation } from '../send/operation';
 import { Keyspace } from '../server/keyspace';
 import { sendOperations } from './access';
 
-/** The hashes that these placeholders stand for. One that is gone, or can no longer be packed, is left out. */
-async function hashesOf(session: Session, namespace: Namespace, placeholders: Entry[]): Promise<Entry[]> {
+/** The keys that these placeholders stand for. One that is gone, or can no longer be packed, is left out. */
+async function keysOf(session: Session, namespace: Namespace, placeholders: Entry[]): Promise<Entry[]> {
   const layout = await namespace.whenOpen(false);
   const keyspace = new Keyspace(session.connection, layout.db);
   const found: Entry[] = [];
-  const add = ({ key, type }: Entry, value: Buffer, deadline: number) =>
-    found.push({ key, type, value, stored: typed(type, value) as Buffer, deadline });
+  const add = ({ key }: Entry, type: KeyType, value: Buffer, deadline: number) =>
+    found.push({ key, type, value, stored: typed(type, escape(value)) as Buffer, deadline });
   const left = new Map(placeholders.map((entry) => [layout.plainName(entry.key) as Buffer, entry]));
 
-  /** For a hash that was no ordinary key just now. If it is one again, it is left for the next round. */
+  /** For a key that was no ordinary key just now. If it is one again, it is left for the next round. */
   async function readPacked([name, entry]: [Buffer, Entry]): Promise<void> {
     const reads = (['type', 'mget', 'pexpiretime'] as const).map((read) => new Operation(read, toKey(entry.key)));
     const [type, value, deadline] = await sendOperations(session, namespace, reads);
-    if (String(type) === entry.type && !value) return;
-    if (String(type) === entry.type) add(entry, value as Buffer, Math.max(Number(deadline), 0));
+    const kind = String(type);
+    if (isKeyType(kind) && !value) return;
+    if (isKeyType(kind)) add(entry, kind, value as Buffer, Math.max(Number(deadline), 0));
     left.delete(name);
   }
 
   while (left.size > 0) {
-    await keyspace.read([...left.keys()], { types: ['hash'], withDeadlines: true }, (keys) => {
-      for (const { name, value, deadline } of keys) {
-        if (value) add(left.get(name) as Entry, value, deadline);
+    await keyspace.read([...left.keys()], { types: ['string', 'hash'], withDeadlines: true }, (keys) => {
+      for (const { name, type, value, deadline } of keys) {
+        if (value) add(left.get(name) as Entry, type, value, deadline);
         left.delete(name);
       }
     });
@@ -38,7 +39,7 @@ async function hashesOf(session: Session, namespace: Namespace, placeholders: En
   return found;
 }
 
-/** Like `entryPages`, with the hashes that are unpacked for the moment. */
+/** Like `entryPages`, with the keys that are unpacked for the moment. */
 export async function* pagesWithUnpacked(
   session: Session,
   namespace: Namespace,
@@ -50,7 +51,7 @@ export async function* pagesWithUnpacked(
     else
       yield [
         ...page.filter(({ stored }) => !isPlaceholder(stored)),
-        ...(await hashesOf(session, namespace, placeholders)),
+        ...(await keysOf(session, namespace, placeholders)),
       ];
   }
 }

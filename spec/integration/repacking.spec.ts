@@ -146,6 +146,14 @@ describe('on one server', () => {
     expect(codes()).toEqual(['PACKHASH_ROUTE_RESET']);
   });
 
+  test('an export takes a string that is unpacked for the moment', async () => {
+    const redis = await routed();
+    await redis.set('u:1', 'a');
+    await redis.append('u:1', 'b');
+    await redis.packExport('n', { prefix: 'out:' });
+    expect(await redis.get('out:1')).toBe('ab');
+  });
+
   test('packing sends no del event for a key of the application', async () => {
     const [redis, listener, deleted] = [await withUsers(), servers.connect(), []];
     await servers.configure({ 'notify-keyspace-events': 'Eg' });
