@@ -9,6 +9,7 @@ export { PackHash, type PackHashOptions } from './stores/pack-hash';
 export type { AnalyzeOptions, KeyGroup } from './tools/analyze/analyze';
 export type { CopyOptions, CopyResult, ExportOptions } from './tools/transfer/export';
 export type { ImportOptions, ImportResult } from './tools/transfer/import';
+export type { RoutePlan } from './routes/plan';
 export type { RouteOptions } from './routes/route';
 export type { MoveOptions, MovePhase, MoveResult } from './tools/transfer/move';
 export type { LostModel } from './tools/lost-models';

@@ -1,5 +1,6 @@
 /** Makes the arguments of an operation, by a namespace's layout. */
 import { MAX_VALUE_BYTES, MODEL_TAG } from '../format/constants';
+import { describe, PackError } from '../errors';
 import { type Data, escape, sha1, toBuffer } from '../format/data';
 import { leafHint } from '../format/leaf-hint';
 import { scratchName } from '../format/names';
@@ -62,6 +63,17 @@ export function address(operation: Operation, namespace: Namespace, layout: Layo
   for (const arg of args) operation.bytes += arg.length;
   // With grow: false, a script touches no key that it has not declared.
   if (!layout.manifest.grow && operation.kind.calculates) operation.declares = scratchName(operation.bucket);
+}
+
+/** No ordinary command could reach an entry whose name does not match the pattern of its namespace's route. */
+export function checkMatch(layout: Layout, { key, kind, plainName, isOutside }: Operation): void {
+  const { prefix = '', match } = layout.manifest.route ?? {};
+  if (match === undefined || kind.isKeyless || isOutside || layout.covers(plainName as Data)) return;
+  throw new PackError(
+    'INVALID_ARGUMENT',
+    `The key ${describe(key.toString())} of ${describe(layout.location.name)} stands for ${describe(String(plainName))}, ` +
+      `which its route ${describe(match)} does not cover${prefix && `. A pack command takes a key without ${describe(prefix)}`}`,
+  );
 }
 
 /** With grow: false, a bulk write that spans several scripts has to fail before the first of them. */

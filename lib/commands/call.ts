@@ -15,7 +15,7 @@ import { deadlineTooLate, isError, translate } from '../server/failures';
 import { type Holder, keyIdOf, type Ticket } from '../send/gate';
 import { Condition, Operation, type ParentCall, Sequence } from '../send/operation';
 import { listOf } from '../young';
-import { address, checkLengths } from './address';
+import { address, checkLengths, checkMatch } from './address';
 import { decodeLate, mayBeEvicted } from './decode';
 import { NamespaceHandle } from './namespace-handle';
 import { one, type Reader, type Request } from './request';
@@ -230,7 +230,9 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
     const { operations, isAtomic } = this.request;
     for (const operation of operations) {
       this.address(operation);
-      if (operation.value !== undefined && operation.sequence) checkLengths(this.handleOf(operation).layout, operation);
+      const { layout, options } = this.handleOf(operation);
+      if (layout.isRouted && !options?.route) checkMatch(layout, operation);
+      if (operation.value !== undefined && operation.sequence) checkLengths(layout, operation);
     }
     if (
       isAtomic &&

@@ -22,7 +22,7 @@ export const UNPACKED_LIST = ':unpacked';
 
 // The header of a grown bucket.
 
-/** The version of every manifest and header that is written. */
+/** The version of every header that is written, and of every manifest but that of a route with a `match`. */
 export const FORMAT = 3;
 export const HEADER_MAGIC = '\xffPKH';
 export const HEADER_BYTES = 10;

@@ -1,18 +1,24 @@
 import { FORMAT, HEADER_BYTES, HEADER_MAGIC } from './constants';
 import { PackError } from '../errors';
 import { Dictionary } from './dictionary';
+import { startingWith } from './glob';
 import { MAX_BUCKETS } from './sizing';
 import { SLOTS } from './slots';
 import { isKeyType, type KeyType } from './types';
 
 const COMPACT_KEYS = 1;
 
+/** The format of a manifest whose route has a `match`. Version 2 would go by the prefix alone, and refuses this. */
+const MATCH_FORMAT = 4;
+
 const ROUTE_STATES = ['plain', 'mixed', 'packed'] as const;
 export type RouteState = (typeof ROUTE_STATES)[number];
 
 export interface StoredRoute {
-  /** What the routed keys start with. It and the patterns of `except` include the client's `keyPrefix`. */
+  /** What the routed keys start with, which may be nothing. It and all patterns include the client's `keyPrefix`. */
   readonly prefix: string;
+  /** The whole pattern, unless that is the prefix and one star. */
+  readonly match?: string;
   readonly except: readonly string[];
   /** Whether a key's bucket is the one in its Cluster slot. */
   readonly bySlot: boolean;
@@ -25,6 +31,9 @@ export interface StoredRoute {
   readonly types?: readonly KeyType[];
   readonly packs?: readonly KeyType[];
 }
+
+/** The keys of a route as a pattern, with the `keyPrefix`. */
+export const patternOf = ({ prefix, match }: Pick<StoredRoute, 'prefix' | 'match'>) => match ?? startingWith(prefix);
 
 /** A new model pushes the oldest off a list of this many. That one stays stored, and readers fetch it by its id. */
 export const LISTED_MODELS = 32;
@@ -40,7 +49,7 @@ export interface ModelNote {
 
 /** What every client of a namespace has to agree on. */
 export interface Manifest {
-  /** As it is stored. The first write raises it to `FORMAT`. */
+  /** The format of its entries. The first write raises it to `FORMAT`. */
   readonly format: number;
   /** Whether its buckets are named `<ns>:packhash:<n>`. */
   readonly ownNames: boolean;
@@ -56,9 +65,13 @@ export interface Manifest {
 
 const MARK = '{"packhash":';
 
+/** The format that the stored manifest states. */
+export const formatOf = ({ format, route }: Manifest) => (route?.match === undefined ? format : MATCH_FORMAT);
+
 /** The order of the members is fixed, because the scripts compare the text up to `dictionaries`. */
 export function serializeManifest(manifest: Manifest): string {
-  const { format, buckets, grow, compactKeys, compress, route, dictionaries, models } = manifest;
+  const { buckets, grow, compactKeys, compress, route, dictionaries, models } = manifest;
+  const format = formatOf(manifest);
   return JSON.stringify({
     packhash: format,
     buckets,
@@ -68,6 +81,7 @@ export function serializeManifest(manifest: Manifest): string {
     ownNames: manifest.ownNames || undefined,
     route: route && {
       prefix: route.prefix,
+      match: route.match,
       except: route.except,
       bySlot: route.bySlot,
       state: route.state,
@@ -104,9 +118,10 @@ function parseMembers(text: string): Record<string, unknown> {
 const isText = (value: unknown): value is string => typeof value === 'string' && value !== '';
 
 function isRoute(value: unknown): value is StoredRoute {
-  const { prefix, except, bySlot, state, moves, types = [], packs = [] } = membersOf(value);
+  const { prefix, match, except, bySlot, state, moves, types = [], packs = [] } = membersOf(value);
   return (
-    isText(prefix) &&
+    typeof prefix === 'string' &&
+    isText(match ?? prefix) &&
     Array.isArray(except) &&
     except.every(isText) &&
     typeof bySlot === 'boolean' &&
@@ -138,13 +153,14 @@ export function parseManifest(name: string, text: string): Manifest {
       'UNSUPPORTED_FORMAT',
       `${name} has ${what} ${stored}, and this version of ioredis-packhash reads up to ${what} ${known}. Upgrade it`,
     );
-  if (typeof packhash === 'number' && packhash > FORMAT) throw newer('format', packhash, FORMAT);
+  if (typeof packhash === 'number' && packhash > MATCH_FORMAT) throw newer('format', packhash, MATCH_FORMAT);
   if (typeof compactKeys === 'number' && compactKeys > COMPACT_KEYS) {
     throw newer('compact keys version', compactKeys, COMPACT_KEYS);
   }
   const valid =
-    (packhash === 1 || packhash === 2 || packhash === 3) &&
-    (ownNames === false || (ownNames === true && packhash === 3)) &&
+    (packhash === 1 || packhash === 2 || packhash === 3 || packhash === 4) &&
+    (packhash === MATCH_FORMAT) === (membersOf(route).match !== undefined) &&
+    (ownNames === false || (ownNames === true && packhash >= 3)) &&
     typeof buckets === 'number' &&
     Number.isInteger(buckets) &&
     buckets >= 1 &&
@@ -164,7 +180,7 @@ export function parseManifest(name: string, text: string): Manifest {
     );
   }
   return {
-    format: packhash,
+    format: Math.min(packhash, FORMAT),
     ownNames,
     buckets,
     grow,

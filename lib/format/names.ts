@@ -1,7 +1,7 @@
 import { describe, PackError } from '../errors';
 import { UNPACKED_LIST } from './constants';
 import { hashKey } from './fnv1a';
-import { tagForSlot } from './slots';
+import { SLOTS, tagForSlot } from './slots';
 
 const MAX_NAMESPACE_LENGTH = 1024;
 
@@ -121,6 +121,19 @@ export class Names {
   nameOf(index: number): string {
     return this.bySlot ? `${this.stem}${index}{${tagForSlot(index)}}` : this.bucketStem + String(index);
   }
+}
+
+/**
+ * Whether the name alone shows a key to be some namespace's own: its bookkeeping, a bucket, a leaf or a pin. A bucket
+ * `<ns>:<n>` does not show it. This is part of the stored format, because it decides which keys a pattern covers.
+ */
+export function isOwnName(key: string): boolean {
+  if (/:packhash(?::|$)/.test(key)) return true;
+  const found = /:(\d+)\{/.exec(key);
+  if (!found) return false;
+  const [brace, slot] = [found.index + found[0].length - 1, Number(found[1])];
+  const isTag = (tag: string) => key.startsWith(`{${tag}}`, brace);
+  return isTag(key.slice(0, brace)) || (slot < SLOTS && isTag(tagForSlot(slot)));
 }
 
 /** A name in the bucket's slot that exists only for moments inside a script. */

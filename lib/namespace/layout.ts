@@ -1,7 +1,8 @@
 import { Codec } from '../compress/codec';
+import { Coverage } from '../format/coverage';
 import { type Data, toBuffer } from '../format/data';
 import { compileGlob } from '../format/glob';
-import { type Manifest, type RouteState, serializeManifest } from '../format/manifest';
+import { formatOf, type Manifest, patternOf, type RouteState, serializeManifest } from '../format/manifest';
 import type { Model } from '../compress/model/model';
 import { schemeOf } from '../format/names';
 import type { KeyType } from '../format/types';
@@ -19,7 +20,7 @@ import { timing } from '../timing';
 
 /** How a namespace is stored. Every client of the namespace follows this layout. */
 export interface PackLayout {
-  /** The version of the stored format. It is 3 once this version has written to the namespace. */
+  /** The version of the stored format. It is 3 once this version has written, or 4 if a route is more than a prefix. */
   format: number;
   /** How many buckets the keys are spread over. */
   buckets: number;
@@ -88,7 +89,8 @@ export class Layout implements ScriptLayout {
   isStale = false;
   /** When the manifest was last read by the server's clock, and when that read was sent by this process's. */
   readAt = { server: 0, here: -Infinity };
-  private readonly exceptions: ((key: Buffer) => boolean)[];
+  private readonly coverage: Coverage | undefined;
+  private readonly exceptions: ((key: Data) => boolean)[];
   /** How the manifest starts. Scripts compare this with the stored one. */
   private readonly start: string;
 
@@ -112,7 +114,8 @@ export class Layout implements ScriptLayout {
     this.expectsLeaves = compress;
     this.group = location.isSpread ? undefined : server.holdsEverything ? '' : location.names.tag;
 
-    this.exceptions = route?.except.map((pattern) => compileGlob(Buffer.from(pattern))) ?? [];
+    this.coverage = route && new Coverage(route);
+    this.exceptions = route?.except.map(compileGlob) ?? [];
 
     const text = serializeManifest(manifest);
     const ifMissing = route ? undefined : dictionaries.length + manifest.models.length > 0 ? 'refuse' : 'restore';
@@ -195,9 +198,14 @@ export class Layout implements ScriptLayout {
     return typeof key === 'string' ? prefix + key : Buffer.concat([toBuffer(prefix), key]);
   }
 
+  /** Whether the stored route covers a name. An exception may still apply to it. */
+  covers(plainName: Data): boolean {
+    return this.coverage?.has(plainName) === true;
+  }
+
   /** Whether the stored route leaves this key an ordinary one. */
   isExcepted(plainName: Data): boolean {
-    return this.exceptions.length > 0 && this.exceptions.some((matches) => matches(toBuffer(plainName)));
+    return this.exceptions.length > 0 && this.exceptions.some((matches) => matches(plainName));
   }
 
   bucketOf(hash: number, plainName: Data | undefined): string {
@@ -224,14 +232,17 @@ export class Layout implements ScriptLayout {
   /** Whether the other layout puts every key in the same place. */
   addressesLike({ manifest: other }: Layout): boolean {
     const { buckets, compactKeys, ownNames, route } = this.manifest;
-    const routesAlike = route?.prefix === other.route?.prefix && route?.except.length === other.route?.except.length;
+    const routesAlike =
+      route?.prefix === other.route?.prefix &&
+      route?.match === other.route?.match &&
+      route?.except.length === other.route?.except.length;
     return buckets === other.buckets && compactKeys === other.compactKeys && ownNames === other.ownNames && routesAlike;
   }
 
   describe(): PackLayout {
     const { buckets, grow, compactKeys, compress, dictionaries, models, route } = this.manifest;
     return {
-      format: this.manifest.format,
+      format: formatOf(this.manifest),
       buckets,
       grow,
       compactKeys,
@@ -239,7 +250,7 @@ export class Layout implements ScriptLayout {
       ...(compress && { compress, models: models.map(({ id }) => id).reverse() }),
       ...(route && {
         route: {
-          pattern: `${route.prefix}*`,
+          pattern: patternOf(route),
           except: [...route.except],
           state: route.state,
           ...(route.types && { types: ['string' as const, ...route.types] }),

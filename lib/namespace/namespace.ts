@@ -185,6 +185,7 @@ export class Namespace {
   }
 
   private async openWith(intent: Intent): Promise<Layout> {
+    if (intent.options?.beforeOpening) await intent.options.beforeOpening(this.location.db);
     const layout = await this.sync({ ...intent, opens: true });
     return this.layout ?? (layout as Layout);
   }

@@ -1,4 +1,4 @@
-import { describe, PackError } from '../errors';
+import { describe, PackError, someOf } from '../errors';
 import { MAX_DICTIONARY_BYTES } from '../format/dictionary';
 import { bucketsFor, MAX_BUCKETS, type Sizing } from '../format/sizing';
 import { fromText } from './from-text';
@@ -83,7 +83,8 @@ export function checkOptions<T extends object>(input: unknown, rules: Record<key
     if (value === undefined) continue;
     checked[name] = fromText(value, test);
     if (!test(checked[name])) {
-      throw new PackError('INVALID_OPTION', `The option ${name} must be ${expected}, not ${describe(value)}`);
+      const given = Array.isArray(value) ? `[${someOf(value.map(describe))}]` : describe(value);
+      throw new PackError('INVALID_OPTION', `The option ${name} must be ${expected}, not ${given}`);
     }
   }
   return checked as T;

@@ -50,6 +50,12 @@ function checkAgainst(name: string, data: ExistingData, hasOwnNames: boolean, op
   if (options.compress === false && data.isCompressed) refuse('compress');
 }
 
+const hasEntries = ({ name }: Location) =>
+  new PackError(
+    'LAYOUT_CONFLICT',
+    `The namespace ${describe(name)} already has entries, so it cannot get a route. Give the route a new namespace`,
+  );
+
 /** The manifest of the data that is there or, with no data, the one that the options give. Throws if neither can be. */
 export async function proposeNew(location: Location, server: ServerFacts, options: OpenOptions): Promise<Manifest> {
   const { route, grow = true } = options;
@@ -70,6 +76,7 @@ export async function proposeNew(location: Location, server: ServerFacts, option
     const expected = { counts: countsOf(candidate), areGiven: given.length > 0, needsNames: candidate === scheme };
     data = await findEntries(location.addressed(candidate), expected, scanned);
     if (!data) continue;
+    if (candidate === 'numbered' && route?.match !== undefined) throw hasEntries(location);
     checkAgainst(location.name, data, candidate === 'own', options);
     scheme = candidate;
     break;
@@ -108,12 +115,9 @@ export async function proposeAgain(location: Location, known: Manifest, start = 
 export async function addRoute(location: Location, stored: Manifest, options: OpenOptions): Promise<Manifest> {
   const { route } = options;
   if (!route || stored.route) return stored;
-  if (await holdsData(location.addressed(schemeOf(stored)), stored.buckets)) {
-    throw new PackError(
-      'LAYOUT_CONFLICT',
-      `The namespace ${describe(location.name)} already has entries, so it cannot get a route. Give the route a new namespace`,
-    );
-  }
+  if (await holdsData(location.addressed(schemeOf(stored)), stored.buckets)) throw hasEntries(location);
   const compress = stored.compress || (options.compress ?? true);
-  return { ...stored, grow: true, compress, buckets: route.bySlot ? SLOTS : stored.buckets, route };
+  // A pattern could not tell a bucket `<ns>:<n>` from the application's keys.
+  const ownNames = stored.ownNames || (route.match !== undefined && !route.bySlot);
+  return { ...stored, grow: true, compress, ownNames, buckets: route.bySlot ? SLOTS : stored.buckets, route };
 }

@@ -1,12 +1,14 @@
 /** Merges a client's options, and what it remembers, into a stored manifest. */
 import { describe, PackError } from '../errors';
 import { Dictionary } from '../format/dictionary';
-import { LISTED_MODELS, type Manifest, type StoredRoute } from '../format/manifest';
+import { LISTED_MODELS, type Manifest, patternOf, type StoredRoute } from '../format/manifest';
 import { MAX_DICTIONARIES, type PackOptions } from './options';
 
 /** The options that a call opens its namespace with: those of packDefine, and packRoute's route in its first state. */
 export interface OpenOptions extends PackOptions {
   readonly route?: StoredRoute;
+  /** Rejects if the namespace must not be opened with these options in this database. */
+  readonly beforeOpening?: (db: number) => Promise<void>;
   /** A new namespace compresses although it is given a size, unless `compress` says otherwise. */
   readonly prefersCompress?: boolean;
   /** A new namespace has the bucket names `<ns>:<n>`, although it is given no size. */
@@ -46,11 +48,11 @@ function checkRoute(namespace: string, stored: StoredRoute, given: StoredRoute):
         'Move it back on one server, drop the namespace, and route it again',
     );
   }
-  if (stored.prefix === given.prefix) return;
+  if (patternOf(stored) === patternOf(given)) return;
   throw new PackError(
     'LAYOUT_CONFLICT',
-    `The namespace ${describe(namespace)} is stored with the route ${describe(`${stored.prefix}*`)}, and this client gives ` +
-      `${describe(`${given.prefix}*`)}. Deploy the stored route to this client too. To change the stored route, move the keys back first`,
+    `The namespace ${describe(namespace)} is stored with the route ${describe(patternOf(stored))}, and this client gives ` +
+      `${describe(patternOf(given))}. Deploy the stored route to this client too. To change the stored route, move the keys back first`,
   );
 }
 

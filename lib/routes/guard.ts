@@ -2,7 +2,7 @@
 import type { Check } from '../api/routing';
 import { describe, ignore, PackError } from '../errors';
 import type { Data } from '../format/data';
-import { escapeGlob } from '../format/glob';
+import { overlaps, startingWith } from '../format/glob';
 import { keysOf, traitsOf } from '../ioredis/command-table';
 import type { Command } from '../ioredis/internals';
 import { mayWithhold } from '../ioredis/wire';
@@ -70,23 +70,24 @@ function hashPrefixesOf(args: readonly Data[]): string[] {
 /** The key or the pattern by which the command would miss the route's packed keys, if it would. */
 function obstacleIn(command: Command, name: string, route: Route, { session }: RouteTable): Data | undefined {
   const { args } = command;
-  const mayBePacked = (key: Data) => route.covers(key) && !session.namespace(route.namespace).layout?.isExcepted(key);
-  if (UNSCRIPTABLE.has(name)) return keysOf(command).find(mayBePacked);
-  if (isScan(command) || name === 'clusterscan')
-    return [patternOf(name, args)].find((pattern) => route.mayMatch(pattern.toString()));
-  const mayCover = (start: string) => route.mayMatch(escapeGlob(start));
+  const { layout } = session.namespace(route.namespace);
+  if (UNSCRIPTABLE.has(name)) return keysOf(command).find((key) => route.covers(key) && !layout?.isExcepted(key));
+  const mayMatch = (pattern: Data) =>
+    overlaps(route.pattern, pattern) && !layout?.manifest.route?.except.includes(pattern.toString());
+  if (isScan(command) || name === 'clusterscan') return [patternOf(name, args)].find(mayMatch);
+  const mayCover = (start: string) => mayMatch(startingWith(start));
   if (name === 'sort' || name === 'sort_ro') {
     return valuesOf(args, /^(?:by|get)$/i).find(
       (pattern) => pattern.includes('*') && mayCover(pattern.split('*')[0] ?? ''),
     );
   }
   if (name === 'ft.create') {
-    const { types } = session.namespace(route.namespace).layout?.manifest.route ?? route.options.route ?? {};
-    return types && hashPrefixesOf(args).some(mayCover) ? `${route.prefix}*` : undefined;
+    const { types } = layout?.manifest.route ?? route.options.route;
+    return types && hashPrefixesOf(args).map(startingWith).find(mayMatch);
   }
   if (name !== 'client' || !/^tracking on$/i.test(args.slice(0, 2).join(' '))) return undefined;
   const prefixes = valuesOf(args, /^prefix$/i);
-  return prefixes.length === 0 || prefixes.some(mayCover) ? `${route.prefix}*` : undefined;
+  return prefixes.length === 0 ? route.pattern : prefixes.map(startingWith).find(mayMatch);
 }
 
 export class Guard {
@@ -126,7 +127,7 @@ export class Guard {
     const watch = name === 'watch' ? this.watched.get(namespace) : undefined;
     mayWithhold(command, () => {
       // The check may have brought news of an exception.
-      if (UNSCRIPTABLE.has(name) && obstacleIn(command, name, route, this.table) === undefined) return undefined;
+      if (obstacleIn(command, traitsOf(command).name, route, this.table) === undefined) return undefined;
       const { layout } = namespace;
       const { state, moves } = layout?.manifest.route ?? {};
       if (state === 'plain' && !layout?.isOutdated) {
@@ -172,10 +173,10 @@ export class Guard {
 
 function refusal(name: string, route: Route, key: Data): PackError {
   const command = name.toUpperCase();
-  const where = `the route ${describe(`${route.prefix}*`)} of ${describe(route.namespace)}`;
+  const where = `the route ${describe(route.pattern)} of ${describe(route.namespace)}`;
   const reason = UNSCRIPTABLE.has(name)
     ? `needs a real key, and ${describe(key.toString())} may be packed by ${where}. ` +
-      'Add a pattern for this key with packhash move --except'
+      'Add a pattern for this key with npx ioredis-packhash move --except'
     : name === 'scan' || name === 'keys'
       ? `in a transaction cannot list the keys that ${where} packs. Call it outside the transaction`
       : `cannot see the keys that ${where} packs, and ${describe(key.toString())} may stand for them. ` +

@@ -1,23 +1,22 @@
 /** Gives a client its routes, and passes them on to its duplicates. */
-import { isDeepStrictEqual } from 'node:util';
 import { dispatcherOf, sessionOf } from '../api/sessions';
 import type { PackCommands } from '../api/types';
-import { ignore } from '../errors';
+import { ignore, PackError } from '../errors';
 import { type Client, isMock, type Methods } from '../ioredis/internals';
-import type { PackLayout } from '../namespace/layout';
+import { routesOf } from './plan';
 import { Route } from './route';
 import { Router } from './router';
 
-function routerOf(client: object, routes: Route[] = []): Router {
+function routerOf(client: object): Router {
   const dispatcher = dispatcherOf(client);
   if (dispatcher.routing instanceof Router) return dispatcher.routing;
-  const router = (dispatcher.routing = new Router(dispatcher.session, routes));
+  const router = (dispatcher.routing = new Router(dispatcher.session));
   dispatcher.session.connection.forEachNode((node) => dispatcher.listenTo(node));
   // This goes on the client and not on its class, so that it also wraps a subclass's own `duplicate`.
   const real = dispatcher.session.connection.client as unknown as Methods;
   const { duplicate } = real;
   real.duplicate = function (...args) {
-    return routeAlike(duplicate?.apply(this, args) as Client, routes);
+    return routeAlike(duplicate?.apply(this, args) as Client, router.routes);
   };
   return router;
 }
@@ -26,10 +25,7 @@ function routerOf(client: object, routes: Route[] = []): Router {
 function routeAlike(twin: Client, routes: readonly Route[]): Client {
   const { prefix } = sessionOf(twin).connection;
   try {
-    routerOf(
-      twin,
-      routes.flatMap((route) => route.under(prefix)),
-    );
+    routerOf(twin).add(routes.flatMap((route) => route.under(prefix)));
     return twin;
   } catch (error) {
     twin.disconnect();
@@ -37,30 +33,42 @@ function routeAlike(twin: Client, routes: readonly Route[]): Client {
   }
 }
 
-/** The method `packRoute`. It connects a client with `lazyConnect` only if its result is awaited. */
-export function packRoute(this: object, ...args: unknown[]): PromiseLike<PackLayout> {
-  const [namespace, pattern, options] = args;
-  // A mock keeps its ordinary commands, and has no layout to wait for.
-  if (isMock(this)) return { then: (...next) => (this as PackCommands).packDefine(namespace as string).then(...next) };
-  const session = sessionOf(this);
-  const wanted = new Route(namespace as string, pattern, options, session.connection);
-  const { routes } = routerOf(this);
-  const route =
-    routes.find((other) => other.namespace === namespace && isDeepStrictEqual(other.options, wanted.options)) ?? wanted;
-  if (route === wanted) {
-    for (const other of routes) {
-      route.refuseOverlap(other);
-      other.refuseOverlap(route);
-    }
-    routes.push(route);
-  }
+/** For each namespace, what opens it and gives its layout. */
+type Openers = [namespace: string, open: () => Promise<unknown>][];
 
-  let opened: Promise<PackLayout> | undefined;
-  const open = () =>
-    (opened ??= session.track(async () =>
-      (await session.namespace(namespace).whenOpen(false, route.options)).describe(),
-    ));
+function addRoutes(client: object, isPlan: boolean, [first, pattern, options]: unknown[]): Openers {
+  // A mock keeps its ordinary commands, and has no layout to wait for.
+  if (isMock(client)) {
+    const names = isPlan ? Object.keys(first as object) : [first as string];
+    return names.map((name) => [name, () => (client as PackCommands).packDefine(name)]);
+  }
+  const session = sessionOf(client);
+  const { connection } = session;
+  const wanted = isPlan ? routesOf(first, connection) : [new Route(first as string, pattern, options, connection)];
+  return routerOf(client)
+    .add(wanted)
+    .map(({ namespace, options }) => [
+      namespace,
+      () => session.track(async () => (await session.namespace(namespace).whenOpen(false, options)).describe()),
+    ]);
+}
+
+/** The method `packRoute`, for one route or a plan. It connects a client with `lazyConnect` only if its result is awaited. */
+export function packRoute(this: object, ...args: unknown[]): PromiseLike<unknown> {
+  const isPlan = typeof args[0] === 'object' && args[0] !== null;
+  if (isPlan && args[1] !== undefined)
+    throw new PackError(
+      'INVALID_ARGUMENT',
+      "A plan is the only argument of packRoute. Put each route's options in its entry",
+    );
+  const openers = addRoutes(this, isPlan, args);
+
+  async function openAll(): Promise<unknown> {
+    const layouts = await Promise.all(openers.map(async ([namespace, open]) => [namespace, await open()] as const));
+    return isPlan ? Object.fromEntries(layouts) : layouts[0]?.[1];
+  }
+  let opened: Promise<unknown> | undefined;
   // A failure here is reported again by each routed command.
-  if (session.connection.client.status !== 'wait') open().catch(ignore);
-  return { then: (fulfilled, rejected) => open().then(fulfilled, rejected) };
+  if (!isMock(this) && sessionOf(this).connection.client.status !== 'wait') (opened = openAll()).catch(ignore);
+  return { then: (fulfilled, rejected) => (opened ??= openAll()).then(fulfilled, rejected) };
 }

@@ -1,13 +1,36 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Data } from '../format/data';
 import type { Session } from '../namespace/session';
+import { refuseOverlap, withStoredExceptions } from './overlap';
 import type { Route } from './route';
 
 /** The routes of one client, and which of them a key belongs to. */
 export class RouteTable {
-  constructor(
-    readonly session: Session,
-    readonly routes: Route[],
-  ) {}
+  routes: readonly Route[] = [];
+  /** For each route, its form for the keys that another route covers too. */
+  private shared = new Map<Route, Route>();
+  private hasOverlaps = false;
+
+  constructor(readonly session: Session) {}
+
+  /** Adds all of these routes, or throws and adds none. One that it has already counts once. Gives them, to be opened. */
+  add(wanted: readonly Route[]): Route[] {
+    const routes = [...this.routes];
+    const added = wanted.map((route) => {
+      const { namespace, options } = route;
+      const known = routes.find((other) => other.namespace === namespace && isDeepStrictEqual(other.options, options));
+      if (known) return known;
+      refuseOverlap(route, routes, this.session.connection.prefix);
+      routes.push(route);
+      return route;
+    });
+    if (routes.length > this.routes.length) {
+      this.routes = routes;
+      this.shared = new Map(routes.map((route) => [route, withStoredExceptions(route, routes, this.session)]));
+      this.hasOverlaps = routes.some((route) => this.shared.get(route) !== route);
+    }
+    return added.map((route) => this.shared.get(route) ?? route);
+  }
 
   /** A key is left to Redis alone only once its exception is known to be stored. Until then it may be packed. */
   routeOf(name: Data): Route | undefined {
@@ -15,9 +38,16 @@ export class RouteTable {
     return route?.excepts(name) && this.session.namespace(route.namespace).layout?.isExcepted(name) ? undefined : route;
   }
 
-  /** The route that covers a name, whatever its exceptions. The gate goes by this, because it never changes. */
+  /** The route that a name belongs to, whatever exceptions are stored. The gate goes by this, because it never changes. */
   routeOver(name: Data): Route | undefined {
-    for (const route of this.routes) if (route.covers(name)) return route;
+    for (const route of this.routes) if (route.covers(name)) return this.hasOverlaps ? this.choose(name, route) : route;
     return undefined;
+  }
+
+  /** Among the routes that cover a name, the one to which the others leave it. */
+  private choose(name: Data, first: Route): Route | undefined {
+    const covering = this.routes.filter((route) => route === first || route.covers(name));
+    if (covering.length === 1) return first;
+    return this.shared.get(covering.find((route) => !covering.some((other) => route.leavesTo(other))) ?? first);
   }
 }

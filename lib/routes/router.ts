@@ -108,7 +108,7 @@ export class Router extends RouteTable implements Routing {
   /** Either answer gives the right reply: a read that is no pack call is planned like any other native command. */
   private mayHavePacked({ namespace, options }: Route, { args }: Command, type: KeyType | undefined): boolean {
     const { layout } = this.session.namespace(namespace);
-    const { types, state } = layout?.manifest.route ?? options.route ?? {};
+    const { types, state } = layout?.manifest.route ?? options.route;
     const packsType = type !== 'hash' || types !== undefined;
     return packsType && !(state === 'plain' && layout?.isTrusted) && args.length <= MOST_ARGUMENTS;
   }

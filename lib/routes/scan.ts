@@ -5,8 +5,8 @@ import type { Client, Command, Reply } from '../ioredis/internals';
 import { barrier, type Ticket } from '../send/gate';
 import { replyError } from '../errors';
 import { MAX_COUNT, scanKeys } from '../commands/scan';
-import { type Data, toBuffer } from '../format/data';
-import { compileGlob } from '../format/glob';
+import type { Data } from '../format/data';
+import { compileGlob, overlaps } from '../format/glob';
 import { isBookkeeping } from '../format/manifest';
 import { slotOf } from '../format/slots';
 import type { KeyType } from '../format/types';
@@ -90,7 +90,7 @@ class RoutedScan {
       ({ manifest: { route } }, i) =>
         [undefined, 'string', ...(route?.types ?? [])].includes(type) &&
         route?.state !== 'plain' &&
-        this.table.routes[i]?.mayMatch(pattern.toString()),
+        overlaps(this.table.routes[i]?.pattern ?? '', pattern),
     );
     const isMoving = packed.some(({ manifest }) => manifest.route?.state === 'mixed');
     const parts = packed.length > 0 ? [undefined, ...packed, undefined] : [undefined];
@@ -175,6 +175,6 @@ class RoutedScan {
       this.node === client ? undefined : serves,
       type,
     );
-    return [next, keys.map((key) => layout.plainName(key) as Buffer).filter(compileGlob(toBuffer(pattern)))];
+    return [next, keys.map((key) => layout.plainName(key) as Buffer).filter(compileGlob(pattern))];
   }
 }

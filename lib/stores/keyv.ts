@@ -5,9 +5,10 @@ import { withOptions } from '../api/view';
 import { describe, PackError } from '../errors';
 import { type PackClient, withPack } from '../install';
 import { type PackOptions, splitOptions, STRING } from '../namespace/options';
+import { withoutBraces } from '../routes/plan';
 import { type Entries, PackedEntries } from './entries';
 import { KeyvOwner } from './keyv-owner';
-import { checkTakeOver, RoutedEntries, TAKE_OVER, type TakeOverOptions, withoutBraces } from './take-over';
+import { checkTakeOver, RoutedEntries, TAKE_OVER, type TakeOverOptions } from './take-over';
 
 interface KeyvRedisOptions {
   /** What @keyv/redis puts after the namespace: its `keyPrefixSeparator` or `namespaceSeparator`. Default `::`. */

@@ -2,9 +2,11 @@ import { callbackify } from 'node:util';
 import { type SessionData, Store } from 'express-session';
 import { withOptions } from '../api/view';
 import { type PackClient, withPack } from '../install';
+import { startingWith } from '../format/glob';
 import { BOOLEAN, type PackOptions, type Rule, splitOptions, STRING, wholeNumber } from '../namespace/options';
+import { namespaceFor } from '../routes/plan';
 import { type Entries, PackedEntries } from './entries';
-import { checkTakeOver, RoutedEntries, TAKE_OVER, type TakeOverOptions, withoutBraces } from './take-over';
+import { checkTakeOver, RoutedEntries, TAKE_OVER, type TakeOverOptions } from './take-over';
 
 interface ConnectRedisOptions {
   /** The `prefix` that connect-redis was given. Default `sess:`. */
@@ -64,7 +66,7 @@ export class PackSessionStore extends Store {
     const takeOver = checkTakeOver<ConnectRedisOptions>(own.takeOver, { prefix: PREFIX });
     if (takeOver) {
       const { prefix = 'sess:', ...route } = takeOver;
-      this.namespace = own.namespace ?? `packed:${withoutBraces(prefix).replace(/:+$/, '')}`;
+      this.namespace = own.namespace ?? namespaceFor(startingWith(prefix));
       this.entries = new RoutedEntries(redis, this.namespace, prefix, { ...packOptions, ...route });
     } else {
       this.namespace = own.namespace ?? 'express-session';

@@ -1,6 +1,6 @@
 /** Lets a store use the keys that another library wrote, through a route. */
 import type { Cluster, Redis } from 'ioredis';
-import { escapeGlob } from '../format/glob';
+import { startingWith } from '../format/glob';
 import type { PackClient } from '../install';
 import { checkOptions, type PackOptions, type Rule } from '../namespace/options';
 import { ROUTE_RULES, type RouteOptions } from '../routes/route';
@@ -23,9 +23,6 @@ export function checkTakeOver<Own extends object>(
   return checkOptions<Own & TakeOverOptions>(given === true ? {} : given, { ...rules, ...ROUTE_RULES });
 }
 
-/** On a Cluster, the namespace of a route cannot have a hash tag. */
-export const withoutBraces = (name: string) => name.replace(/[{}]/g, '');
-
 /** Values can be long, and a whole page of them is held at once. */
 const KEYS_PER_PAGE = 250;
 
@@ -43,7 +40,7 @@ export class RoutedEntries implements Entries {
     options: TakeOverOptions & PackOptions,
   ) {
     this.client = client as Redis | Cluster;
-    void this.client.packRoute(namespace, `${escapeGlob(prefix)}*`, options);
+    void this.client.packRoute(namespace, startingWith(prefix), options);
   }
 
   get(key: string) {
@@ -96,7 +93,7 @@ export class RoutedEntries implements Entries {
     // A Cluster knows its masters only once it has served a command.
     await this.has('');
     for (const node of 'nodes' in client ? client.nodes('master') : [client]) {
-      const pages = node.scanStream({ match: `${escapeGlob(start)}*`, type: 'string', count: KEYS_PER_PAGE });
+      const pages = node.scanStream({ match: startingWith(start), type: 'string', count: KEYS_PER_PAGE });
       for await (const names of pages as AsyncIterable<string[]>) yield names.map((name) => name.slice(start.length));
     }
   }

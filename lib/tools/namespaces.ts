@@ -1,5 +1,5 @@
 /** Finds the namespaces of a database by their manifests. */
-import { isBookkeeping } from '../format/manifest';
+import { isBookkeeping, patternOf } from '../format/manifest';
 import type { Keyspace } from '../server/keyspace';
 
 const MANIFEST = ':packhash';
@@ -9,6 +9,9 @@ export interface FoundNamespace {
   readonly buckets: number;
   /** What the keys of its route start with, `keyPrefix` included. */
   readonly routePrefix: string | undefined;
+  /** The pattern of its route, and the stored exceptions, with the `keyPrefix`. */
+  readonly routePattern: string | undefined;
+  readonly routeExcept: readonly string[];
 }
 
 /** By name, and in order. */
@@ -16,16 +19,19 @@ export type Namespaces = ReadonlyMap<string, FoundNamespace>;
 
 /** Reads no more of a manifest than it must, so that a namespace of a newer format is found too. */
 function readLeniently(manifest: Buffer): FoundNamespace {
-  let members: { buckets?: unknown; ownNames?: unknown; route?: { prefix?: unknown } | null } = {};
+  let members: { buckets?: unknown; ownNames?: unknown; route?: Record<string, unknown> | null } = {};
   try {
     members = JSON.parse(manifest.toString()) as typeof members;
   } catch {
     // A damaged manifest still marks the names as a namespace's.
   }
   const { buckets, ownNames, route } = members;
+  const [prefix, match] = [route?.prefix, route?.match].map((text) => (typeof text === 'string' ? text : undefined));
   return {
     buckets: ownNames === true ? 0 : typeof buckets === 'number' ? buckets : Infinity,
-    routePrefix: typeof route?.prefix === 'string' ? route.prefix : undefined,
+    routePrefix: prefix,
+    routePattern: prefix === undefined ? undefined : patternOf({ prefix, match }),
+    routeExcept: Array.isArray(route?.except) ? route.except.map(String) : [],
   };
 }
 

@@ -4,9 +4,9 @@
  * then the whole truth, so only `repair` removes one, when it is told which.
  */
 import { describe, someOf } from '../errors';
-import { type Data, MAX_KEY_BYTES, toKey } from '../format/data';
+import { type Data, toKey } from '../format/data';
 import { hashKey } from '../format/fnv1a';
-import { escapeGlob } from '../format/glob';
+import { patternOf } from '../format/manifest';
 import type { Reply } from '../ioredis/connection';
 import { inScripts } from '../namespace/carry-in';
 import type { Layout } from '../namespace/layout';
@@ -35,12 +35,8 @@ export const describeConflicts = (names: readonly string[]) =>
   `A client without the route has written to ${someOf(names.map(describe))}. ` +
   'Each is now an ordinary key that hides the packed one, and both are kept';
 
-/** Whether the route covers a name. */
-export function covers(layout: Layout, name: Buffer): boolean {
-  const prefix = Buffer.from(layout.manifest.route?.prefix ?? '');
-  const hasPrefix = prefix.equals(name.subarray(0, prefix.length));
-  return hasPrefix && name.length - prefix.length <= MAX_KEY_BYTES && !layout.isExcepted(name);
-}
+/** Whether the route covers a name, and has no exception for it. */
+export const covers = (layout: Layout, name: Buffer) => layout.covers(name) && !layout.isExcepted(name);
 
 /** Where the entry of a routed name is. */
 export function placeOf(layout: Layout, name: Buffer): { bucket: string; field: Data } {
@@ -67,7 +63,7 @@ export async function ordinaryKeys(
   const { location, manifest } = layout;
   const found: Omit<OrdinaryKeys, 'conflicts'> = { keys: 0, bytes: 0 };
   const left = new Set<string>();
-  const filter = { match: `${escapeGlob(manifest.route?.prefix ?? '')}*`, count: SMALL_PAGE };
+  const filter = { match: patternOf(manifest.route ?? { prefix: '' }), count: SMALL_PAGE };
   const isComplete = await scan(location.servers, filter, async (page) => {
     const names = page.filter((name) => covers(layout, name));
     const items = await inScripts(location, names, (group) => inspect(layout, group));

@@ -1,6 +1,7 @@
 import type { Callback, ClientContext } from 'ioredis';
 import type { OnClient, PackClientCall } from '../api/types';
 import type { PackLayout } from '../namespace/layout';
+import type { RoutePlan } from '../routes/plan';
 import type { RouteOptions } from '../routes/route';
 import type { AnalyzeOptions, KeyGroup } from './analyze/analyze';
 import type { CompressOptions, CompressResult } from './maintain/compress';
@@ -11,6 +12,17 @@ import type { RepairOptions, RepairResult } from './maintain/repair';
 import type { UpgradeResult } from './maintain/upgrade';
 import type { PackStats } from './maintain/stats-types';
 import type { TrainFromOptions } from './maintain/train';
+
+/** TypeScript reads the words in an imported JSON file as any strings, so those are checked only when the call runs. */
+type ImportedPlan = Record<
+  string,
+  Omit<RoutePlan[string], 'start' | 'types'> & { start?: string; types?: readonly string[] }
+>;
+
+interface PackRoute {
+  (plan: RoutePlan | ImportedPlan): PromiseLike<Record<string, PackLayout>>;
+  (namespace: string, pattern: string, options?: RouteOptions): PromiseLike<PackLayout>;
+}
 
 /** The methods that inspect, move and repair data. They work on a client, and not in a pipeline. */
 export interface PackTools<Context extends ClientContext = { type: 'default' }> {
@@ -52,12 +64,13 @@ export interface PackTools<Context extends ClientContext = { type: 'default' }> 
 
   /**
    * Makes this client's ordinary commands on matching keys work on a namespace. It needs no `await`, and nothing is
-   * packed until `packhash move`. The pattern is a prefix followed by `*`.
+   * packed until `packhash move`. The pattern is one of `SCAN`'s `MATCH`. Given a plan, it adds all of its routes or none.
    *
    * @example
    * redis.packRoute('sessions', 'sess:*');
+   * redis.packRoute({ 'packed:cart': { match: 't:*:cart:*', types: ['string', 'hash'] } });
    */
-  packRoute: OnClient<Context, (namespace: string, pattern: string, options?: RouteOptions) => PromiseLike<PackLayout>>;
+  packRoute: OnClient<Context, PackRoute>;
 
   /**
    * Packs the keys of a namespace's route while the application runs, or with `back` makes them ordinary keys again.

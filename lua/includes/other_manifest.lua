@@ -12,6 +12,7 @@ local function addressesAlike(stored, expected)
     and stored.compactKeys == expected.compactKeys
     and stored.ownNames == expected.ownNames
     and route.prefix == expectedRoute.prefix
+    and route.match == expectedRoute.match
     and exceptionsIn(stored) >= exceptionsIn(expected)
     and route.bySlot == expectedRoute.bySlot
 end

@@ -229,8 +229,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test('refuses a newer format', async () => {
-    await redis.set('n:packhash', '{"packhash":4}');
-    await expect(redis.packGet('n', 'a')).rejects.toMatchObject(failure('UNSUPPORTED_FORMAT', /format 4.*format 3/));
+    await redis.set('n:packhash', '{"packhash":5}');
+    await expect(redis.packGet('n', 'a')).rejects.toMatchObject(failure('UNSUPPORTED_FORMAT', /format 5.*format 4/));
   });
 
   test('opens grown data with compact keys whose manifest is lost', async () => {

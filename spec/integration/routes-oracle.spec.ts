@@ -52,24 +52,34 @@ function reusingBuffers(way, redis, steps) {
   return replies;
 }
 
-test.concurrent.each(TOPOLOGIES)('%s: routed keys behave as plain ones through every state', async (topology) => {
-  const [oracle, servers] = await Promise.all([
-    new Deployment().start(),
-    new Deployment(topology).start(limits(ENTRIES, BYTES)),
-  ]);
-  try {
-    await run(oracle, servers);
-  } finally {
-    await Promise.all([oracle.stop(), servers.stop()]);
-  }
-});
+const ROUTES = TOPOLOGIES.flatMap((topology) => [
+  [topology, 's:*', ''],
+  [topology, '*s:?*', 'app:'],
+]);
 
-async function run(oracle, servers) {
+test.concurrent.each(ROUTES)(
+  '%s: %s under the keyPrefix %j behaves as plain keys in every state',
+  async (topology, pattern, keyPrefix) => {
+    const [oracle, servers] = await Promise.all([
+      new Deployment().start(),
+      new Deployment(topology).start(limits(ENTRIES, BYTES)),
+    ]);
+    try {
+      await run(oracle, servers, pattern, keyPrefix);
+    } finally {
+      await Promise.all([oracle.stop(), servers.stop()]);
+    }
+  },
+);
+
+async function run(oracle, servers, pattern, keyPrefix) {
   const random = seeded(14);
-  const plain = oracle.connect();
+  const plain = oracle.connect({ keyPrefix });
   const following = { retryStrategy: () => 1, reconnectOnError: ({ message }) => message.startsWith('READONLY') && 2 };
-  const clients = [{}, { enableAutoPipelining: true }].map((options) => servers.connect({ ...following, ...options }));
-  for (const client of clients) client.packRoute('n', 's:*');
+  const clients = [{}, { enableAutoPipelining: true }].map((options) =>
+    servers.connect({ keyPrefix, ...following, ...options }),
+  );
+  for (const client of clients) client.packRoute('n', pattern);
   clients.push(servers.adopt(clients[0].duplicate()), new Proxy(clients[0], {}), Object.create(clients[1]));
   for (const redis of [plain, clients[1]])
     await Promise.all(range(RESTING).map((i) => redis.set(`s:rest${i}`, record(i), 'EX', 9000)));
@@ -117,7 +127,7 @@ async function run(oracle, servers) {
 
   /** Runs a move, whose client is cut off once it has carried some keys. */
   async function killedMove(options) {
-    const mover = servers.connect();
+    const mover = servers.connect({ keyPrefix });
     // Once it is disconnected, a Cluster client of ioredis 5 queues commands for ever. Without a queue it rejects them.
     const wouldHang = servers.isCluster && process.env.IOREDIS === '5';
     let isCutOff = false;
@@ -158,8 +168,8 @@ async function run(oracle, servers) {
     }
   }
 
-  const mover = servers.connect();
-  const restingPlain = async () => (await servers.keys('s:rest*')).length;
+  const mover = servers.connect({ keyPrefix });
+  const restingPlain = async () => (await servers.keys(`${keyPrefix}s:rest*`)).length;
   for (let round = 0; round < (SOAK ? 10 : 1); round++) {
     await during(sleep(300));
     expect([await restingPlain(), await mover.packCount('n')]).toEqual([RESTING, 0]);
@@ -178,7 +188,7 @@ async function run(oracle, servers) {
       isFailingOver = false;
     }
     await during(sleep(300));
-    expect((await servers.unseparated()).filter((key) => key.startsWith('n:'))).toEqual([]);
+    expect((await servers.unseparated()).filter((key) => key.startsWith(`${keyPrefix}n:`))).toEqual([]);
 
     await during(killedMove({ back: true }));
     expect(await during(mover.packMove('n', { back: true }))).toMatchObject({ state: 'plain' });
@@ -187,8 +197,8 @@ async function run(oracle, servers) {
 
   // A client without the route sees all the data again.
   const reads = (await plain.keysBuffer('*')).flatMap((key) => [
-    ['getBuffer', key],
-    ['pttl', key],
+    ['getBuffer', key.subarray(keyPrefix.length)],
+    ['pttl', key.subarray(keyPrefix.length)],
   ]);
   const [theirs, ours] = await Promise.all([WAYS.calls(plain, reads), WAYS.calls(mover, reads)]);
   reads.forEach((step, i) => expectSame(step, ours[i], theirs[i]));

@@ -194,8 +194,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test('refuses routes that could lose keys', async () => {
     const redis = routed(PACKED);
     await redis.set('s:a', 1);
-    for (const pattern of ['*', 's:', 's:*:x', 's?:*'])
-      expect(() => redis.packRoute('m', pattern)).toThrow(/a prefix followed by one \*/);
+    for (const pattern of ['*', '**', 's:', ''])
+      expect(() => redis.packRoute('m', pattern)).toThrow(/must have a wildcard and be more than \*/);
     expect(() => redis.packRoute('sess', 'sess:*')).toThrow(/covers the keys of the namespace/);
     expect(() => redis.packRoute('m', 's:a*')).toThrow(/overlaps/);
     expect(() => redis.packRoute('m', 't:*', { except: 'lock:*' })).toThrow(/"lock:\*" matches no key of the route/);

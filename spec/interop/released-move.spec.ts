@@ -65,3 +65,18 @@ test('2.0 and this version write, pin and pack the same keys, and lose nothing',
   expect([await servers.keys('u:new'), await redis.get('u:new')]).toEqual([[], 'a']);
   expect([await redis.hget('u:1', 'count'), await redis.strlen('u:text')]).toEqual(['200', 200]);
 }, 60_000);
+
+test("version 2.0 shares a plan's prefix route, and refuses its pattern route", async () => {
+  const [old, redis] = [servers.connect({}, version2), servers.connect()];
+  await old.packRoute('n', 's:*', { start: 'packed' });
+  const stored = await redis.get('n:packhash');
+  await redis.del('n:packhash');
+  await redis.packRoute({ n: { match: 's:*', start: 'packed' }, m: { match: 't:*:sess:*', start: 'packed' } });
+  expect(await redis.get('n:packhash')).toBe(stored);
+
+  await Promise.all([redis.set('s:a', 1), redis.set('t:1:sess:a', 2)]);
+  expect(await old.get('s:a')).toBe('1');
+  old.packRoute('m', 't:*');
+  for (const call of [() => old.get('t:1:sess:a'), () => old.set('t:1:cart:a', 3), () => old.packGet('m', '1:sess:a')])
+    await expect(call()).rejects.toMatchObject(failure('UNSUPPORTED_FORMAT', /format 4/));
+}, 60_000);

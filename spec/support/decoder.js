@@ -135,7 +135,7 @@ async function openReader(redis, ns) {
   const { packhash, buckets, compactKeys, ownNames, dictionaries, route } = JSON.parse(
     await redis.get(`${ns}:packhash`),
   );
-  if (packhash > 3 || compactKeys > 1) throw new Error('Unknown format');
+  if (packhash > 4 || compactKeys > 1) throw new Error('Unknown format');
   const models = new Map();
 
   function bucketOf(key) {

@@ -7,6 +7,7 @@ import { SAMPLES } from '../../compress/learner';
 import { sample } from '../../compress/sample';
 import { describe, PackError } from '../../errors';
 import { type Data, toKey } from '../../format/data';
+import { patternOf } from '../../format/manifest';
 import { hashTag } from '../../format/names';
 import type { Reply } from '../../ioredis/connection';
 import type { Layout } from '../../namespace/layout';
@@ -99,7 +100,7 @@ async function refuseOwnRoute(session: Session, from: Namespace, prefix: string)
   if (isCluster && !route.bySlot && hashTag(keyPrefix) === undefined) return;
   throw new PackError(
     'UNSUPPORTED_CALL',
-    `The keys ${describe(`${route.prefix}*`)} are routed to ${describe(from.location.name)}, so an export would store each of them twice. ` +
+    `The keys ${describe(patternOf(route))} are routed to ${describe(from.location.name)}, so an export would store each of them twice. ` +
       'Use packhash move --back to make them ordinary keys',
   );
 }

@@ -9,6 +9,7 @@ export interface MoveObstacle {
     | 'UNROUTED_CLIENT'
     | 'UNDECLARED_KEY'
     | 'UNUSED_ROUTE'
+    | 'OVERLAP'
     | 'NOTIFICATIONS'
     | 'TRACKING'
     | 'SEARCH_INDEX'

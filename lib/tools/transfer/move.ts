@@ -1,19 +1,21 @@
 /** Packs the keys of a route, or unpacks them again, while the application goes on. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, ignore, PackError } from '../../errors';
-import { compileGlob } from '../../format/glob';
-import type { RouteState, StoredRoute } from '../../format/manifest';
+import { compileGlob, overlaps } from '../../format/glob';
+import { patternOf, type RouteState, type StoredRoute } from '../../format/manifest';
 import { anotherMoveError } from '../../namespace/carry-in';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/options';
 import { withExceptions } from '../../namespace/reconcile';
 import type { Session } from '../../namespace/session';
+import { describeOverlap } from '../../routes/overlap';
 import { exceptionsOf, PATTERNS } from '../../routes/route';
 import { Keyspace } from '../../server/keyspace';
 import { walk } from '../../storage/walk';
 import { timing } from '../../timing';
 import { openAfresh } from '../access';
+import { belongsTo, findNamespaces, type Namespaces } from '../namespaces';
 import { type Conflict, CONFLICT_REMEDY, covers, describeConflicts, ordinaryKeys } from '../ordinary-keys';
 import { Pager, type Progress } from '../pager';
 import { blockersOf, checkTraffic, needsRealKey } from './checks';
@@ -90,7 +92,7 @@ function routeOf({ location, manifest }: Pick<Layout, 'location' | 'manifest'>):
   if (manifest.route) return manifest.route;
   throw new PackError(
     'UNSUPPORTED_CALL',
-    `The namespace ${describe(location.name)} has no route. Deploy redis.packRoute(${describe(location.name)}, '<prefix>*') first`,
+    `The namespace ${describe(location.name)} has no route. Deploy redis.packRoute(${describe(location.name)}, '<pattern>') first`,
   );
 }
 
@@ -143,8 +145,25 @@ interface Context {
   readonly options: MoveOptions;
 }
 
-/** A move that has run its checks, and has changed nothing yet. */
+/** The route whose traffic has to be checked before its keys are packed. */
+export interface RouteToWatch {
+  readonly layout: Layout;
+  /** The ordinary keys that the move would pack. */
+  readonly source: PlainSource;
+  readonly isRouted: (name: Buffer) => boolean;
+}
+
+/** A move that has changed nothing yet. Several of them can share one watch of the traffic. */
+export interface PreparedMove {
+  /** Undefined if it needs no watch. */
+  readonly toWatch: RouteToWatch | undefined;
+  /** Takes what the watch has found. Then it moves the keys, or counts them in a dry run, or throws if it is refused. */
+  finish(traffic: Finding[]): Promise<MoveResult>;
+}
+
+/** One direction of a move, which has run the checks that need no watch. */
 interface CheckedMove {
+  readonly toWatch?: RouteToWatch | undefined;
   readonly findings: Finding[];
   readonly blockers?: MoveResult['blockers'];
   readonly room?: Room;
@@ -160,22 +179,44 @@ async function conflictsOf(layout: Layout, takes: CheckedMove['takes']): Promise
   return (await ordinaryKeys(layout, conflictsToName))?.conflicts ?? [];
 }
 
+/** Another process may have a route that this one has never seen. The stored routes are what all of them share. */
+function overlapsWith(namespaces: Namespaces, { layout, keyspace, state }: Context): Finding[] {
+  const own = { namespace: layout.location.name, pattern: patternOf(state.route) };
+  return [...namespaces].flatMap(([namespace, { routePattern: pattern, routeExcept }]): Finding[] => {
+    if (namespace === own.namespace || pattern === undefined || !overlaps(own.pattern, pattern)) return [];
+    if (state.route.except.includes(pattern) || routeExcept.includes(own.pattern)) return [];
+    const { message, remedy } = describeOverlap(own, { namespace, pattern }, keyspace.keyPrefix);
+    return [
+      {
+        code: 'OVERLAP',
+        message,
+        remedy: `${remedy}. If nothing uses ${describe(namespace)} any more, move it back and drop it`,
+      },
+    ];
+  });
+}
+
 async function preparePacking(context: Context): Promise<CheckedMove> {
-  const { session, namespace, layout, keyspace, state, options } = context;
-  const { dryRun, force, watch, onPhase } = options;
+  const { namespace, layout, keyspace, state, options } = context;
+  const { dryRun, force, onPhase } = options;
   const start = state.route;
-  const isRouted = (name: Buffer) => covers(namespace.layout ?? layout, name);
+  const namespaces = await findNamespaces(keyspace);
+  const skip = Buffer.byteLength(keyspace.keyPrefix);
+  // Only its manifest shows that a key such as `users:17` is a bucket.
+  const isRouted = (name: Buffer) =>
+    covers(namespace.layout ?? layout, name) && !belongsTo(namespaces, name.toString('utf8', skip));
   const types = ['string', ...(start.types ?? [])] as const;
-  const source = new PlainSource(keyspace, { prefix: start.prefix, takes: isRouted, types, onlyStart: dryRun });
+  const source = new PlainSource(keyspace, {
+    prefix: start.prefix,
+    match: start.match,
+    takes: isRouted,
+    types,
+    onlyStart: dryRun,
+  });
 
   const blockers = start.state === 'packed' ? [] : await blockersOf(layout);
-  const findings: Finding[] = [];
-  if (dryRun || !force) {
-    findings.push(...needsRealKey(blockers));
-    if (!dryRun) refuse(findings);
-    onPhase?.('watching');
-    findings.push(...(await checkTraffic(session, layout, source, isRouted, watch ? watch * 1000 : timing.watch)));
-  }
+  const isChecked = dryRun === true || !force;
+  const findings = isChecked ? [...overlapsWith(namespaces, context), ...needsRealKey(blockers)] : [];
 
   async function startPacking(): Promise<void> {
     await state.setMixed();
@@ -195,7 +236,15 @@ async function preparePacking(context: Context): Promise<CheckedMove> {
     return transfer(source, routeSink(namespace), new Pager(options));
   }
 
-  return { findings, blockers, takes: isRouted, run, count: () => transfer(source, COUNT_ONLY, new Pager(options)) };
+  const count = () => transfer(source, COUNT_ONLY, new Pager(options));
+  return {
+    findings,
+    blockers,
+    toWatch: isChecked ? { layout, source, isRouted } : undefined,
+    takes: isRouted,
+    run,
+    count,
+  };
 }
 
 /** Unpacks the keys that match one of `except`, or all keys if that is empty. */
@@ -203,7 +252,7 @@ async function prepareUnpacking(context: Context, except: string[]): Promise<Che
   const { session, namespace, layout, keyspace, state, options } = context;
   const { dryRun = false, force, onPhase } = options;
   const start = state.route;
-  const matchers = except.map((glob) => compileGlob(Buffer.from(glob)));
+  const matchers = except.map(compileGlob);
   const takesName = (name: Buffer) => except.length === 0 || matchers.some((matches) => matches(name));
   const takes = (key: Buffer) => takesName(layout.plainName(key) as Buffer);
   const source = new PackedSource(session, namespace, { prefix: start.prefix, takes, withPlaceholders: true });
@@ -264,7 +313,7 @@ async function prepareUnpacking(context: Context, except: string[]): Promise<Che
   };
 }
 
-const RULES = {
+export const MOVE_RULES = {
   back: BOOLEAN,
   except: PATTERNS,
   dryRun: BOOLEAN,
@@ -275,29 +324,37 @@ const RULES = {
   onPhase: FUNCTION,
 };
 
-export async function move(session: Session, name: unknown, [given]: unknown[]): Promise<MoveResult> {
-  const options = checkOptions<MoveOptions>(given, RULES);
+/** Takes checked options. Unless it is a dry run, it throws if something is in the way that needs no watch to be found. */
+export async function prepareMove(session: Session, name: unknown, options: MoveOptions): Promise<PreparedMove> {
   const namespace = session.namespace(name);
   const layout = await openAfresh(session, namespace);
   const route = routeOf(layout);
-  const except = exceptionsOf(options.except, session.connection.prefix, route.prefix);
+  const except = exceptionsOf(options.except, session.connection.prefix, patternOf(route));
   if (options.except !== undefined && (options.back || except.length === 0)) {
     throw new PackError('INVALID_OPTION', 'The option except needs at least one pattern, and does not go with back');
   }
   const keyspace = new Keyspace(session.connection, layout.db);
-  const evictedBefore = await keyspace.evictions();
   const state = new RouteSwitch(namespace, route, options.onPhase);
   const context = { session, namespace, layout, keyspace, state, options };
   const unpacks = options.back === true || except.length > 0;
   const checked = await (unpacks ? prepareUnpacking(context, except) : preparePacking(context));
   if (!options.dryRun) refuse(checked.findings);
+  return { toWatch: checked.toWatch, finish: (traffic) => finishMove(context, checked, traffic) };
+}
 
+async function finishMove(context: Context, checked: CheckedMove, traffic: Finding[]): Promise<MoveResult> {
+  const { namespace, layout, keyspace, state, options } = context;
+  const findings = [...checked.findings, ...traffic];
+  if (!options.dryRun) refuse(findings);
+
+  const evictedBefore = await keyspace.evictions();
   const memoryBefore = await keyspace.usedMemory();
   const counts = await (options.dryRun ? checked.count() : checked.run());
   const latest = namespace.layout ?? layout;
-  const mayHaveConflicts = latest.mayHoldEntries && (options.dryRun === true || !unpacks);
+  const mayHaveConflicts =
+    latest.mayHoldEntries && (options.dryRun === true || (!options.back && options.except === undefined));
   return {
-    pattern: `${route.prefix}*`,
+    pattern: patternOf(state.route),
     state: routeOf(latest).state,
     moved: counts.written ?? 0,
     otherTypes: counts.otherTypes ?? 0,
@@ -306,10 +363,20 @@ export async function move(session: Session, name: unknown, [given]: unknown[]):
     conflicts: mayHaveConflicts ? await conflictsOf(latest, checked.takes) : [],
     evicted: (await keyspace.evictions()) - evictedBefore,
     blockers: checked.blockers ?? [],
-    obstacles: obstaclesIn(checked.findings),
-    warnings: warningsIn(checked.findings),
+    obstacles: obstaclesIn(findings),
+    warnings: warningsIn(findings),
     room: checked.room ?? null,
     memoryBefore,
     memoryAfter: await keyspace.usedMemory(),
   };
+}
+
+export async function move(session: Session, name: unknown, [given]: unknown[]): Promise<MoveResult> {
+  const options = checkOptions<MoveOptions>(given, MOVE_RULES);
+  const prepared = await prepareMove(session, name, options);
+  if (!prepared.toWatch) return prepared.finish([]);
+  options.onPhase?.('watching');
+  const { layout, source, isRouted } = prepared.toWatch;
+  const milliseconds = options.watch ? options.watch * 1000 : timing.watch;
+  return prepared.finish(await checkTraffic(session, layout, source, isRouted, milliseconds));
 }

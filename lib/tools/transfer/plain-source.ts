@@ -1,6 +1,6 @@
 import { MAX_KEY_BYTES, toKey } from '../../format/data';
 import { escapeGlob } from '../../format/glob';
-import { isBookkeeping } from '../../format/manifest';
+import { isBookkeeping, patternOf } from '../../format/manifest';
 import type { KeyToPack } from '../../namespace/carry-in';
 import type { Namespace } from '../../namespace/namespace';
 import type { Keyspace, Reading } from '../../server/keyspace';
@@ -12,7 +12,9 @@ import type { Counts, Source } from './transfer';
 interface Selection extends Reading {
   /** What the names start with. The rest of a name is the key's name in the namespace. */
   readonly prefix: string;
-  /** Narrows the names that have the prefix. */
+  /** A pattern that starts with the prefix, if the names have to match more than that. */
+  readonly match?: string | undefined;
+  /** Narrows those names. */
   readonly takes: (name: Buffer) => boolean;
   /** Whether a name is one of the destination's own. */
   readonly isOwn?: (name: Buffer) => boolean;
@@ -28,7 +30,7 @@ export class PlainSource implements Source<Buffer, KeyToPack> {
     private readonly selection: Selection,
   ) {
     this.prefixBytes = Buffer.byteLength(selection.prefix);
-    this.pattern = `${escapeGlob(selection.prefix.slice(keyspace.keyPrefix.length))}*`;
+    this.pattern = patternOf(selection).slice(escapeGlob(keyspace.keyPrefix).length);
   }
 
   pages(): AsyncGenerator<Buffer[]> {
