@@ -1,4 +1,5 @@
 /** Finds the hashes that can hold an entry, as lua/entries.lua does. See "Finding a key" in docs/format.md. */
+import { listOf } from '../young';
 import { FORMAT, HEADER_BYTES, HEADER_MAGIC } from './constants';
 
 const MAGIC = Buffer.from(HEADER_MAGIC, 'latin1').readUInt32BE();
@@ -35,6 +36,10 @@ export function hashesOf(bucket: string, { leaves, flags }: Header, hint: number
   const span = 2 ** (32 - Math.clz32(leaves));
   const index = (hint - 1) % span;
   const leaf = `${bucket}{${bucket}}${index < leaves ? index : index - span / 2}`;
-  const listpacks = flags & HAS_ONLY_TWINS ? [`${leaf}~`] : flags & HAS_TWINS ? [`${leaf}~`, leaf] : [leaf];
-  return flags & HAS_OVERFLOW ? listpacks.flatMap((name) => [name, `${name}+`]) : listpacks;
+  const hashes = listOf<string>();
+  const add = (listpack: string) =>
+    flags & HAS_OVERFLOW ? hashes.push(listpack, `${listpack}+`) : hashes.push(listpack);
+  if (flags & HAS_TWINS) add(`${leaf}~`);
+  if (!(flags & HAS_ONLY_TWINS)) add(leaf);
+  return hashes;
 }

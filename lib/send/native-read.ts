@@ -4,7 +4,7 @@
  *   MULTI; MGET <bucket> <manifest>; GET <ordinary key>; HGET <hash> <field> …; TIME; EXEC
  *
  * The hashes are named from the header that this client saw last. The reply has the header as it is now, and counts
- * only if that names the same hashes. Anything unusual is left to the script.
+ * only if the two are equal. Anything unusual is left to the script.
  */
 import { DEADLINE_TAG } from '../format/constants';
 import { type Data, escape } from '../format/data';
@@ -45,9 +45,8 @@ export class NativeReads implements NativeReader {
     const { name, bucket, plainName, args, layout } = operation;
     if (!operation.mayReadNatively || (this.skips > 0 && this.skips--)) return undefined;
     const field = args[0] as Data;
-    const hint = operation.hint || leafHint(field);
     const expected = this.headers.get(bucket) ?? this.lastHeader;
-    const hashes = hashesOf(bucket, expected, hint);
+    const hashes = hashesOf(bucket, expected, expected.leaves > 1 ? operation.hint || leafHint(field) : 1);
 
     const headerRead = ['mget', bucket];
     if (manifest) headerRead.push(manifest.name);
@@ -61,19 +60,23 @@ export class NativeReads implements NativeReader {
 
     const [shownName, shownKey = bucket] = operation.parent.describe(operation);
     return connection.transact(layout.db, bucket, commands, shownName, shownKey)?.then((replies) => {
-      const reply = replies && this.judge(operation, hint, hashes, replies);
+      const reply = replies && this.judge(operation, expected, hashes.length, replies);
       if (reply === undefined) this.skips = replies ? SKIPS_AFTER_MISS : SKIPS_AFTER_REFUSAL;
       return reply;
     });
   }
 
   /** Gives what the script would have replied, or undefined if these replies do not tell. */
-  private judge(operation: Operation, hint: number, asked: string[], replies: Reply[]): Reply | undefined {
+  private judge(operation: Operation, expected: Header, asked: number, replies: Reply[]): Reply | undefined {
     const { name, bucket, plainName, type } = operation;
     if (isError(replies[0])) return undefined;
     const [headerBytes, manifestText] = replies[0] as [Buffer | null, Buffer | null];
     const start = this.manifest?.start;
-    if (start && !manifestText?.subarray(0, start.length).equals(start)) return undefined;
+    if (
+      start &&
+      !(manifestText && manifestText.length > start.length && start.compare(manifestText, 0, start.length) === 0)
+    )
+      return undefined;
     const header = parseHeader(headerBytes);
     if (!header) return undefined;
     this.lastHeader = header;
@@ -84,10 +87,9 @@ export class NativeReads implements NativeReader {
     if (plainName !== undefined && name === 'get' && replies[1] !== null) return escape(replies[1] as Buffer);
     if (plainName !== undefined && name !== 'get' && Number(replies[1]) !== 0) return undefined;
 
-    const needed = hashesOf(bucket, header, hint);
-    if (needed.length !== asked.length || needed.some((hash, i) => hash !== asked[i])) return undefined;
+    if (header.leaves !== expected.leaves || header.flags !== expected.flags) return undefined;
     const first = plainName === undefined ? 1 : 2;
-    let stored = replies.slice(first, first + asked.length).find((found) => found !== null) as Buffer | undefined;
+    let stored = replies.slice(first, first + asked).find((found) => found !== null) as Buffer | undefined;
     if (!stored) return null;
     if (hasDeadlines(header) && stored[0] === DEADLINE_TAG && stored.length >= DEADLINE_BYTES) {
       const [seconds, micros] = replies.at(-1) as Buffer[];
