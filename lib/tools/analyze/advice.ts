@@ -1,10 +1,10 @@
-/** Chooses the routes that would save memory. A route covers only groups that the user asked about. */
-import { compileGlob, escapeGlob } from '../../format/glob';
+/** Chooses the routes that would save memory. A route has the pattern of a group, and covers only groups that were asked for. */
+import { compileGlob, escapeGlob, literalStart, overlaps } from '../../format/glob';
 import { SLOTS } from '../../format/slots';
 import { fewBuckets } from '../../namespace/propose';
+import { namespaceFor } from '../../routes/plan';
 import { estimatePacked, sum } from './estimate';
-import { FEW_KEYS, type Group } from './grouping';
-import type { FoundNamespace } from '../namespaces';
+import { FEW_KEYS, type Group, SCRIPTED } from './grouping';
 import { TYPES } from './inspect';
 import type { Obstacle } from './obstacle';
 import type { Profile } from './profile';
@@ -28,151 +28,157 @@ const LEAST_SAVING = 4096;
 
 export const pays = (bytes: number, packed: number) => packed < bytes * WORTHWHILE && bytes - packed >= LEAST_SAVING;
 
-/** The default prefixes of Bull, BullMQ, rate-limiter-flexible and rate-limit-redis, which run Lua on their keys. */
-const SCRIPTED = /^\{?(?:bull|rlflx|rl)\}?:/;
+/** The default prefixes of Bull, BullMQ, rate-limiter-flexible and rate-limit-redis, which run Lua even if no watch sees it. */
+const [QUEUES, RATE_LIMITERS] = [/^\{?bull\}?:/, /^\{?(?:rlflx|rl)\}?:/];
+
+/** Tells whether a name, which has the `keyPrefix`, matches a pattern that has not. */
+export const matcherOf = (pattern: string, { keyPrefix }: Server) =>
+  compileGlob(Buffer.from(escapeGlob(keyPrefix) + pattern));
 
 /** Whether a pattern matches any of the sampled names of a group. */
-export function touches(pattern: string, { names }: Group, keyPrefix: string): boolean {
-  return names.items.some(compileGlob(Buffer.from(escapeGlob(keyPrefix) + pattern)));
-}
+export const touches = (pattern: string, { names }: Group, server: Server) =>
+  names.items.some(matcherOf(pattern, server));
 
-const overlap = (prefix: string, other: string) => prefix.startsWith(other) || other.startsWith(prefix);
-
-const isIndexed = (prefix: string, { indexed, keyPrefix }: Server) =>
-  indexed.some((other) => overlap(keyPrefix + prefix, other));
-
-/** Why a group's keys must stay plain, whatever packing would save. */
-function dangerOf({ group: { type, shape }, danger }: Profile, server: Server): Obstacle | undefined {
-  if (!TYPES[type]?.pack) return 'type';
+/** Why scripts are likely to use a group's keys. A route refuses a script whatever the type of its key. */
+function scriptsOn({ type, shape }: Group): Obstacle | undefined {
   if (shape.isLock) return 'lock';
-  if (SCRIPTED.test(shape.label)) return 'scripts';
-  return type === 'hash' && isIndexed(shape.prefix, server) ? 'indexed' : danger;
+  if (QUEUES.test(shape.label)) return 'queue';
+  return type === SCRIPTED || RATE_LIMITERS.test(shape.label) ? 'scripts' : undefined;
 }
 
 /** `groups` are all that a route could cover; `profiles` are of those that were asked for. */
 export class Advisor {
   readonly verdicts = new Map<Profile, Verdict>();
-  private readonly routes: { prefix: string; namespace: string }[] = [];
+  private readonly routes: RouteAdvice[] = [];
   private readonly profiles: Map<Group, Profile>;
+  /** The patterns of the routes that the server has, without the `keyPrefix`. */
+  private readonly stored: string[];
+  /** The groups that would be smaller packed, however few their keys are, and that no route has taken yet. */
+  private readonly wanted = new Set<Group>();
 
   constructor(
     private readonly groups: readonly Group[],
     profiles: readonly Profile[],
     private readonly server: Server,
   ) {
+    const start = escapeGlob(server.keyPrefix);
     this.profiles = new Map(profiles.map((profile) => [profile.group, profile]));
-    const candidates = new Set<Profile>();
+    this.stored = [...server.namespaces.values()].flatMap(({ routePattern }) =>
+      routePattern?.startsWith(start) ? routePattern.slice(start.length) : [],
+    );
     for (const profile of profiles) {
-      const obstacle = dangerOf(profile, server) ?? profile.stays ?? this.drawbackOf(profile);
-      if (!obstacle) candidates.add(profile);
-      this.verdicts.set(profile, { route: null, obstacle: obstacle ?? 'mixed' });
+      const obstacle = this.dangerOf(profile) ?? profile.stays ?? this.drawbackOf(profile);
+      if (!obstacle) this.wanted.add(profile.group);
+      this.leave(profile, obstacle ?? 'few');
     }
-    // Routes may not overlap, so the route of a short prefix also takes the groups of longer ones.
-    const prefixes = [...new Set([...candidates].map(({ group }) => group.shape.prefix))].sort();
-    for (const prefix of prefixes) {
-      if (!this.routes.some((route) => prefix.startsWith(route.prefix))) this.tryRoute(prefix, candidates, prefixes);
+    // The widest patterns go first, so that user:* also takes user:<id>:email.
+    const width = ({ group }: Profile) => group.pattern.replaceAll('*', '').length;
+    for (const profile of profiles.toSorted((a, b) => width(a) - width(b) || b.bytes - a.bytes)) {
+      if (this.wanted.has(profile.group) && profile.count >= FEW_KEYS) this.tryRoute(profile);
     }
+    if (savingOf(this.verdicts) > server.setupBytes) return;
+    for (const [profile, { route }] of this.verdicts) if (route) this.leave(profile, 'few');
   }
 
-  private routedBytes(members: readonly Profile[], prefix: string, buckets: number): number {
-    const strip = Buffer.byteLength(this.server.keyPrefix + prefix);
+  private leave(profile: Profile, obstacle: Obstacle): void {
+    this.verdicts.set(profile, { route: null, obstacle });
+  }
+
+  private isIndexed(pattern: string): boolean {
+    const { indexed, keyPrefix } = this.server;
+    return indexed.some((prefix) => overlaps(escapeGlob(keyPrefix) + pattern, `${escapeGlob(prefix)}*`));
+  }
+
+  /** Why a group's keys must stay plain, whatever packing would save. */
+  private dangerOf({ group, danger }: Profile): Obstacle | undefined {
+    if (!TYPES[group.type]?.pack) return 'type';
+    return scriptsOn(group) ?? (group.type === 'hash' && this.isIndexed(group.pattern) ? 'indexed' : danger);
+  }
+
+  private drawbackOf(profile: Profile): Obstacle | undefined {
+    const { group, count, bytes } = profile;
+    if (this.stored.some((pattern) => touches(pattern, group, this.server))) return 'routed';
+    return count >= FEW_KEYS && this.routedBytes([profile], group.pattern, 1) >= bytes * WORTHWHILE
+      ? 'large'
+      : undefined;
+  }
+
+  private routedBytes(members: readonly Profile[], pattern: string, buckets: number): number {
+    const strip = Buffer.byteLength(this.server.keyPrefix + literalStart(pattern).text);
     const packings = members.map(({ packing }) => packing(strip, { compactKeys: true, compress: true }));
     const entries = packings.flatMap((packing) => packing.entries);
     return estimatePacked(entries, buckets, true, this.server) + sum(packings, ({ extra }) => extra);
   }
 
-  private drawbackOf(profile: Profile): Obstacle | undefined {
-    const { prefix } = profile.group.shape;
-    const { keyPrefix } = this.server;
-    const isTaken = ({ routePrefix }: FoundNamespace) => routePrefix && overlap(keyPrefix + prefix, routePrefix);
-    if (prefix !== '' && [...this.server.namespaces.values()].some(isTaken)) return 'routed';
-    if (profile.count < FEW_KEYS) return 'few';
-    if (this.routedBytes([profile], prefix, 1) >= profile.bytes * WORTHWHILE) return 'large';
-    return prefix === '' ? 'no-prefix' : undefined;
-  }
-
-  /** Splits the groups that have keys with this prefix into those that a route covers, and its `except` patterns. */
-  private part(prefix: string, types: string[], candidates: ReadonlySet<Profile>): [Profile[], except: string[]] {
-    const { keyPrefix } = this.server;
-    const under = this.groups.filter(
-      (group) => types.includes(group.type) && touches(`${escapeGlob(prefix)}*`, group, keyPrefix),
-    );
-    const hits = (group: Group, other: Profile) => touches(group.shape.pattern, other.group, keyPrefix);
-    const mayGo = (group: Group) => {
+  /** What a route with a group's pattern and these types would cover, or why there can be no such route. */
+  private draft(seed: Group, types: string[]) {
+    const { server } = this;
+    const matches = matcherOf(seed.pattern, server);
+    const under = this.groups.filter(({ names }) => names.items.some(matches));
+    const mustStay = (group: Group) => {
       const profile = this.profiles.get(group);
-      return profile && !dangerOf(profile, this.server) && group.shape.label.startsWith(prefix) ? [profile] : [];
+      return scriptsOn(group) ?? (types.includes(group.type) && (!profile || this.dangerOf(profile)) && 'mixed');
     };
+    const staying = under.filter(mustStay);
+    const blocker = staying.find(({ pattern }) => touches(pattern, seed, server));
+    if (blocker) return blocker.type === SCRIPTED ? 'scripts' : 'mixed';
 
-    const staying = under.filter((group) => mayGo(group).length === 0);
-    const free = under.flatMap(mayGo).filter((profile) => !staying.some((group) => hits(group, profile)));
-    let members = free.filter((profile) => candidates.has(profile));
-    // A group that saves nothing is packed too, if an `except` pattern for it would also exclude a group that pays.
-    for (let before = 0; members.length > before;) {
-      before = members.length;
-      members = free.filter((one) => members.some((other) => one === other || hits(one.group, other)));
+    const rivals = this.routes.filter(({ except }) => !except.includes(seed.pattern)).map(({ pattern }) => pattern);
+    const except = [...this.stored, ...rivals].filter((pattern) => overlaps(pattern, seed.pattern));
+    if (except.some((pattern) => touches(pattern, seed, server))) return 'mixed';
+    except.push(...staying.map(({ pattern }) => pattern));
+
+    const isCovered = (group: Group) => !except.some((pattern) => touches(pattern, group, server));
+    const fits = (group: Group) => types.includes(group.type) && group.names.items.every(matches);
+    const taken = under.filter((group) => this.wanted.has(group) && fits(group) && isCovered(group));
+    // The other groups gain nothing and their writes would cost more, so they are left out where a pattern can do that.
+    for (const other of under.filter((group) => !taken.includes(group) && isCovered(group))) {
+      if (!taken.some((group) => touches(other.pattern, group, server))) except.push(other.pattern);
     }
-    const caught = (group: Group) => mayGo(group).some((profile) => !free.includes(profile));
-    const left = under.filter((group) => !members.some((member) => member.group === group));
-    const needed = left.filter((group) => !caught(group) || !members.some((member) => hits(group, member)));
-    const leaks = left.some((group) => !needed.includes(group) && !this.allMatch(group, needed));
-    return leaks ? [[], []] : [members, [...new Set(needed.map(({ shape }) => shape.pattern))].sort()];
-  }
-
-  /** Whether the patterns of other groups match all the sampled names of this one. */
-  private allMatch({ names }: Group, others: Group[]): boolean {
-    const tests = others.map(({ shape }) =>
-      compileGlob(Buffer.from(escapeGlob(this.server.keyPrefix) + shape.pattern)),
-    );
-    return names.items.every((name) => tests.some((test) => test(name)));
-  }
-
-  /** What a route with this prefix and these types would cover, and the memory of that `now` and as `bytes` packed. */
-  private plan(prefix: string, types: string[], candidates: ReadonlySet<Profile>) {
-    const [members, except] = this.part(prefix, types, candidates);
-    if (!members.some(({ group }) => group.shape.prefix === prefix)) return undefined;
+    const members = under
+      .filter((group) => fits(group) && isCovered(group))
+      .flatMap((group) => this.profiles.get(group) ?? []);
     const [slots, now] = [sum(members, (member) => member.slots), sum(members, (member) => member.bytes)];
-    const bytes = this.routedBytes(members, prefix, this.server.isCluster ? Math.min(SLOTS, slots) : fewBuckets(false));
-    return { members, except, now, bytes };
+    const buckets = server.isCluster ? Math.min(SLOTS, slots) : fewBuckets(false);
+    return { members, except: [...new Set(except)].sort(), now, bytes: this.routedBytes(members, seed.pattern, buckets) };
   }
 
-  private tryRoute(prefix: string, candidates: ReadonlySet<Profile>, prefixes: string[]): void {
-    const { isCluster } = this.server;
+  private tryRoute(seed: Profile): void {
+    const { pattern, type } = seed.group;
+    if (!/[^*]/.test(pattern)) return this.leave(seed, 'no-prefix');
     // Taking hashes can lose more than it gains, because the `except` pattern for other hashes may match strings too.
-    const choices = isIndexed(prefix, this.server) ? [['string']] : [['string'], ['string', 'hash']];
-    const plans = choices.flatMap((types) => this.plan(prefix, types, candidates) ?? []);
-    const [best] = plans.sort((a, b) => b.now - b.bytes - (a.now - a.bytes));
-    if (!best) return;
+    const choices = [['string'], ...(this.isIndexed(pattern) ? [] : [['string', 'hash']])];
+    const drafts = choices.filter((types) => types.includes(type)).map((types) => this.draft(seed.group, types));
+    const [best] = drafts.filter((one) => typeof one !== 'string').sort((a, b) => b.now - b.bytes - (a.now - a.bytes));
+    if (!best) return this.leave(seed, drafts.includes('scripts') ? 'scripts' : 'mixed');
     const { members, except, now, bytes } = best;
-    if (!pays(now, bytes)) {
-      for (const member of members) {
-        if (candidates.has(member)) this.verdicts.set(member, { route: null, obstacle: isCluster ? 'cluster' : 'few' });
-      }
-      return;
-    }
-    const namespace = this.nameFor(prefix, prefixes);
-    this.routes.push({ prefix, namespace });
-    const route: RouteAdvice = { namespace, pattern: `${escapeGlob(prefix)}*`, except };
+    if (!pays(now, bytes)) return this.leave(seed, this.server.isCluster ? 'cluster' : 'few');
+
+    const route: RouteAdvice = { namespace: this.nameFor(pattern), pattern, except };
     if (members.some(({ group }) => group.type === 'hash')) route.types = ['string', 'hash'];
-    const alone = new Map(members.map((member) => [member, this.routedBytes([member], prefix, 1)]));
+    this.routes.push(route);
+    const alone = new Map(members.map((member) => [member, this.routedBytes([member], pattern, 1)]));
     const total = sum([...alone.values()], (own) => own);
-    for (const [member, own] of alone) this.verdicts.set(member, { route, bytes: Math.round((bytes * own) / total) });
+    for (const [member, own] of alone) {
+      this.wanted.delete(member.group);
+      this.verdicts.set(member, { route, bytes: Math.round((bytes * own) / total) });
+    }
   }
 
-  /** A namespace that does not exist, that no other route has, and whose own keys no route covers. */
-  private nameFor(prefix: string, prefixes: string[]): string {
-    const name = prefix.match(/[\p{L}\p{N}]+/gu)?.join('-') ?? 'keys';
-    const { keyPrefix } = this.server;
-    const covered = [
-      ...prefixes.map((other) => keyPrefix + other),
-      ...[...this.server.namespaces.values()]
-        .flatMap(({ routePrefix }) => routePrefix ?? [])
-        .filter((other) => other.length > keyPrefix.length),
-    ];
-    for (let attempt = 0; ; attempt++) {
-      const namespace = `${attempt === 0 ? 'packed' : `${attempt + 1}-packed`}:${name}`;
-      const isTaken =
-        this.server.namespaces.has(namespace) || this.routes.some((route) => route.namespace === namespace);
-      if (!isTaken && !covered.some((other) => overlap(`${keyPrefix}${namespace}:`, other))) return namespace;
+  /** A namespace that does not exist, that no other route has, and that does not start as the keys of a route do. */
+  private nameFor(pattern: string): string {
+    const patterns = [...this.stored, ...this.routes.map((route) => route.pattern), pattern];
+    const starts = [...patterns, ...[...this.wanted].map((group) => group.pattern)]
+      .map((other) => literalStart(other).text)
+      .filter((start) => start !== '');
+    for (let attempt = 1; ; attempt++) {
+      const name = (attempt > 1 ? `${attempt}-` : '') + namespaceFor(pattern);
+      const isTaken = this.server.namespaces.has(name) || this.routes.some((route) => route.namespace === name);
+      if (!isTaken && !starts.some((start) => `${name}:`.startsWith(start) || start.startsWith(`${name}:`))) return name;
     }
   }
 }
+
+/** What the routes save on their keys. */
+export const savingOf = (verdicts: Advisor['verdicts']) =>
+  sum([...verdicts], ([{ bytes }, verdict]) => (verdict.route ? bytes - verdict.bytes : 0));

@@ -1,9 +1,11 @@
 import { bucketsFor, DEFAULT_LISTPACK_ENTRIES } from '../../format/sizing';
 import { checkOptions, FUNCTION, STRING, wholeNumber } from '../../namespace/options';
 import type { Session } from '../../namespace/session';
+import type { RoutePlan } from '../../routes/plan';
 import { Keyspace } from '../../server/keyspace';
+import { timing } from '../../timing';
 import type { Progress } from '../pager';
-import { Advisor, pays, type RouteAdvice, touches, type Verdict, WORTHWHILE } from './advice';
+import { Advisor, matcherOf, pays, type RouteAdvice, savingOf, touches, type Verdict, WORTHWHILE } from './advice';
 import { estimatePacked, fitsListpack, sum } from './estimate';
 import { type Group, groupKeys } from './grouping';
 import { type KeyReader, readerOf } from './inspect';
@@ -11,6 +13,7 @@ import type { Obstacle } from './obstacle';
 import { type Profile, profileOf } from './profile';
 import { describeServer, type Server } from './server';
 import { raise, type SettingAdvice } from './settings';
+import { NO_USAGE, type Usage, watchUsage } from './usage';
 
 /** The options of `packAnalyze`. */
 export interface AnalyzeOptions {
@@ -18,6 +21,8 @@ export interface AnalyzeOptions {
   match?: string;
   /** How many keys of each group to read. Default 1,000. */
   samples?: number;
+  /** For how many seconds to watch the traffic, for keys that scripts or `WATCH` use. The default is 5, and 0 is not at all. */
+  watch?: number;
   /** Called with the number of keys that have been looked at so far. */
   onProgress?: Progress;
 }
@@ -61,6 +66,16 @@ export interface KeyGroup {
 export interface Analysis {
   /** Largest first. */
   groups: KeyGroup[];
+  /** The recommended routes, with the largest saving first. */
+  plan: RoutePlan;
+  /** By how much the plan would lower `used_memory`, after `setupBytes`. */
+  saving: number;
+  /** What packing would cost the servers once. */
+  setupBytes: number;
+  /** Busy keys that are not packed, and that no pattern can leave out of a route. */
+  shared: { match: string; type: string; namespace: string; writesPerSecond: number }[];
+  /** Why the traffic was not watched, or not all of it. */
+  watchFailure: string | undefined;
   /** The memory of the namespaces that exist. */
   namespaceBytes: number;
   /** False where MEMORY is denied, so that sizes are worked out from lengths. */
@@ -95,7 +110,7 @@ function asImport({ group, count, bytes, packing }: Profile, server: Server) {
     overLimit: Math.min(1, sum(entries, (entry) => (fitsListpack(entry, server) ? 0 : entry.keys)) / count),
     packedBytes,
     compressedBytes: compressed < Math.min(packedBytes, bytes) * WORTHWHILE ? compressed : null,
-    pays: pays(bytes, packedBytes),
+    pays: pays(bytes, packedBytes) && bytes - packedBytes > server.setupBytes,
     namespace: name === '' ? 'packed' : `${name}:packed`,
     options: compactKeys ? { expectedKeys: count, compactKeys } : { expectedKeys: count },
   };
@@ -103,10 +118,10 @@ function asImport({ group, count, bytes, packing }: Profile, server: Server) {
 
 function describeGroup(profile: Profile, verdict: Verdict, all: Group[], server: Server): KeyGroup {
   const { group, count, bytes, setting } = profile;
-  const { label, prefix, pattern } = group.shape;
+  const { label, prefix, narrowPattern: pattern } = group.shape;
   const isExact =
     group.type === 'string' &&
-    !all.some((other) => other !== group && other.type === 'string' && touches(pattern, other, server.keyPrefix));
+    !all.some((other) => other !== group && other.type === 'string' && touches(pattern, other, server));
   return {
     type: group.type,
     shape: label,
@@ -129,14 +144,46 @@ function gain(first: Map<Profile, Verdict>, second: Map<Profile, Verdict>): numb
   return sum(sizes, ([before, after]) => (pays(before, after) ? before - after : 0));
 }
 
+function planOf(verdicts: Map<Profile, Verdict>): RoutePlan {
+  const saving = (route: RouteAdvice) => savingOf(new Map([...verdicts].filter(([, one]) => one.route === route)));
+  const routes = [...new Set([...verdicts.values()].flatMap(({ route }) => route ?? []))];
+  return Object.fromEntries(
+    routes
+      .sort((a, b) => saving(b) - saving(a))
+      .map(({ namespace, pattern, except, types }) => [
+        namespace,
+        { match: pattern, ...(except.length > 0 && { except }), ...(types && { types }) },
+      ]),
+  );
+}
+
+/** Fewer writes in a second cost the server too little to mention. */
+const BUSY = 10;
+
+/** A key's type is not in the traffic, so the written keys that a route covers are looked up. */
+async function busyOthers(reader: KeyReader, plan: RoutePlan, server: Server, { written }: Usage) {
+  const shared: Analysis['shared'] = [];
+  for (const [namespace, { match, except = [], types = ['string'] }] of Object.entries(plan)) {
+    const exceptions = [except].flat().map((pattern) => matcherOf(pattern, server));
+    const names = written.names.filter(matcherOf(match, server)).filter((name) => !exceptions.some((is) => is(name)));
+    const found = await reader.inspect(names, '');
+    for (const type of new Set(found.map((key) => key.type))) {
+      const writesPerSecond = Math.round(written.rate * found.filter((key) => key.type === type).length);
+      if (writesPerSecond >= BUSY && !types.some((own) => own === type)) shared.push({ match, type, namespace, writesPerSecond });
+    }
+  }
+  return shared;
+}
+
 /** Groups the reader's keys, and gives the advice for them on this server. */
 export async function analyzeKeys(
   reader: KeyReader,
   server: Server,
   options: AnalyzeOptions,
+  usage = NO_USAGE,
 ): Promise<Omit<Analysis, 'serverBytes'>> {
   const { match = '*', samples = 1000, onProgress } = options;
-  const { groups, ...found } = await groupKeys(reader, server, match, samples, onProgress);
+  const { groups, ...found } = await groupKeys(reader, server, usage.scripted, { match, samples, onProgress });
   const profiles: Profile[] = [];
   for (const group of groups) if (group.measured > 0) profiles.push(await profileOf(reader, group, server));
 
@@ -144,11 +191,16 @@ export async function analyzeKeys(
     new Advisor(groups, profiles, { ...server, limits: { ...server.limits, bytes } }).verdicts;
   const verdicts = adviceAt(server.limits.bytes);
   const notable = 0.02 * sum(profiles, ({ bytes }) => bytes);
+  const described = [...verdicts].map(([profile, verdict]) => describeGroup(profile, verdict, groups, server));
+  const plan = planOf(verdicts);
   return {
     ...found,
-    groups: [...verdicts]
-      .map(([profile, verdict]) => describeGroup(profile, verdict, groups, server))
-      .sort((a, b) => b.bytes - a.bytes),
+    groups: described.sort((a, b) => b.bytes - a.bytes),
+    plan,
+    saving: Math.max(0, savingOf(verdicts) - server.setupBytes),
+    setupBytes: server.setupBytes,
+    shared: await busyOthers(reader, plan, server, usage),
+    watchFailure: usage.failure,
     policy: server.policy,
     notifications: server.config.get('notify-keyspace-events'),
     higherLimit: raise('hash-max-listpack-value', server.limits.bytes, notable, (to) => gain(verdicts, adviceAt(to))),
@@ -156,10 +208,13 @@ export async function analyzeKeys(
 }
 
 export async function analyzeDatabase({ connection }: Session, given: unknown): Promise<Analysis> {
-  const rules = { match: STRING, samples: wholeNumber(1, 10_000), onProgress: FUNCTION };
+  const rules = { match: STRING, samples: wholeNumber(1, 10_000), watch: wholeNumber(0, 86_400), onProgress: FUNCTION };
   const options = checkOptions<AnalyzeOptions>(given, rules);
   const keyspace = new Keyspace(connection);
-  const found = await analyzeKeys(readerOf(keyspace), await describeServer(keyspace, connection), options);
+  const server = await describeServer(keyspace, connection);
+  const milliseconds = options.watch === undefined ? timing.watch : 1000 * options.watch;
+  const usage = milliseconds > 0 ? await watchUsage(connection, server, milliseconds) : NO_USAGE;
+  const found = await analyzeKeys(readerOf(keyspace), server, options, usage);
   return { ...found, serverBytes: await keyspace.usedMemory() };
 }
 

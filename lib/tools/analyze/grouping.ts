@@ -25,6 +25,9 @@ const MOST_SMALL_GROUPS = 8;
 const MOST_MEASURED = 100_000;
 const LARGE_BYTES = 2048;
 
+/** The type of a group of names that scripts or WATCH were seen to use. Its keys need not exist. */
+export const SCRIPTED = 'scripted';
+
 /** The small or the large ones among a group's measured keys. */
 export interface SizeClass {
   readonly names: Reservoir<Buffer>;
@@ -36,11 +39,13 @@ export class Group {
   /** With the client's `keyPrefix`. */
   readonly names: Reservoir<Buffer>;
   readonly classes: readonly [small: SizeClass, large: SizeClass];
+  /** For a route or an exception. It is set once the group has all its names. */
+  pattern = '*';
 
   constructor(
     readonly type: string,
     readonly shape: Shape,
-    /** False for keys that the user's pattern leaves out, and that a route on its prefix would still cover. */
+    /** False for keys that the user's pattern leaves out, and that a route could still cover. */
     readonly asked: boolean,
     samples: number,
   ) {
@@ -144,9 +149,8 @@ interface Grouping {
 export async function groupKeys(
   reader: KeyReader,
   server: Server,
-  match: string,
-  samples: number,
-  onProgress?: Progress,
+  scripted: readonly Buffer[],
+  { match, samples, onProgress }: { match: string; samples: number; onProgress?: Progress | undefined },
 ): Promise<Grouping> {
   const skip = Buffer.byteLength(server.keyPrefix);
   const given = literalStart(match).text;
@@ -167,10 +171,14 @@ export async function groupKeys(
   // Each kept name is a copy, as a name is a slice of a large network buffer.
   for await (const page of pages()) for (const name of page) if (!isPacked(name)) sample.offer(() => Buffer.from(name));
   const total = done;
-  const vocabulary = new Vocabulary(sample.items.map((name) => restOf(name).slice(0, 1024)));
+  const used = scripted.filter((name) => name.toString().startsWith(server.keyPrefix + given));
+  const vocabulary = new Vocabulary([...sample.items, ...used].map((name) => restOf(name).slice(0, 1024)));
   const typed = await reader.inspect(sample.items.slice(0, TYPED_KEYS), '');
 
-  const all: Group[] = [];
+  const seen = new Groups(SCRIPTED, given, samples);
+  for (const name of used) seen.of(vocabulary.shapeOf(restOf(name)), false).names.offer(() => name);
+
+  const all = seen.all;
   let namespaceBytes = 0;
   for (const type of new Set([...Object.keys(TYPES), ...typed.map((key) => key.type)])) {
     if (done === 2 * total) break;
@@ -194,5 +202,6 @@ export async function groupKeys(
     all.push(...groups.all);
     namespaceBytes += Math.round(packed.bytes);
   }
+  for (const group of all) group.pattern = group.shape.patternFor(group.names.items.map(restOf));
   return { groups: all, namespaceBytes, isMeasured: typed.every(({ memory }) => memory > 0) };
 }

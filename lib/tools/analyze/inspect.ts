@@ -70,7 +70,7 @@ export const TYPES: Readonly<Record<string, KeyType | undefined>> = {
     read: [HIGHEST_LIMIT, 'HGETALL'],
     pack: packHash,
     tagBytes: 1,
-    danger: (sample) => (isJob(sample) ? 'scripts' : undefined),
+    danger: (sample) => (isJob(sample) ? 'queue' : undefined),
   },
   set: { length: 'SCARD', read: [HIGHEST_LIMIT, 'SMEMBERS'] },
   zset: { length: 'ZCARD', read: [HIGHEST_LIMIT, 'ZRANGE', '0', '-1', 'WITHSCORES'] },

@@ -42,6 +42,9 @@ const VALKEY: Costs = { key: 26, listed: 3, expiry: 3, field: 26, element: 0, me
 /** A Redis 6 Cluster lists each key again, in its index of slots. */
 const SLOT_INDEX_BYTES = 48;
 
+/** What a first route and its move cost a master: the scripts, Lua's heap, and a latency histogram for each command. */
+const SETUP_BYTES = 1_400_000;
+
 const USUAL_LIMITS: Limits = { entries: DEFAULT_LISTPACK_ENTRIES, bytes: 64, source: 'assumed' };
 
 export interface Server {
@@ -58,6 +61,8 @@ export interface Server {
   /** What the names of hashes under a search index start with. */
   readonly indexed: readonly string[];
   readonly namespaces: Namespaces;
+  /** What the masters need once, for packing of any kind. 0 if they have a namespace already. */
+  readonly setupBytes: number;
 }
 
 export async function describeServer(keyspace: Keyspace, connection: Connection): Promise<Server> {
@@ -79,6 +84,7 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
 
   const [first] = connection.askMasters(db);
   const settings = first ? await Promise.all([configOf(first, '*-max-*'), configOf(first, 'notify-*')]) : [];
+  const namespaces = await findNamespaces(keyspace);
   return {
     isCluster,
     keyPrefix: connection.prefix,
@@ -94,6 +100,7 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
     config: new Map(settings.flatMap((some) => [...some])),
     indexed: await indexedPrefixes(connection, db),
     policy: masters.find(({ maxmemory }) => maxmemory)?.fields.get('maxmemory_policy'),
-    namespaces: await findNamespaces(keyspace),
+    namespaces,
+    setupBytes: namespaces.size > 0 ? 0 : masters.length * SETUP_BYTES,
   };
 }

@@ -18,6 +18,8 @@ const COMMON_KEYS = 30;
 const MANY_WORDS = 20;
 /** After the first word, a word must also have this share of the keys, or each tenant's name would be a shape. */
 const COMMON_SHARE = 0.02;
+/** More words than this that have the same word after them are ids, however common, as in t:acme:sess and t:zeta:sess. */
+const MANY_TENANTS = 8;
 
 const UUID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/i;
 const WORD_OR_SIGN = new RegExp(String.raw`${UUID.source}|[\p{L}\p{N}]+|.`, 'gisu');
@@ -142,8 +144,15 @@ export class Vocabulary {
     const longer = keys.filter((tokens) => at < tokens.length);
     const words = [...groupBy(longer, (tokens) => tokens[at] ?? '')].filter(([token]) => isWord(token));
     const common = Math.max(COMMON_KEYS, at === 0 ? 0 : COMMON_SHARE * keys.length);
-    const fixed = words.filter(([, some]) => some.length >= common).map(([word]) => word);
-    if (words.length - fixed.length > MANY_WORDS) this.fixedAfter.set(path, new Set(fixed));
+    const rare = words.filter(([, some]) => some.length < common).map(([word]) => word);
+    const pairs = words.flatMap(([word, some]) =>
+      [...new Set(some.map((tokens) => tokens[at + 2] ?? ''))].filter(isWord).map((next) => ({ word, next })),
+    );
+    const tenants = [...groupBy(pairs, ({ next }) => next).values()]
+      .filter(({ length }) => length > (at === 0 ? MANY_WORDS : MANY_TENANTS))
+      .flatMap((some) => some.map(({ word }) => word));
+    const ids = new Set([...tenants, ...(rare.length > MANY_WORDS || tenants.length > 0 ? rare : [])]);
+    if (ids.size > 0) this.fixedAfter.set(path, new Set(words.map(([word]) => word).filter((word) => !ids.has(word))));
     for (const [token, some] of groupBy(longer, (tokens) => this.read(path, tokens[at] ?? ''))) {
       this.learn(path + token, some, at + 1);
     }
@@ -156,6 +165,15 @@ const ENDINGS = [
   [new RegExp(`${UUID.source}$`, 'i'), '*????????-????-????-????-????????????'],
   [/\d$/, '*[0-9]'],
 ] as const;
+
+/** A pattern for names that are nothing but ids, by their form. It is `*` if they share no form. */
+function formOf(keys: readonly string[]): string {
+  const all = (form: RegExp) => keys.every((key) => form.test(key));
+  const length = keys[0]?.length ?? 0;
+  if (all(ENDINGS[0][0])) return ENDINGS[0][1];
+  if (length >= LONG_ID && all(new RegExp(`^[\\da-f]{${length}}$`))) return '[0-9a-f]'.repeat(4) + '?'.repeat(length - 4);
+  return all(/^\d/) ? '[0-9]*' : '*';
+}
 
 export class Shape {
   /** The endings that every key so far has had. */
@@ -183,16 +201,25 @@ export class Shape {
     return [...tokenize(this.given), ...this.tokens].some((token) => LOCK.test(token));
   }
 
-  /** Takes note of a key of this shape, less the given text, for `pattern`. */
+  /** Takes note of a key of this shape, less the given text, for `narrowPattern`. */
   add(key: string): void {
     const fromId = key.slice(this.prefix.length - this.given.length);
     this.endings = this.endings.filter(([form]) => form.test(fromId));
   }
 
+  /** The pattern of a route or an exception for these keys, which also matches those that are still to come. */
+  patternFor(keys: readonly string[]): string {
+    return this.given !== '' || this.tokens.some(isWord) ? this.patternEnding('*') : formOf(keys);
+  }
+
   /** A pattern that matches every key that was added, and as few others as a pattern can. */
-  get pattern(): string {
+  get narrowPattern(): string {
+    return this.patternEnding(this.endings[0]?.[1] ?? '*');
+  }
+
+  private patternEnding(lastId: string): string {
     const parts = this.tokens.map((token, i) => {
-      if (token === ID) return i === this.tokens.length - 1 ? (this.endings[0]?.[1] ?? '*') : '*';
+      if (token === ID) return i === this.tokens.length - 1 ? lastId : '*';
       return token === ANY ? '*' : escapeGlob(token);
     });
     return escapeGlob(this.given) + parts.join('');
