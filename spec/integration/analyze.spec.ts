@@ -14,12 +14,15 @@ async function fill(redis, count, entry, ...options) {
 }
 
 /** Too few samples to learn a model from, which would take most of the time. */
-const FEW = { samples: 40 };
+const FEW = { samples: 40, watch: 0 };
+
+/** On a server with no namespace, a route pays only for many more keys than these tests write. */
+const startPacking = (redis) => redis.packDefine('first', { buckets: 1 });
 
 describe('on one server', () => {
   const servers = useDeployment();
   let redis;
-  beforeEach(() => (redis = servers.connect({ enableAutoPipelining: true })));
+  beforeEach(() => startPacking((redis = servers.connect({ enableAutoPipelining: true }))));
   const put = (count, ...keys) => Promise.all(keys.map((key) => fill(redis, count, (i) => [key(i), `value ${i}`])));
   const counts = (groups) => Object.fromEntries(groups.map(({ shape, count }) => [shape, count]));
 
@@ -36,8 +39,8 @@ describe('on one server', () => {
       'user:<id>': null,
       'user:<id>:email': null,
       'user:<id>:visitors': 'hyperloglog',
-      'job:<id>': 'scripts',
-      '<id>': 'no-prefix',
+      'job:<id>': 'queue',
+      '<id>': null,
     });
     const exact = groups.filter((group) => group.match !== null);
     expect(exact).toHaveLength(4);
@@ -69,12 +72,12 @@ describe('on one server', () => {
     await redis.packDefine('done', { buckets: 1024 });
     await Promise.all(range(50).map((i) => redis.packSet('done', i, 1, 'EX', 999)));
     await servers.onAll('config', 'resetstat');
-    const { groups, namespaceBytes } = await analyzeDatabase(sessionOf(servers.connect()), {});
+    const { groups, namespaceBytes } = await analyzeDatabase(sessionOf(servers.connect()), FEW);
     expect(counts(groups)).toEqual({ 'page:<any>': 15, 'h:<id>': 7, 's:<id>': 3 });
     expect(groups.find(({ type }) => type === 'set')).toMatchObject({ obstacle: 'type', match: null, pays: false });
     expect(namespaceBytes).toBeGreaterThan(50 * 100);
     expect((await servers.onAll('info', 'commandstats')).join()).not.toMatch(/cmdstat_(h?set|unlink)/);
-    expect(await redis.packAnalyze({ match: 'none:*' })).toEqual([]);
+    expect(await redis.packAnalyze({ match: 'none:*', watch: 0 })).toEqual([]);
   });
 
   test("tells the application's keys from those of a namespace of the same name", async () => {
@@ -145,6 +148,7 @@ describe('on one server', () => {
   ])('leaves the hashes of a search index %s', async (_, info, indexed) => {
     const proxy = await proxies.small((command) => ({ 'ft._list': ['i'], 'ft.info': info })[command]);
     const client = proxy.connect({ keyPrefix: 'app:' });
+    await startPacking(client);
     for (const prefix of ['doc:', 'user:']) await putHashes(100, (i) => prefix + i, user, client);
     const left = (await client.packAnalyze(FEW)).filter(({ route }) => !route);
     expect(left.map(({ shape, obstacle }) => [shape, obstacle]).sort()).toEqual(
@@ -218,7 +222,7 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     await load(entry, options);
     const plain = (await used()) - before;
     const redis = connect();
-    const [group] = await redis.packAnalyze(isBrief ? FEW : {});
+    const [group] = await redis.packAnalyze(isBrief ? FEW : { watch: 0 });
     await redis.packImport(group.namespace, { prefix: group.prefix, ...group.options, delete: true });
     expectNear('plain', group.bytes, plain);
     expectNear('packed', group.packedBytes, (await used()) - (await emptied()));
@@ -228,7 +232,7 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     test('for a compressed import of sessions', async () => {
       await load(session, ['EX', 9999]);
       const redis = connect();
-      const [{ namespace, prefix, options, compressedBytes }] = await redis.packAnalyze();
+      const [{ namespace, prefix, options, compressedBytes }] = await redis.packAnalyze({ watch: 0 });
       await redis.packImport(namespace, { prefix, ...options, compress: true, delete: true });
       expectNear('compressed', compressedBytes, (await used()) - (await emptied()));
     });
@@ -250,7 +254,7 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
 
   test.each(isBrief ? small.slice(0, 1) : small)('for %s', async (_, command) => {
     await loadOthers(COUNT / 2, command);
-    const [group] = await connect().packAnalyze({ samples: 50 });
+    const [group] = await connect().packAnalyze({ samples: 50, watch: 0 });
     expectNear('plain', group.bytes, (await used()) - (await emptied()));
   });
 
@@ -258,7 +262,7 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     test('for streams', async () => {
       const redis = connect();
       await Promise.all(range(COUNT).map((i) => redis.xadd(`k:${i % 10}`, '*', 'event', token(i).repeat(3))));
-      const [group] = await redis.packAnalyze();
+      const [group] = await redis.packAnalyze({ watch: 0 });
       expectNear('plain', group.bytes, (await used()) - (await emptied()));
     });
 
@@ -270,7 +274,7 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
   for (const [what, count, command, settingName, to] of isBrief ? [] : overLimits)
     test(`for a higher limit on ${what}`, async () => {
       await loadOthers(count, command);
-      const [{ bytes, setting }] = await connect().packAnalyze({ samples: 50 });
+      const [{ bytes, setting }] = await connect().packAnalyze({ samples: 50, watch: 0 });
       expect(setting).toMatchObject({ name: expect.stringMatching(settingName), to });
       const plain = (await used()) - (await emptied());
       await servers.configure({ [setting.name]: to });
@@ -289,7 +293,8 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     test(`for a route on ${what}`, async () => {
       await load(entry, options);
       const redis = connect();
-      const [{ route, routedBytes, compressedBytes, packedBytes }] = await redis.packAnalyze();
+      await startPacking(redis);
+      const [{ route, routedBytes, compressedBytes, packedBytes }] = await redis.packAnalyze({ watch: 0 });
       expect(compressedBytes).toBeLessThan(packedBytes / 2);
       await redis.packRoute(route.namespace, route.pattern, { start: 'packed' });
       expect(await redis.packMove(route.namespace)).toMatchObject({ moved: COUNT });
@@ -304,7 +309,8 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
   for (const [what, fields] of isBrief ? [] : hashRoutes)
     test(`for a route on ${what} as hashes`, async () => {
       await loadOthers(COUNT, (i) => ['hset', fields(i)]);
-      const [{ route, routedBytes }] = await connect().packAnalyze();
+      await startPacking(connect());
+      const [{ route, routedBytes }] = await connect().packAnalyze({ watch: 0 });
       const redis = connect();
       await redis.packRoute(route.namespace, route.pattern, { start: 'packed', types: route.types });
       expect(await redis.packMove(route.namespace)).toMatchObject({ moved: COUNT });
@@ -314,7 +320,8 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
   if (topology === 'cluster') {
     test('and no route is recommended for few keys', async () => {
       await fill(connect(), 3000, (i) => [`k:${i}`, i], 'EX', 999);
-      expect(await connect().packAnalyze()).toMatchObject([{ route: null, obstacle: 'cluster', pays: true }]);
+      await startPacking(connect());
+      expect(await connect().packAnalyze({ watch: 0 })).toMatchObject([{ route: null, obstacle: 'cluster', pays: true }]);
     });
   }
 });

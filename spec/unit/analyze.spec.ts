@@ -1,6 +1,7 @@
 // The groups and the advice that analyze makes of a list of keys.
 import { analysis } from '../../lib/cli/analysis';
 import { compileGlob } from '../../lib/format/glob';
+import { parsePlan } from '../../lib/routes/plan';
 import { analyzeKeys } from '../../lib/tools/analyze/analyze';
 import { job, name, random, token, user, uuid } from '../support/keys';
 
@@ -13,7 +14,10 @@ const SERVER = {
   config: new Map(),
   indexed: [],
   namespaces: new Map(),
+  setupBytes: 0,
 };
+
+const UUIDS = '????????-????-????-????-????????????';
 
 const range = (count, from = 0) => Array.from({ length: count }, (_, i) => from + i);
 
@@ -47,9 +51,9 @@ const reader = {
 };
 
 /** With too few samples to learn a model from, which would take most of the time. */
-const analyze = (options = {}, server = SERVER) => analyzeKeys(reader, server, { samples: 40, ...options });
+const analyze = (options = {}, server = SERVER, usage = undefined) => analyzeKeys(reader, server, { samples: 40, ...options }, usage);
 const groupsOf = async (options = {}) => (await analyze(options)).groups;
-const printed = async () => analysis({ ...(await analyze()), serverBytes: null }, {}).replace(/\s+/g, ' ');
+const printed = async (usage = undefined) => analysis({ ...(await analyze({}, SERVER, usage)), serverBytes: null }, {}).replace(/\s+/g, ' ');
 const counts = (groups) => Object.fromEntries(groups.map(({ shape, count }) => [shape, count]));
 
 function names(pattern = '*') {
@@ -125,23 +129,23 @@ test('a route covers the shapes that it lists, and leaves locks and what would n
     'user:<id>:avatar': 'large',
     'user:<id>:visitors': 'hyperloglog',
     'lock:order:<id>': 'lock',
-    'bull:mail:<id>': 'scripts',
+    'bull:mail:<id>': 'queue',
     'cart-<id>': { namespace: 'packed:cart', pattern: 'cart-*', except: ['cart-*-lock'] },
     'cart-<id>-lock': 'lock',
-    '<id>': 'no-prefix',
+    '<id>': { namespace: expect.any(String), pattern: UUIDS, except: ['cart-*', 'user:*'] },
   });
-  expect(covered(groups)).toHaveLength(4000);
+  expect(covered(groups)).toHaveLength(5000);
   for (const { match, count } of groups.filter((group) => group.match !== null)) {
     expect([match, names(match).length]).toEqual([match, count]);
   }
-  expect(groups.find(({ shape }) => shape === '<id>').match).toBe('????????-????-????-????-????????????');
+  expect(groups.find(({ shape }) => shape === '<id>').match).toBe(UUIDS);
 });
 
 test.each([
   ['user:*:email', /^user:\d+:email$/],
   ['*:email', /^user:\d+:email$/],
   ['user:*[0-9]', /^user:\d+$/],
-  ['user:1*', /^user:1\d/],
+  ['user:1*', /^user:1/],
   ['user:*5', /^$/],
 ])('a route covers no more than %s asks for', async (match, expected) => {
   put(
@@ -219,20 +223,83 @@ test('a route takes hashes, and leaves those that need real keys or are too larg
   expect(verdicts(await groupsOf())).toEqual({
     'hash user:<id>': route,
     'string user:<id>:email': route,
-    'hash user:<id>:job': 'scripts',
+    'hash user:<id>:job': 'queue',
     'hash user:<id>:wide': 'oversized',
     'hash user:<id>:long': 'oversized',
-    'hash bull:mail:<id>': 'scripts',
+    'hash bull:mail:<id>': 'queue',
     'string sess:<id>': { namespace: 'packed:sess', pattern: 'sess:*', except: [] },
-    'hash sess:<id>': 'scripts',
+    'hash sess:<id>': 'queue',
   });
   expect(await printed()).toContain(
-    "packRoute('packed:user', 'user:*', { types: ['string', 'hash'], except: ['user:*:job', 'user:*:long', 'user:*:wide'] });",
+    '"packed:user": { "match": "user:*", "except": ["user:*:job", "user:*:long", "user:*:wide"], "types": ["string", "hash"] }',
   );
 });
 
+/** The plan, which has to pass the checks of `packRoute`. */
+const planOf = async (usage = undefined, server = SERVER) =>
+  parsePlan(JSON.stringify((await analyze({}, server, usage)).plan));
+
+test.each([
+  ['300 tenants, of whom a few have most keys', (i) => name(Math.floor(300 * ((i * 0.618034) % 1) ** 4))],
+  ['12 tenants', (i) => name(i % 12)],
+])('%s share a route for each kind of key', async (_, tenant) => {
+  put(1500, (i) => `t:${tenant(i)}:sess:${token(i)}`);
+  putHashes(600, (i) => `t:${tenant(i)}:cart:${i}`);
+  const { groups, plan } = await analyze();
+  expect(counts(groups)).toEqual({ 't:<id>:sess:<id>': 1500, 't:<id>:cart:<id>': 600 });
+  expect(Object.values(parsePlan(JSON.stringify(plan)))).toEqual([
+    { match: 't:*:cart:*', types: ['string', 'hash'] },
+    { match: 't:*:sess:*', except: ['t:*:cart:*'] },
+  ]);
+  expect(covered(groups)).toEqual(names());
+});
+
+test.each([
+  ['a word at the end', (i) => `${i}:profile`, '*:profile'],
+  ['digests', (i) => random(i, 16).toString('hex'), `${'[0-9a-f]'.repeat(4)}${'?'.repeat(28)}`],
+  ['numbers', (i) => String(i), '[0-9]*'],
+  ['no form', (i) => name(i), 'no-prefix'],
+])('keys with no prefix and %s', async (_, key, expected) => {
+  put(600, key);
+  expect((await groupsOf()).map(({ route, obstacle }) => route?.pattern ?? obstacle)).toEqual([expected]);
+  await planOf();
+});
+
+const usageOf = (scripted, written = []) => ({
+  scripted: scripted.map((key) => Buffer.from(key)),
+  written: { names: written.map((key) => Buffer.from(key)), rate: 1 },
+});
+
+test('keys that scripts use are excepted, whatever their type and even if they are gone, or rule a route out', async () => {
+  put(600, (i) => `sess:${token(i)}`, (i) => `quota:${i}`, (i) => `k:${i}`);
+  add('k:9999', 'list', [1]);
+  const usage = usageOf([`sess:${token(1)}:busy`, 'quota:7', 'k:9999']);
+  expect(await planOf(usage)).toEqual({ 'packed:sess': { match: 'sess:*', except: ['sess:*:busy'] } });
+  expect(await printed(usage)).toMatch(/quota:<id> string 600 \S+ kB - scripts/);
+});
+
+test('excepts keys of other types, and warns of the busy ones that it cannot', async () => {
+  put(600, (i) => `k:${i}`);
+  const others = range(20, 1000).flatMap((i) => [`k:${i}`, `k:${i}:log`]);
+  for (const key of others) add(key, 'list', [1]);
+  const { plan, shared } = await analyze({}, SERVER, usageOf([], [...others, ...names('k:1?')]));
+  expect(plan).toEqual({ 'packed:k': { match: 'k:*', except: ['k:*:log'] } });
+  expect(shared).toEqual([{ namespace: 'packed:k', match: 'k:*', type: 'list', writesPerSecond: 20 }]);
+  expect(await printed(usageOf([], others))).toMatch(/list get about 20 writes a second.* five times/);
+  expect(await printed()).not.toContain('five times');
+});
+
+test('counts once what packing costs a server that has no namespace', async () => {
+  put(600, (i) => `a:${i}`, (i) => `b:${i}`);
+  const { saving } = await analyze();
+  const after = await analyze({}, { ...SERVER, setupBytes: 0.75 * saving });
+  expect([Object.keys(after.plan).length, after.saving / saving]).toEqual([2, expect.closeTo(0.25, 1)]);
+  const none = await analyze({}, { ...SERVER, setupBytes: 1.25 * saving });
+  expect(none).toMatchObject({ saving: 0, groups: Array(2).fill({ route: null, obstacle: 'few', pays: false }) });
+});
+
 test('keeps a bounded number of groups', async () => {
-  put(4000, (i) => `k:${[0, 1, 2, 3].map((place) => name(Math.floor(i / 10 ** place) % 10)).join(':')}`);
+  put(4000, (i) => `k:${[0, 1, 2, 3].map((place) => name(Math.floor(i / 8 ** place) % 8)).join(':')}`);
   const groups = await groupsOf();
   // Each key has a shape of its own. Groups of under 30 keys are folded, and scan order decides how many those are.
   expect(groups.length).toBeLessThan(4000 / 30);

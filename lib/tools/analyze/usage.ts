@@ -1,9 +1,10 @@
 /** What the traffic shows of the keys, which their names and contents do not. */
 import { traitsOf } from '../../ioredis/command-table';
 import type { Connection } from '../../ioredis/connection';
+import { bytesOf } from '../../ioredis/monitor';
 import { belongsTo } from '../namespaces';
 import { Reservoir } from '../reservoir';
-import { watchTraffic } from '../transfer/watch';
+import { watchTraffic } from '../transfer/traffic';
 import type { Server } from './server';
 
 const MOST_NAMES = 20_000;
@@ -28,18 +29,18 @@ export async function watchUsage(connection: Connection, server: Server, millise
   const alike = new Map<string, number>();
   const written = new Reservoir<Buffer>(MOST_NAMES);
   const skip = Buffer.byteLength(server.keyPrefix);
-  const isOurs = (key: Buffer) => belongsTo(server.namespaces, key.toString('utf8', skip));
-  const failure = await watchTraffic(connection, connection.db, milliseconds, ({ name, keys, isScript, context }) => {
-    if (context.some(isOurs)) return;
+  const isOurs = (key: string) => belongsTo(server.namespaces, bytesOf(key).toString('utf8', skip));
+  const failure = await watchTraffic(connection, connection.db, milliseconds, ({ name, keys, kind, marks }) => {
+    if (marks.some(isOurs)) return;
     for (const key of keys) {
       const text = key.toString('latin1');
-      if (!isScript && name !== 'watch') {
+      if (kind === 'plain' && name !== 'watch') {
         if (!traitsOf({ name }).isReadOnly) written.offer(() => Buffer.from(key));
       } else if (!scripted.has(text)) {
-        const kind = text.replace(/[\w.+=-]*\d[\w.+=-]*/g, '*');
-        const count = alike.get(kind) ?? 0;
+        const form = text.replace(/[\w.+=-]*\d[\w.+=-]*/g, '*');
+        const count = alike.get(form) ?? 0;
         if (count >= (scripted.size < MOST_NAMES / 2 ? MOST_ALIKE : 1) || scripted.size >= MOST_NAMES) continue;
-        alike.set(kind, count + 1);
+        alike.set(form, count + 1);
         scripted.set(text, Buffer.from(key));
       }
     }

@@ -6,7 +6,7 @@ const { drive } = require('../measure');
 const { trainZstd } = require('../zstd');
 
 /** The values that the application's own code can reach. The rate limiter and the queue read theirs in Lua. */
-const PREFIXES = ['sess:', 'cache:product:', 'cache:page:', 'token:', 'user:'];
+const PATTERNS = ['sess:*', 'cache:product:*', 'cache:page:*', 'token:*', 'user:*', 't:*:key:*', 't:*:cart:*'];
 
 const SAMPLES = 2000;
 const ZSTD_MAGIC = Buffer.from('28b52ffd', 'hex');
@@ -26,10 +26,10 @@ async function zstd(samples) {
   };
 }
 
-/** Rewrites every value with a codec made for its prefix. A hash becomes one string of compressed JSON. */
+/** Rewrites every value with a codec made for its kind of key. A hash becomes one string of compressed JSON. */
 async function compressValues(redis, makeCodec) {
-  for (const prefix of PREFIXES) {
-    const keys = await redis.keys(`${prefix}*`);
+  for (const pattern of PATTERNS) {
+    const keys = await redis.keys(pattern);
     const isHash = (await redis.type(keys[0])) === 'hash';
     const read = async (key) => (isHash ? Buffer.from(JSON.stringify(await redis.hgetall(key))) : redis.getBuffer(key));
     const { encode, decode } = await makeCodec(await Promise.all(keys.slice(0, SAMPLES).map(read)));

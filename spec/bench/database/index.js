@@ -1,6 +1,8 @@
 // The memory of a whole server: as the libraries wrote it, after each alternative to packing, and packed.
 const { deepStrictEqual } = require('node:assert');
 const { execFile } = require('node:child_process');
+const { mkdtemp, rm } = require('node:fs/promises');
+const { tmpdir } = require('node:os');
 const { join } = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { promisify } = require('node:util');
@@ -23,36 +25,34 @@ async function packhash({ url }, ...args) {
   return (await promisify(execFile)(process.execPath, [MAIN, ...args, '--url', url])).stdout;
 }
 
-const routesOf = (groups) => [
-  ...new Map(groups.flatMap(({ route }) => (route ? [[route.namespace, route]] : []))).values(),
-];
-
-async function addRoutes(redis, routes) {
-  for (const { namespace, pattern, ...options } of routes) await redis.packRoute(namespace, pattern, options);
+/** Runs `work` while the application goes on reading. */
+async function whileReading(libraries, work) {
+  let isDone = false;
+  async function read() {
+    while (!isDone) await Promise.all([libraries.check(20), sleep(250)]);
+  }
+  return (await Promise.all([work.finally(() => (isDone = true)), read()]))[0];
 }
 
-/** Follows the advice of `analyze`, while the application goes on reading. Resolves to the groups that it found. */
+/** Follows the plan that `analyze` writes. Resolves to that, and to the groups that it found. */
 async function adopt({ server, redis, libraries }) {
-  const groups = JSON.parse(await packhash(server, 'analyze', '--json'));
-  const routes = routesOf(groups);
-  await addRoutes(redis, routes);
+  const folder = await mkdtemp(join(tmpdir(), 'packhash-plan-'));
+  try {
+    const file = join(folder, 'routes.json');
+    const groups = JSON.parse(await whileReading(libraries, packhash(server, 'analyze', '--json', '--out', file)));
+    const plan = require(file);
+    await redis.packRoute(plan);
+    await whileReading(libraries, packhash(server, 'move', '--routes', file));
 
-  let isMoving = true;
-  async function move() {
-    for (const { namespace } of routes) await packhash(server, 'move', namespace);
-    isMoving = false;
+    for (const { route, type } of groups.filter(({ route }) => route)) {
+      const left = await server.admin.scanStream({ match: route.pattern, type, count: 10_000 }).toArray();
+      deepStrictEqual(left.flat().slice(0, 3), [], `The move of ${route.namespace} left ordinary keys`);
+    }
+    await libraries.check();
+    return { plan, groups };
+  } finally {
+    await rm(folder, { recursive: true });
   }
-  async function read() {
-    while (isMoving) await Promise.all([libraries.check(20), sleep(250)]);
-  }
-  await Promise.all([move(), read()]);
-
-  for (const { route, type, prefix } of groups.filter(({ route }) => route)) {
-    const left = await server.admin.scanStream({ match: `${prefix}*`, type, count: 10_000 }).toArray();
-    deepStrictEqual(left.flat().slice(0, 3), [], `The move of ${route.namespace} left ordinary keys`);
-  }
-  await libraries.check();
-  return groups;
 }
 
 /** Resolves to the memory of a server as it is, and after a restart. */
@@ -94,10 +94,10 @@ function database({ servers: [serverName], database: { sessions }, progress }) {
     ];
 
     progress('database: analyze and move');
-    const groups = await withLibraries(server, data, adopt);
+    const { plan, groups } = await withLibraries(server, data, adopt);
     const packed = { id: 'packed', name: 'Packed', ...(await memoryOf(server)) };
     await withLibraries(server, data, async ({ redis, libraries }) => {
-      await addRoutes(redis, routesOf(groups));
+      await redis.packRoute(plan);
       await libraries.check(1000);
     });
 
