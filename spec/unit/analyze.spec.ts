@@ -265,6 +265,11 @@ test.each([
   await planOf();
 });
 
+test("names the routes of the stores' keys as their takeOver does", async () => {
+  put(300, (i) => `acme:sess:${token(i)}`, (i) => `pages::pages:product:${i}`, (i) => `pages::pages:home:${i}`);
+  expect(await planOf()).toEqual({ 'packed:acme:sess': { match: 'acme:sess:*' }, 'packed:pages': { match: 'pages::*' } });
+});
+
 const usageOf = (scripted, written = []) => ({
   scripted: scripted.map((key) => Buffer.from(key)),
   written: { names: written.map((key) => Buffer.from(key)), rate: 1 },

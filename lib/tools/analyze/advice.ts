@@ -110,10 +110,10 @@ export class Advisor {
     return estimatePacked(entries, buckets, true, this.server) + sum(packings, ({ extra }) => extra);
   }
 
-  /** What a route with a group's pattern and these types would cover, or why there can be no such route. */
-  private draft(seed: Group, types: string[]) {
+  /** What a route with this pattern and these types would cover, or why it cannot cover `seed`. */
+  private draft(match: string, seed: Group, types: string[]) {
     const { server } = this;
-    const matches = matcherOf(seed.pattern, server);
+    const matches = matcherOf(match, server);
     const under = this.groups.filter(({ names }) => names.items.some(matches));
     const mustStay = (group: Group) => {
       const profile = this.profiles.get(group);
@@ -123,8 +123,8 @@ export class Advisor {
     const blocker = staying.find(({ pattern }) => touches(pattern, seed, server));
     if (blocker) return blocker.type === SCRIPTED ? 'scripts' : 'mixed';
 
-    const rivals = this.routes.filter(({ except }) => !except.includes(seed.pattern)).map(({ pattern }) => pattern);
-    const except = [...this.stored, ...rivals].filter((pattern) => overlaps(pattern, seed.pattern));
+    const rivals = this.routes.filter(({ except }) => !except.includes(match)).map(({ pattern }) => pattern);
+    const except = [...this.stored, ...rivals].filter((pattern) => overlaps(pattern, match));
     if (except.some((pattern) => touches(pattern, seed, server))) return 'mixed';
     except.push(...staying.map(({ pattern }) => pattern));
 
@@ -140,15 +140,17 @@ export class Advisor {
       .flatMap((group) => this.profiles.get(group) ?? []);
     const [slots, now] = [sum(members, (member) => member.slots), sum(members, (member) => member.bytes)];
     const buckets = server.isCluster ? Math.min(SLOTS, slots) : fewBuckets(false);
-    return { members, except: [...new Set(except)].sort(), now, bytes: this.routedBytes(members, seed.pattern, buckets) };
+    return { members, except: [...new Set(except)].sort(), now, bytes: this.routedBytes(members, match, buckets) };
   }
 
   private tryRoute(seed: Profile): void {
-    const { pattern, type } = seed.group;
+    const { type } = seed.group;
+    // All keys of one Keyv start with its namespace and `::`, and the store's `takeOver` routes them as one.
+    const pattern = seed.group.pattern.replace(/^([^*?[]+?::).*/s, '$1*');
     if (!/[^*]/.test(pattern)) return this.leave(seed, 'no-prefix');
     // Taking hashes can lose more than it gains, because the `except` pattern for other hashes may match strings too.
     const choices = [['string'], ...(this.isIndexed(pattern) ? [] : [['string', 'hash']])];
-    const drafts = choices.filter((types) => types.includes(type)).map((types) => this.draft(seed.group, types));
+    const drafts = choices.filter((types) => types.includes(type)).map((types) => this.draft(pattern, seed.group, types));
     const [best] = drafts.filter((one) => typeof one !== 'string').sort((a, b) => b.now - b.bytes - (a.now - a.bytes));
     if (!best) return this.leave(seed, drafts.includes('scripts') ? 'scripts' : 'mixed');
     const { members, except, now, bytes } = best;
