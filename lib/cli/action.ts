@@ -5,6 +5,7 @@ import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
 import type { Layout } from '../namespace/layout';
 import { checkPackOptions, type PackOptions } from '../namespace/options';
+import type { RoutePlan } from '../routes/plan';
 import type { RepairOptions } from '../tools/maintain/repair';
 import type { Progress } from '../tools/pager';
 import { connect, type ConnectionFlags, explainTimeout } from './connection';
@@ -27,10 +28,12 @@ type Flags = ConnectionFlags & {
   back?: boolean;
   force?: boolean;
   rate?: number;
+  watch?: number;
+  routes?: RoutePlan;
   keep?: RepairOptions['keep'];
 } & Record<string, unknown>;
 
-interface Context {
+export interface Context {
   readonly redis: Redis | Cluster;
   readonly flags: Flags;
   /** The command's arguments. */
@@ -38,7 +41,7 @@ interface Context {
   readonly onProgress: Progress;
 }
 
-interface Output {
+export interface Output {
   /** Left out by a command that has printed its result already. */
   readonly json?: unknown;
   readonly text?: string | Buffer;
@@ -85,10 +88,13 @@ export function openLayout(redis: Redis | Cluster, name: string, options?: PackO
   return session.open(session.namespace(name), false, options);
 }
 
-/** For a command on an existing namespace. The layout flags let it open data that has no manifest yet. */
-export const onNamespace = (work: (context: Context, namespace: string, rest: string[]) => Promise<Output>) =>
-  action(async (context) => {
-    const [namespace = '', ...rest] = context.args;
-    await openLayout(context.redis, namespace, checkPackOptions(layoutFrom(context.flags)));
-    return await work(context, namespace, rest);
-  });
+export type NamespaceWork = (context: Context, namespace: string, rest: string[]) => Promise<Output>;
+
+/** Opens the namespace that the first argument names. The layout flags let it open data that has no manifest yet. */
+export async function inNamespace(context: Context, work: NamespaceWork): Promise<Output> {
+  const [namespace = '', ...rest] = context.args;
+  await openLayout(context.redis, namespace, checkPackOptions(layoutFrom(context.flags)));
+  return await work(context, namespace, rest);
+}
+
+export const onNamespace = (work: NamespaceWork) => action((context) => inNamespace(context, work));

@@ -1,7 +1,9 @@
 /** What `analyze` prints, for a terminal of 80 columns. */
+import { isAbsolute } from 'node:path';
 import { MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../format/constants';
 import { someOf } from '../errors';
-import { pays, type RouteAdvice } from '../tools/analyze/advice';
+import type { RoutePlan } from '../routes/plan';
+import { pays } from '../tools/analyze/advice';
 import type { Analysis, KeyGroup } from '../tools/analyze/analyze';
 import { sum } from '../tools/analyze/estimate';
 import type { Obstacle } from '../tools/analyze/obstacle';
@@ -21,7 +23,8 @@ const NOTABLE_SHARE = 0.01;
 const OBSTACLES: Record<Obstacle, [note: string, meaning: string]> = {
   type: ['type', 'only strings and hashes can be packed'],
   lock: ['lock', 'locks are mostly released by a script, which needs a plain key'],
-  scripts: ['scripts', 'the library that uses these keys runs scripts, which need plain keys'],
+  queue: ['queue', 'a job queue runs scripts, which need plain keys'],
+  scripts: ['scripts', 'scripts or WATCH use these keys, and need plain ones'],
   hyperloglog: ['HLL', 'PFADD and PFCOUNT need plain keys'],
   indexed: ['indexed', 'a search index covers this prefix, and would lose the hashes that are packed'],
   'field-ttl': ['field TTL', 'a hash with field TTLs stays an ordinary key'],
@@ -32,24 +35,23 @@ const OBSTACLES: Record<Obstacle, [note: string, meaning: string]> = {
   few: ['too few', 'there are too few keys for packing to pay'],
   cluster: ['too few', 'on a Cluster a route keeps a bucket in each slot, and these keys are too few to pay for that'],
   large: ['no gain', 'the entries would be about as large packed'],
-  'no-prefix': ['no prefix', 'a route needs the keys to start with fixed text'],
+  'no-prefix': ['no prefix', 'these names have no fixed text or form, so a pattern would match any key'],
   mixed: ['mixed in', 'no pattern tells these keys from others that must stay plain'],
   routed: [
     'routed',
-    "a route with this prefix exists. packhash list shows it, and packhash move packs its keys. Hashes need 'hash' in the route's types",
+    "a route covers these keys. packhash list shows it, and packhash move packs its keys. Hashes need 'hash' in the route's types",
   ],
 };
 
 /** Key names come from the server, and these lines are there to be pasted into a shell or a program. */
 const inShell = (text: string) =>
-  /^[\p{L}\p{N}][\p{L}\p{N}:_.-]*$/u.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
+  /^[\p{L}\p{N}][\p{L}\p{N}:_./-]*$/u.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
 const inCode = (text: string) =>
   `'${JSON.stringify(text)
     .slice(1, -1)
     .replace(/\\.|'/g, (found) => (found === "'" ? "\\'" : found))}'`;
 
-const command = (words: string[]) => fill(['  npx packhash', ...words], '    ', ' \\');
-const commas = (items: string[]) => items.map((item, i) => (i < items.length - 1 ? `${item},` : item));
+const command = (words: string[]) => fill(['  npx ioredis-packhash', ...words], '    ', ' \\');
 
 const saving = ({ bytes, routedBytes }: KeyGroup) => bytes - (routedBytes ?? bytes);
 const percent = (part: number, whole: number) => `${Math.round((100 * part) / whole)}%`;
@@ -90,14 +92,14 @@ function overview(groups: KeyGroup[]): string[] {
   return [columns(rows, 'llrrrr'), notes.join('\n')];
 }
 
-function totals({ groups, namespaceBytes, serverBytes, isMeasured }: Analysis): string {
-  const saved = sum(groups, saving);
+function totals({ groups, namespaceBytes, serverBytes, isMeasured, saving: saved, setupBytes }: Analysis): string {
   const share =
     serverBytes === null ? '' : `, ${percent(saved, serverBytes)} of the ${size(serverBytes)} that Redis uses`;
   const verdict = saved > 0 ? `Packing would save about ${size(saved)}${share}.` : 'No route would pay.';
   const rest = (serverBytes ?? 0) - namespaceBytes - sum(groups, ({ bytes }) => bytes);
   const sentences = [
     groups.length > 0 ? verdict : 'Found no ordinary keys.',
+    setupBytes > 0 && groups.length > 0 && `That counts ${size(setupBytes)} which packing costs Redis once, for its scripts.`,
     namespaceBytes > 0 && `Packed namespaces already take ${size(namespaceBytes)}.`,
     rest > 0 && `About ${size(rest)} goes to Redis itself, its clients, and keys that were not looked at.`,
     !isMeasured && 'The server denies MEMORY USAGE, so the sizes of keys that are not strings are guesses.',
@@ -105,26 +107,29 @@ function totals({ groups, namespaceBytes, serverBytes, isMeasured }: Analysis): 
   return paragraph(sentences.filter(Boolean).join(' '));
 }
 
-function routeCode({ namespace, pattern, except, types = [] }: RouteAdvice): string {
-  const options = Object.entries({ types, except }).filter(([, items]) => items.length > 0);
-  const members = options.map(([name, items]) => `${name}: [${items.map(inCode).join(',\n')}]`).join(',\n');
-  const args = [inCode(namespace), inCode(pattern), ...(members ? [`{ ${members} }`] : [])];
-  // A line may end after any comma between two items.
-  return fill(`  redis.packRoute(${args.join(',\n')});`.split('\n'), '    ');
+/** The plan as JSON, with a line for each member of a route, and more where a list is long. */
+export function planText(plan: RoutePlan): string {
+  const member = ([name, value]: [string, unknown]) => {
+    const items = [value].flat().map((item) => JSON.stringify(item));
+    const text = Array.isArray(value) ? `[${items.join(',\n')}]` : items.join('');
+    return fill(`    "${name}": ${text}`.split('\n'), '      ');
+  };
+  const routes = Object.entries(plan).map(
+    ([namespace, route]) => `  ${JSON.stringify(namespace)}: {\n${Object.entries(route).map(member).join(',\n')}\n  }`,
+  );
+  return `{\n${routes.join(',\n')}\n}`;
 }
 
-function steps(groups: KeyGroup[], connection: string[]): string[] {
-  const covered = (route: RouteAdvice) => groups.filter((group) => group.route === route);
-  const routes = [...new Set(groups.flatMap(({ route }) => route ?? []))];
-  if (routes.length === 0) return [];
-  routes.sort((a, b) => sum(covered(b), saving) - sum(covered(a), saving));
-  const comment = (route: RouteAdvice) =>
-    fill(['  // Covers', ...commas(covered(route).map(({ shape }) => shape))], '  // ');
+function steps(plan: RoutePlan, out: string | undefined, connection: string[]): string[] {
+  if (Object.keys(plan).length === 0) return [];
+  const file = out ?? 'routes.json';
   return [
+    paragraph(out ? `This plan is now in ${out}:` : `Save this plan as ${file}, or have --out write it:`),
+    planText(plan),
     paragraph('1. Add this to every process that uses these keys, and deploy. Nothing stored changes yet.', '   '),
-    routes.map((route) => `${comment(route)}\n${routeCode(route)}`).join('\n'),
+    `  redis.packRoute(require(${inCode(isAbsolute(file) || /^\.\.?\//.test(file) ? file : `./${file}`)}));`,
     '2. Then move the keys. Adding --back undoes a move.',
-    routes.map(({ namespace }) => command(['move', inShell(namespace), ...connection])).join('\n'),
+    command(['move', `--routes ${inShell(file)}`, ...connection]),
   ];
 }
 
@@ -182,14 +187,20 @@ function eviction(policy: string): string {
   return policy === 'allkeys-lru' ? evicts : `${evicts} For a packed cache, use allkeys-lru.`;
 }
 
-function whatMatters({ groups, policy, notifications, higherLimit: limit }: Analysis): string {
+function whatMatters({ groups, policy, notifications, shared, watchFailure, higherLimit: limit }: Analysis): string {
   const items = [
+    ...shared.map(
+      ({ match, type, writesPerSecond }) =>
+        `Keys of the type ${type} get about ${number(writesPerSecond)} writes a second, and no pattern leaves them out of the route ${match}. ` +
+        'Each of those writes will cost Redis about five times as much. Rename those keys, or take the route out of the plan.',
+    ),
     limit &&
       `Raising ${limit.name} from ${limit.from} to ${limit.to} would let packing save about ${size(limit.saving)} more. The ` +
         'setting applies to every hash on the server, and makes long entries slower to find. Raise it before you move, and run analyze again.',
   ];
   if (groups.some(({ route }) => route)) {
     items.push(
+      watchFailure ? `Scripts may use keys of these routes unseen. MONITOR failed: ${watchFailure}.` : null,
       policy ? eviction(policy) : null,
       /[KE]/.test(notifications ?? '')
         ? `notify-keyspace-events is ${notifications}. A packed key sends no events, not even when it expires, and the move sends a del event for each key. Put keys that someone listens for in the route's except.`
@@ -205,7 +216,7 @@ function whatMatters({ groups, policy, notifications, higherLimit: limit }: Anal
 
 export function analysis(
   found: Analysis,
-  { cluster, keyPrefix }: Pick<ConnectionFlags, 'cluster' | 'keyPrefix'>,
+  { cluster, keyPrefix, out }: Pick<ConnectionFlags, 'cluster' | 'keyPrefix'> & { out?: string },
 ): string {
   const { groups } = found;
   const connection = [...(cluster ? ['--cluster'] : []), ...(keyPrefix ? [`--key-prefix ${inShell(keyPrefix)}`] : [])];
@@ -216,7 +227,7 @@ export function analysis(
     notes,
     settings(found),
     whatMatters(found),
-    ...steps(groups, connection),
+    ...steps(found.plan, out, connection),
     ...imports(groups, connection),
   ]
     .filter((part) => part !== '')

@@ -1,7 +1,9 @@
 /** Reads the files that flags name. A failure names the file and the cause. */
-import { readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { InvalidArgumentError } from 'commander';
+import { parsePlan, type RoutePlan } from '../routes/plan';
 import { number } from './text';
 
 export const badFile = (path: string, cause: string) => new InvalidArgumentError(`${JSON.stringify(path)} ${cause}.`);
@@ -34,4 +36,23 @@ export function readFile(path: string, most: number): Buffer {
   check(contents.length);
   if (contents.length === 0) throw badFile(path, 'is empty');
   return contents;
+}
+
+const MOST_PLAN_BYTES = 10_000_000;
+
+/** Reads the file that `--routes` names. */
+export function planFile(path: string): RoutePlan {
+  const text = readFile(path, MOST_PLAN_BYTES).toString();
+  try {
+    return parsePlan(text);
+  } catch (error) {
+    throw badFile(path, `is not a plan. ${(error as Error).message}`);
+  }
+}
+
+/** For a file that is written only after long work. What is there may be in use, so it is never replaced. */
+export function newFile(path: string): string {
+  if (existsSync(path)) throw badFile(path, 'already exists, and may be in use. Name a new file');
+  reading(dirname(path), () => statSync(dirname(path)));
+  return path;
 }

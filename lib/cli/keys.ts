@@ -2,7 +2,10 @@
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
 import { compileGlob, literalStart } from '../format/glob';
-import { openLayout } from './action';
+import { describe, ignoreRefusal } from '../errors';
+import { covers } from '../tools/ordinary-keys';
+import { type Context, inNamespace, openLayout, type Output } from './action';
+import { namespacesOf } from './missing';
 import { UsageError } from './usage-error';
 
 /** The route's prefix, with or without the `keyPrefix`, if the text starts with it. Otherwise empty. */
@@ -32,4 +35,46 @@ export async function matcherFor(
   const prefix = Buffer.from(await routePrefixIn(redis, namespace, literalStart(pattern).text));
   const matches = compileGlob(Buffer.from(pattern));
   return prefix.length === 0 ? matches : (key) => matches(key) || matches(Buffer.concat([prefix, key]));
+}
+
+/** A key as it was typed, and where its entry is. */
+export interface FoundKey {
+  readonly typed: string;
+  readonly namespace: string;
+  readonly key: string;
+}
+
+/** Finds the routes of keys that are named as the application names them. A key that has none is left out. */
+async function routedKeys(redis: Redis | Cluster, keys: string[]): Promise<FoundKey[]> {
+  const found: FoundKey[] = [];
+  for (const [namespace, { routePattern }] of (await namespacesOf(redis).catch(ignoreRefusal)) ?? []) {
+    if (routePattern === undefined) continue;
+    const matches = compileGlob(Buffer.from(routePattern));
+    for (const typed of keys) {
+      const name = sessionOf(redis).connection.prefix + typed;
+      if (!matches(Buffer.from(name)) || !covers(await openLayout(redis, namespace), Buffer.from(name))) continue;
+      found.push({ typed, namespace, key: name.slice(literalStart(routePattern).text.length) });
+    }
+  }
+  return found;
+}
+
+/** Runs a command whose arguments are either a namespace and its keys, or only keys that routes cover. */
+export async function withKeys(context: Context, work: (keys: [FoundKey, ...FoundKey[]]) => Promise<Output>, takesMany = false) {
+  const { redis, args } = context;
+  const [first = '', ...rest] = args;
+  const mayBeKeys = rest.length === 0 || (takesMany && (await redis.exists(`${first}:packhash`)) === 0);
+  const routed = mayBeKeys ? await routedKeys(redis, args) : [];
+  const isRouted = (key: string) => routed.some(({ typed }) => typed === key);
+  if (rest.length > 0 && !isRouted(first)) {
+    return inNamespace(context, async (_, namespace) => {
+      const find = async (typed: string) => ({ typed, namespace, key: await keyFor(redis, namespace, typed) });
+      return work((await Promise.all(rest.map(find))) as [FoundKey]);
+    });
+  }
+  const stray = args.find((key) => !isRouted(key));
+  if (stray === undefined) return work(routed as [FoundKey]);
+  throw new Error(
+    `No route covers ${describe(stray)}. For an ordinary key use redis-cli, and for a key of a namespace with no route name that namespace first`,
+  );
 }

@@ -10,17 +10,19 @@ import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { analyzeDatabase } from '../tools/analyze/analyze';
 import { measure } from '../tools/maintain/stats';
 import { KEEP_CHOICES } from '../tools/maintain/resolve';
-import { action, onNamespace, openLayout } from './action';
-import { analysis } from './analysis';
+import { action, type Context, inNamespace, onNamespace, openLayout, type Output } from './action';
+import { analysis, planText } from './analysis';
 import { confirm } from './confirm';
+import { newFile, planFile } from './files';
 import { count, layoutFrom, literalPrefix, seconds, withCompressFlags, withLayoutFlags } from './flags';
-import { keyFor } from './keys';
+import { type FoundKey, keyFor, withKeys } from './keys';
 import { missingNamespace, namespacesOf } from './missing';
-import { forecast, repeated, runMove, watchEvictions, withRoomFlags } from './move';
+import { forecast, repeated, runMove, runMoves, watchEvictions, withRoomFlags } from './move';
 import * as report from './report';
 import { hashAt, printScan } from './scan';
 import { number } from './text';
 import { tlsOptions } from './tls';
+import { UsageError } from './usage-error';
 
 /** Doing nothing to a mistyped name must not look like success. */
 async function requireNamespace(redis: Redis | Cluster, name: string): Promise<void> {
@@ -35,25 +37,32 @@ async function routeOf(redis: Redis | Cluster, name: string): Promise<PackLayout
 function addRouting(program: Command): void {
   program
     .command('analyze')
-    .description('estimate what packing would save; read-only')
+    .description('estimate what packing would save, and plan the routes; read-only')
+    .option('--out <file>', 'write the plan to this new file, as JSON', newFile)
     .option('--match <pattern>', 'only keys that match this SCAN pattern')
     .option('--samples <count>', 'how many keys of each group to read', count)
+    .option('--watch <seconds>', 'how long to look for keys that scripts use (default: 5)', count)
     .action(
       action(async ({ redis, flags, onProgress }) => {
         const found = await analyzeDatabase(sessionOf(redis), {
           match: flags.match,
           samples: flags.samples,
+          watch: flags.watch,
           onProgress,
         });
+        const writes = Boolean(flags.out) && Object.keys(found.plan).length > 0;
+        if (writes) writeFileSync(flags.out, `${planText(found.plan)}\n`, { flag: 'wx' });
         const isLiteral = found.groups.length === 0 && flags.match !== undefined && !/[*?[]/.test(flags.match);
         const notice = isLiteral ? `--match takes a pattern, such as ${describe(`${flags.match}*`)}` : undefined;
-        return { json: found.groups, text: analysis(found, flags), notice };
+        const failure = flags.out && !writes ? `There is no route to recommend, so ${describe(flags.out)} was not written` : undefined;
+        return { json: found.groups, text: analysis(found, flags), notice, failure };
       }),
     );
 
   program
-    .command('move <namespace>')
+    .command('move [namespace]')
     .description('pack the keys of a route, while the application runs')
+    .addOption(new Option('--routes <file>', 'move every route of this plan').argParser(planFile).conflicts('except'))
     .option('--back', 'turn them into ordinary keys again')
     .option('--except <pattern>', 'unpack only these keys, and keep them ordinary; can be repeated', repeated)
     .option('--dry-run', 'count, list what is in the way, and change nothing')
@@ -61,12 +70,14 @@ function addRouting(program: Command): void {
     .option('--rate <keys per second>', 'move no faster than this', count)
     .option('--force', 'move whatever is in the way')
     .action(
-      action(async ({ redis, flags, args: [namespace = ''], onProgress }) => {
+      action(async ({ redis, flags, args: [namespace], onProgress }) => {
+        if ((namespace === undefined) === (flags.routes === undefined)) {
+          throw new UsageError('Name either a namespace, or a plan with --routes');
+        }
         // Opening the namespace can evict keys too, so the count starts before that.
         const evictions = await watchEvictions(redis);
-        const missing = await missingNamespace(redis, namespace);
-        if (missing) throw new Error(`${missing}. A route's namespace appears once its packRoute line has run`);
-        return runMove(redis, namespace, await routeOf(redis, namespace), flags, onProgress, evictions);
+        if (namespace !== undefined) return runMove(redis, namespace, flags, onProgress, evictions);
+        return runMoves(redis, flags.routes ?? {}, flags, onProgress, evictions);
       }),
     );
 }
@@ -147,12 +158,35 @@ const adderFor = (program: Command) => (usage: string, description: string, work
 
 async function summarize(redis: Redis | Cluster, namespace: string): Promise<report.Listed> {
   try {
-    const { entries, bytes, route } = await redis.packStats(namespace);
-    return { namespace, entries, bytes, route };
+    return { namespace, ...(await redis.packStats(namespace)) };
   } catch (error) {
     if (!(error instanceof PackError)) throw error;
     return { namespace, entries: null, bytes: null, error: error.message };
   }
+}
+
+/** The stats of every namespace, with what to say if there is none or one cannot be opened. */
+async function summarizeAll(redis: Redis | Cluster) {
+  const all: report.Listed[] = [];
+  for (const namespace of (await namespacesOf(redis)).keys()) all.push(await summarize(redis, namespace));
+  const errors = all.flatMap(({ error }) => error ?? []).join('. ');
+  return { all, notice: all.length > 0 ? errors : 'Found no namespace. Check the database and the key prefix' };
+}
+
+async function showStats(context: Context): Promise<Output> {
+  const { redis, args } = context;
+  if (args.length === 0) {
+    const { all, notice } = await summarizeAll(redis);
+    const json = { namespaces: all, total: report.totalOf(all) };
+    return { json, text: all.length > 0 ? report.allStatistics(all) : undefined, notice };
+  }
+  return inNamespace(context, async (_, namespace) => {
+    const stats = await redis.packStats(namespace);
+    if (stats.warnings.some(({ code }) => code === 'NO_NAMESPACE')) {
+      return { json: stats, notice: await missingNamespace(redis, namespace) };
+    }
+    return { json: stats, text: report.statistics(stats) };
+  });
 }
 
 /** What `clear` and `drop` would delete, and the keys that they would leave. */
@@ -177,10 +211,9 @@ function addUpkeep(program: Command): void {
     .description('show the namespaces, with their entries and memory')
     .action(
       action(async ({ redis }) => {
-        const all: report.Listed[] = [];
-        for (const namespace of (await namespacesOf(redis)).keys()) all.push(await summarize(redis, namespace));
-        if (all.length === 0) return { json: all, notice: 'Found no namespace. Check the database and the key prefix' };
-        return { json: all, text: report.listed(all), notice: all.flatMap(({ error }) => error ?? []).join('. ') };
+        const { all, notice } = await summarizeAll(redis);
+        const json = all.map(({ namespace, entries, bytes, route, error }) => ({ namespace, entries, bytes, route, error }));
+        return { json, text: all.length > 0 ? report.listed(all) : undefined, notice };
       }),
     );
 
@@ -204,13 +237,9 @@ function addUpkeep(program: Command): void {
     },
   );
 
-  add('stats <namespace>', 'show entries, memory, fill and warnings', async ({ redis }, namespace) => {
-    const stats = await redis.packStats(namespace);
-    if (stats.warnings.some(({ code }) => code === 'NO_NAMESPACE')) {
-      return { json: stats, notice: await missingNamespace(redis, namespace) };
-    }
-    return { json: stats, text: report.statistics(stats) };
-  });
+  withLayoutFlags(program.command('stats [namespace]'))
+    .description('show entries, memory and warnings, of one namespace or of all')
+    .action(action(showStats));
 
   add(
     'repair <namespace>',
@@ -260,10 +289,16 @@ function addUpkeep(program: Command): void {
 }
 
 /** What to tell the user if keys are not found. */
-async function noKey(redis: Redis | Cluster, namespace: string, ...keys: string[]): Promise<string> {
-  const absent = `${JSON.stringify(namespace)} has no key ${someOf(keys.map((key) => JSON.stringify(key)))}`;
+async function noKey(redis: Redis | Cluster, keys: FoundKey[]): Promise<string> {
+  const namespace = keys[0]?.namespace ?? '';
+  const typed = keys.filter((key) => key.namespace === namespace).map((key) => JSON.stringify(key.typed));
+  const others = keys.filter((key) => key.namespace !== namespace);
+  const absent = `${JSON.stringify(namespace)} has no key ${someOf(typed)}`;
+  if (others.length > 0) return `${absent}. ${await noKey(redis, others)}`;
   return (await missingNamespace(redis, namespace)) ?? `${absent}. packhash scan lists its keys`;
 }
+
+type KeysWork = (redis: Redis | Cluster, keys: [FoundKey, ...FoundKey[]]) => Promise<Output>;
 
 function addKeys(program: Command): void {
   const add = adderFor(program);
@@ -281,22 +316,24 @@ function addKeys(program: Command): void {
     .option('--match <pattern>', 'only keys that match this SCAN pattern')
     .option('--values', 'print the TTL and the value after each key');
 
-  add(
-    'ttl <namespace> <key>',
-    'print the seconds left, or -1 for no expiry',
-    async ({ redis }, namespace, [key = '']) => {
-      const ttl = await redis.packTtl(namespace, await keyFor(redis, namespace, key));
-      if (ttl === -2) return { json: { ttl }, failure: await noKey(redis, namespace, key) };
-      return { json: { ttl }, text: String(ttl) };
-    },
-  );
+  /** The namespace can be left out before keys that a route covers. */
+  const addForKeys = (name: string, keys: string, description: string, work: KeysWork) =>
+    withLayoutFlags(program.command(`${name} <namespace> [${keys}]`))
+      .usage(`[options] [namespace] <${keys}>`)
+      .description(description)
+      .action(action((context) => withKeys(context, (found) => work(context.redis, found), keys.endsWith('...'))));
 
-  add('get <namespace> <key>', 'print a value, or the fields of a hash', async ({ redis }, namespace, [key = '']) => {
-    const name = await keyFor(redis, namespace, key);
-    const hash = await hashAt(redis, namespace, name);
+  addForKeys('ttl', 'key', 'print the seconds left, or -1 for no expiry', async (redis, [found]) => {
+    const ttl = await redis.packTtl(found.namespace, found.key);
+    if (ttl === -2) return { json: { ttl }, failure: await noKey(redis, [found]) };
+    return { json: { ttl }, text: String(ttl) };
+  });
+
+  addForKeys('get', 'key', 'print a value, or the fields of a hash', async (redis, [found]) => {
+    const hash = await hashAt(redis, found.namespace, found.key);
     if (hash) return { json: { fields: hash }, text: JSON.stringify(hash, null, 2) };
-    const value = await redis.packGetBuffer(namespace, name);
-    if (!value) return { json: { value: null }, failure: await noKey(redis, namespace, key) };
+    const value = await redis.packGetBuffer(found.namespace, found.key);
+    if (!value) return { json: { value: null }, failure: await noKey(redis, [found]) };
     return { json: isUtf8(value) ? { value: value.toString() } : { base64: value.toString('base64') }, text: value };
   });
 
@@ -310,13 +347,12 @@ function addKeys(program: Command): void {
     },
   );
 
-  add('del <namespace> <keys...>', 'delete keys', async ({ redis }, namespace, typed) => {
-    const keys = await Promise.all(typed.map((key) => keyFor(redis, namespace, key)));
-    const counts = await Promise.all(keys.map((key) => redis.packExists(namespace, key)));
-    const deleted = await redis.packDel(namespace, keys);
-    const absent = typed.filter((_, i) => counts[i] === 0);
-    const notice = absent.length > 0 ? await noKey(redis, namespace, ...absent) : undefined;
-    return { json: { deleted }, text: `${deleted} deleted`, notice };
+  addForKeys('del', 'keys...', 'delete keys', async (redis, keys) => {
+    const unique = [...new Map(keys.map((found) => [JSON.stringify([found.namespace, found.key]), found])).values()];
+    const counts = await Promise.all(unique.map(({ namespace, key }) => redis.packDel(namespace, key)));
+    const absent = unique.filter((_, i) => counts[i] === 0);
+    const deleted = unique.length - absent.length;
+    return { json: { deleted }, text: `${deleted} deleted`, notice: absent.length > 0 ? await noKey(redis, absent) : undefined };
   });
 }
 

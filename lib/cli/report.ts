@@ -139,6 +139,7 @@ export interface Listed {
   entries: number | null;
   bytes: number | null;
   route?: PackLayout['route'];
+  warnings?: PackStats['warnings'];
   error?: string;
 }
 
@@ -155,6 +156,21 @@ export function listed(all: Listed[]): string {
   ];
   const lines = columns([['namespace', 'entries', 'memory'], ...rows], 'lrr').split('\n');
   return lines.map((line, i) => line + (routes[i] ?? '')).join('\n');
+}
+
+/** A figure is null if that of any namespace is unknown. */
+export function totalOf(all: Listed[]) {
+  const total = (figure: 'entries' | 'bytes') =>
+    all.some((one) => one[figure] === null) ? null : all.reduce((sum, one) => sum + (one[figure] ?? 0), 0);
+  return { entries: total('entries'), bytes: total('bytes') };
+}
+
+const warningLines = (warnings: PackStats['warnings'] = [], start = 'Warning') =>
+  warnings.map(({ message, remedy }) => paragraph(`${start}: ${message}. ${remedy}.`, '  '));
+
+export function allStatistics(all: Listed[]): string {
+  const warnings = all.flatMap(({ namespace, warnings }) => warningLines(warnings, `Warning for ${printable(namespace)}`));
+  return [listed([...all, { namespace: 'total', ...totalOf(all) }]), ...warnings].join('\n\n');
 }
 
 export function statistics(stats: PackStats): string {
@@ -180,6 +196,6 @@ export function statistics(stats: PackStats): string {
   return [
     summary,
     ...(bars.length > 0 ? [`Listpacks by number of entries\n${table(bars, '  ')}`] : []),
-    ...stats.warnings.map(({ message, remedy }) => paragraph(`Warning: ${message}. ${remedy}.`, '  ')),
+    ...warningLines(stats.warnings),
   ].join('\n\n');
 }

@@ -6,7 +6,6 @@ import { createServer as createListener } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createServer } from 'node:tls';
-import { runInNewContext } from 'node:vm';
 import { fnv1a } from '../../lib';
 import { count } from '../../lib/cli/flags';
 import { inThisProcess, packhash } from '../support/cli';
@@ -51,7 +50,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await Promise.all(range(500).map((i) => redis.set(`user:${i}`, record(i))));
     const file = join(folder, `${topology}.dict`);
 
-    expect((await run('analyze --match user:* --samples 40')).stdout).toMatch(/^shape .*\nuser:<id> +string +500 /);
+    expect((await run('analyze --match user:* --samples 40 --watch 0')).stdout).toMatch(/^shape .*\nuser:<id> +string +500 /);
     expect(await json(`train --match user:* --out ${file}`)).toMatchObject({
       bytes: readFileSync(file).length,
     });
@@ -77,24 +76,28 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect([await redis.get('user:9'), await redis.get('user:new')]).toEqual([record(9), '-5']);
   });
 
-  test('analyze prints a route, and an import that works as it stands, in 80 columns', async () => {
+  test('analyze prints a plan, and on a cluster an import, that work as they stand, in 80 columns', async () => {
     const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
     const keys = (i) => [`o'u[x]:${i}`, `o'u[x]:${i}:an-unusually-long-named-lock`];
     await Promise.all(range(500).flatMap((i) => keys(`{a}${i}`).map((key) => redis.set(key, record(i)))));
     await Promise.all([...range(2000).map(() => redis.set(randomUUID(), 1)), redis.hset('profile', 'a', 1)]);
-    const { stdout } = await run('analyze --samples 40');
+    await redis.packDefine('first', { buckets: 1 });
+    const { stdout } = await run('analyze --samples 40 --watch 0');
     expect(tooWide(stdout)).toEqual([]);
     expect(stdout).toMatch(/^profile +hash +1 [^]*would save about [\d.]+ kB, \d+% of the [\d.]+ MB/m);
 
-    const packRoute = jest.fn();
-    runInNewContext(/redis\.packRoute[^;]*;/.exec(stdout)[0], { redis: { packRoute } });
-    const except = ["o'u\\[x\\]:{a}*:an-unusually-long-named-lock"];
-    expect(packRoute.mock.calls).toEqual([['packed:o-u-x-a', "o'u\\[x\\]:{a}*", { except }]]);
+    const plan = JSON.parse(/^\{[^]*^\}/m.exec(stdout)[0]);
+    const except = expect.arrayContaining(["o'u\\[x\\]:{a}*:an-unusually-long-named-lock"]);
+    expect(Object.values(plan)).toContainEqual({ match: "o'u\\[x\\]:{a}*", except });
+    await servers.connect({ keyPrefix: 'app:' }).packRoute(plan);
     expect(stdout).toContain(
-      `packhash move packed:o-u-x-a${servers.isCluster ? ' --cluster' : ''} --key-prefix app:\n`,
+      `npx ioredis-packhash move --routes routes.json${servers.isCluster ? ' --cluster' : ''} --key-prefix app:\n`,
     );
 
-    const [, line] = /packhash (import(?:.*\\\n)*.*)/.exec(stdout);
+    // The UUIDs are too few for a route on a Cluster.
+    const [, line] = /packhash (import(?:.*\\\n)*.*)/.exec(stdout) ?? [];
+    expect([Object.keys(plan).length, line !== undefined]).toEqual(servers.isCluster ? [1, true] : [2, false]);
+    if (!servers.isCluster) return;
     const words = execFileSync('/bin/sh', ['-c', `printf '%s\\n' ${line}`])
       .toString()
       .trim()
@@ -282,7 +285,7 @@ describe('wording', () => {
       expect((await run(`move ${name}`)).stderr).toContain('"app:sess:*" are routed to the namespace "packed:sess"');
     }
     expect((await run('get packed:sess a')).stderr).toMatch(/has no key "a"\. packhash scan/);
-    expect((await run('analyze --match sess:')).stderr).toContain('such as "sess:*"');
+    expect((await run('analyze --watch 0 --match sess:')).stderr).toContain('such as "sess:*"');
   });
 
   test('names quotation marks and white space in an address', async () => {
@@ -295,9 +298,10 @@ describe('wording', () => {
     const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
     const prefix = 'production:feature_flags:{tenant}:';
     await Promise.all(range(500).map((i) => redis.set(prefix + i, record(i))));
-    const { stdout } = await run('analyze --samples 40');
-    expect([tooWide(stdout), stdout]).toEqual([[], expect.stringContaining('  npx packhash move ')]);
-    await runInNewContext(/redis\.packRoute[^;]*;/.exec(stdout)[0], { redis });
+    await redis.packDefine('first', { buckets: 1 });
+    const { stdout } = await run('analyze --samples 40 --watch 0');
+    expect([tooWide(stdout), stdout]).toEqual([[], expect.stringContaining('  npx ioredis-packhash move ')]);
+    await redis.packRoute(JSON.parse(/^\{[^]*^\}/m.exec(stdout)[0]));
     const list = (await run('list')).stdout;
     expect([tooWide(list), list]).toEqual([[], expect.stringContaining(`\n  route app:${prefix}* (plain)\n`)]);
   });

@@ -119,7 +119,7 @@ describe('restricted scripts', () => {
     await redis.packDefine('n', { buckets: 4 });
     await useEverything(redis, 'n');
     await redis.set('user:1', 'a');
-    await redis.packAnalyze();
+    await redis.packAnalyze({ watch: 0 });
     await redis.packImport('users', { prefix: 'user:' });
     await redis.packExport('users', { prefix: 'user:' });
     await redis.packRepair('n');

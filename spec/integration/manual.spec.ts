@@ -1,10 +1,11 @@
 // Runs the JavaScript and the packhash commands that the README and docs/ show, and follows their links.
 import { execFile } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { inThisProcess } from '../support/cli';
-import { useDeployment, useShortWaits } from '../support/harness';
+import { range, useDeployment, useShortWaits } from '../support/harness';
 import { ROOT } from '../support/setup';
 
 useShortWaits();
@@ -39,8 +40,14 @@ test.each(found(/^```js\n([^]*?)^```/gm))('%s: snippet %i runs', async (_page, _
   expect(await node('--input-type=module', '-e', program.join('\n'))).toEqual({ stdout: '', stderr: '' });
 });
 
-const commands = found(/^npx packhash (.*?)(?: +#.*)?$/gm);
-const wordsOf = (line) => line.replaceAll("'", '').split(' ');
+const commands = found(/^npx (?:ioredis-)?packhash (.*?)(?: +#.*)?$/gm);
+const folder = mkdtempSync(join(tmpdir(), 'packhash-manual-'));
+const planFile = join(folder, 'routes.json');
+afterEach(() => rmSync(planFile, { force: true }));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+const PLAN = { 'packed:sess': { match: 'sess:*' } };
+const wordsOf = (line) => line.replaceAll("'", '').split(' ').map((word) => (word === 'routes.json' ? planFile : word));
 async function packhash(line) {
   const result = await inThisProcess([...wordsOf(line), '--url', servers.target.url]);
   expect(result).toMatchObject({ code: 0 });
@@ -48,7 +55,7 @@ async function packhash(line) {
 }
 
 /** These build on each other, so one test runs them in the order of the pages. */
-const isMigrationStep = ([page, , line]) => page !== 'README.md' && /packed:sess(?!.*--except)/.test(line);
+const isMigrationStep = ([page, , line]) => page !== 'README.md' && /^(?!.*--except)(?:.*(?:sess|--routes)|stats$)/.test(line);
 
 test.each(commands.filter((command) => !isMigrationStep(command)))(
   '%s: command %i runs',
@@ -58,9 +65,11 @@ test.each(commands.filter((command) => !isMigrationStep(command)))(
     await redis.mset('user:17', 'a', 'sess:abc', 'b');
     if (command === 'move') {
       const excepts = line.includes('--except');
-      await redis.packRoute(namespace, 'sess:*', { start: excepts ? 'packed' : 'plain' });
+      writeFileSync(planFile, JSON.stringify(PLAN));
+      await redis.packRoute(namespace.startsWith('--') ? 'packed:sess' : namespace, 'sess:*', { start: excepts ? 'packed' : 'plain' });
       await redis.set(excepts ? 'sess:abc:lock' : 'sess:abc', 'b');
     } else await redis.packSet(namespace.startsWith('--') ? 'users' : namespace, 18, 'c');
+    if (command === 'analyze') await redis.mset(new Map(range(200).map((i) => [`cart:${i}`, i])));
     const { stdout, stderr } = await packhash(line);
     expect(stdout).toMatch(/\b1\b/);
     // A move tells its progress there.
@@ -70,7 +79,8 @@ test.each(commands.filter((command) => !isMigrationStep(command)))(
 
 test('the steps of the manual pack a key, look it up, and bring it back', async () => {
   const application = servers.connect();
-  await application.packRoute('packed:sess', 'sess:*');
+  writeFileSync(planFile, JSON.stringify(PLAN));
+  await application.packRoute(PLAN);
   await application.set('sess:abc', 'Ada');
   const steps = [];
   for (const [, , line] of commands.filter(isMigrationStep)) {
@@ -85,7 +95,7 @@ test('the steps of the manual pack a key, look it up, and bring it back', async 
   expect(steps).toEqual([
     [expect.stringMatching(/to move.* 1\n/), 'Ada'],
     [expect.stringMatching(/keys moved +1\n/), null],
-    [expect.stringMatching(/route state +packed/), null],
+    [expect.stringMatching(/route sess:\* \(packed\)\ntotal +1 /), null],
     [expect.stringMatching(/to move.* 0\n/), null],
     ['Ada\n', null],
     ['-1\n', null],
