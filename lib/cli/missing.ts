@@ -12,9 +12,9 @@ export const namespacesOf = (redis: Redis | Cluster) => findNamespaces(new Keysp
 /** The name may be the pattern of a route, in place of its namespace. */
 function hint(name: string, namespaces: Namespaces, keyPrefix: string): string {
   const stem = (text: string) => text.replace(/[:*]+$/, '');
-  for (const [other, { routePrefix }] of namespaces) {
-    if (routePrefix === undefined || ![name, keyPrefix + name].map(stem).includes(stem(routePrefix))) continue;
-    return `The keys ${describe(`${routePrefix}*`)} are routed to the namespace ${describe(other)}`;
+  for (const [other, { routePattern }] of namespaces) {
+    if (routePattern === undefined || ![name, keyPrefix + name].map(stem).includes(stem(routePattern))) continue;
+    return `The keys ${describe(routePattern)} are routed to the namespace ${describe(other)}`;
   }
   if (namespaces.size === 0) return 'Check the name, the database and the key prefix';
   return `This database has ${someOf([...namespaces.keys()].map(describe))}`;

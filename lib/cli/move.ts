@@ -2,14 +2,20 @@
 import type { Command } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
-import { hasCode } from '../errors';
+import { describe, hasCode, someOf } from '../errors';
+import { escapeGlob } from '../format/glob';
 import type { PackLayout } from '../namespace/layout';
+import type { RoutePlan } from '../routes/plan';
 import { Keyspace } from '../server/keyspace';
+import { sum } from '../tools/analyze/estimate';
 import { CONFLICT_REMEDY, describeConflicts } from '../tools/ordinary-keys';
 import type { Progress } from '../tools/pager';
 import type { CopyResult } from '../tools/transfer/export';
 import type { MoveOptions, MovePhase, MoveResult } from '../tools/transfer/move';
+import { moveAll } from '../tools/transfer/move-all';
 import { MAKE_ROOM, type Room } from '../tools/transfer/room';
+import { openLayout } from './action';
+import { missingNamespace } from './missing';
 import { inform } from './output';
 import { nonZero, number, paragraph, printable, type Row, size, table } from './text';
 
@@ -60,7 +66,7 @@ export async function watchEvictions(redis: Redis | Cluster) {
 const list = (patterns: string | readonly string[]) => [patterns].flat().map(printable).join(', ');
 
 /** What a move will do, and what it needs. */
-function plan(namespace: string, route: NonNullable<PackLayout['route']>, { back, except, rate }: MoveOptions): string {
+function intentOf(namespace: string, route: NonNullable<PackLayout['route']>, { back, except, rate }: MoveOptions): string {
   const [name, keys] = [printable(namespace), printable(route.pattern)];
   const but = route.except.length > 0 ? `, except ${list(route.except)},` : '';
   const pace = rate === undefined ? '' : ` It moves at most ${number(rate)} keys a second.`;
@@ -69,12 +75,16 @@ function plan(namespace: string, route: NonNullable<PackLayout['route']>, { back
     : back
       ? `A move back turns the entries of ${name} into ordinary keys that match ${keys}.`
       : `A move packs the ${(route.types ?? ['string']).join(' and ')} keys that match ${keys}${but} into ${name}.`;
+  return [paragraph(what + pace), precautions({ back, except })].join('\n');
+}
+
+function precautions({ back, except }: MoveOptions): string {
   const needs =
     back || except
       ? 'The server needs room for the ordinary keys. Every process must keep the route until the move has ended.'
       : 'Every process that uses these keys must have the route. One without it will not find the packed keys.';
   const safety = 'The application can keep running. If the move is stopped, run it again.';
-  return [what + pace, needs, safety].map((text) => paragraph(text)).join('\n');
+  return [needs, safety].map((text) => paragraph(text)).join('\n');
 }
 
 const roomRows = ({ needed, free }: Room): Row[] => [
@@ -106,8 +116,8 @@ function inTheWay({ blockers, obstacles }: MoveResult): string[] {
   );
 }
 
-/** What to know, or to do next. */
-function afterwards(result: MoveResult, namespace: string, { back, except }: MoveOptions): string[] {
+/** What to know, or to do next. `target` is what names the routes on the command line. */
+function afterwards(result: MoveResult, target: string, { back, except }: MoveOptions): string[] {
   if (back) return ['Nothing is packed now, so the application can drop its packRoute line.'];
   if (except) {
     const keep = 'Add the pattern to the except option of packRoute too, so that it outlasts a flush of the server.';
@@ -115,11 +125,11 @@ function afterwards(result: MoveResult, namespace: string, { back, except }: Mov
     return result.state === 'plain' ? [keep] : [keep, rest];
   }
   const savedNothing = (result.memoryAfter ?? 0) >= (result.memoryBefore ?? Infinity);
-  const watch = `To find a process that was missed, watch for longer: packhash move ${printable(namespace)} --dry-run --watch 60`;
+  const watch = `To find a process that was missed, watch for longer: npx ioredis-packhash move ${target} --dry-run --watch 60`;
   return result.moved === 0 ? [watch, AFTER_FLUSH] : [savedNothing ? NO_SAVING : RESIDENT, watch, AFTER_FLUSH];
 }
 
-function outcome(result: MoveResult, namespace: string, options: MoveOptions): string[] {
+function outcome(result: MoveResult, options: MoveOptions): string[] {
   const counts: Row[] = [
     [options.dryRun ? 'to move (dry run)' : 'keys moved', result.moved],
     ...nonZero([
@@ -139,7 +149,7 @@ function outcome(result: MoveResult, namespace: string, options: MoveOptions): s
     ['server memory after', size(result.memoryAfter)],
     ['route state', result.state],
   ]);
-  return [summary, ...warnings, ...afterwards(result, namespace, options).map((text) => paragraph(text))];
+  return [summary, ...warnings];
 }
 
 /** Why a move that ran to its end is a failure, if it is. */
@@ -152,16 +162,25 @@ function failureOf({ obstacles, conflicts, changed }: MoveResult, force = false)
   return reasons.filter(Boolean).join('.\n') || undefined;
 }
 
+/** The stored route, if the namespace has one. It throws if there is no such namespace. */
+async function deployedRoute(redis: Redis | Cluster, namespace: string): Promise<PackLayout['route']> {
+  const missing = await missingNamespace(redis, namespace);
+  if (missing) throw new Error(`${missing}. A route's namespace appears once its packRoute line has run`);
+  return (await openLayout(redis, namespace)).describe().route;
+}
+
+type Evictions = Awaited<ReturnType<typeof watchEvictions>>;
+
 export async function runMove(
   redis: Redis | Cluster,
   namespace: string,
-  route: PackLayout['route'],
   { back, except, dryRun, watch, rate, force }: MoveOptions,
   onProgress: Progress,
-  evictions: Awaited<ReturnType<typeof watchEvictions>>,
+  evictions: Evictions,
 ) {
   const options = { back, except, dryRun, watch, rate, force };
-  const intent = route ? plan(namespace, route, options) : '';
+  const route = await deployedRoute(redis, namespace);
+  const intent = route ? intentOf(namespace, route, options) : '';
   // A move that is refused at once has no phase, and announces nothing.
   let hasBegun = dryRun;
   let isUnderWay = false;
@@ -178,6 +197,67 @@ export async function runMove(
   });
   result.evicted = await evictions.count();
   if (result.evicted > 0 || evictions.wasFull) result.warnings.push(EVICTING);
-  const text = [...(dryRun ? [intent] : []), ...outcome(result, namespace, options)].join('\n\n');
+  const next = dryRun ? [] : afterwards(result, printable(namespace), options).map((text) => paragraph(text));
+  const text = [...(dryRun ? [intent] : []), ...outcome(result, options), ...next].join('\n\n');
   return { json: result, text, failure: failureOf(result, force) };
+}
+
+/** The namespaces of a plan whose routes the server does not have as the plan gives them, each with the reason. */
+async function notDeployed(redis: Redis | Cluster, plan: RoutePlan): Promise<Map<string, Error>> {
+  const found = new Map<string, Error>();
+  for (const [namespace, { match }] of Object.entries(plan)) {
+    try {
+      const { pattern } = (await deployedRoute(redis, namespace)) ?? {};
+      if (pattern === undefined || pattern === escapeGlob(sessionOf(redis).connection.prefix) + match) continue;
+      throw new Error(`Its stored route has the pattern ${describe(pattern)}. To change that, move it back and drop it`);
+    } catch (error) {
+      found.set(namespace, error as Error);
+    }
+  }
+  return found;
+}
+
+/** Each route of a plan gets its own part of the output. One that fails does not stop the others. */
+export async function runMoves(
+  redis: Redis | Cluster,
+  plan: RoutePlan,
+  { back, dryRun, watch, rate, force }: MoveOptions,
+  onProgress: Progress,
+  evictions: Evictions,
+) {
+  const options = { back, dryRun, watch, rate, force, onProgress };
+  const names = Object.keys(plan);
+  const absent = await notDeployed(redis, plan);
+  if (!dryRun) inform(`${precautions(options)}\n`);
+  const onPhase = (phase: MovePhase, name?: string) => inform(name ? `${printable(name)}: ${PHASES[phase]}` : PHASES[phase]);
+  const moved = await moveAll(sessionOf(redis), names.filter((name) => !absent.has(name)), options, onPhase);
+
+  const all = names.map((name) => {
+    const result = moved.get(name) ?? (absent.get(name) as Error);
+    const heading = `${printable(name)}: ${printable(plan[name]?.match ?? '')}`;
+    const failure = result instanceof Error ? result.message : failureOf(result, force);
+    const parts = [...(result instanceof Error ? [] : outcome(result, options)), ...sentences(failure ? [failure.replaceAll('\n', ' ')] : [])];
+    const json = result instanceof Error ? { error: failure } : result;
+    return { name, json, failure, text: `${heading}\n${parts.join('\n\n')}` };
+  });
+  const failed = all.filter(({ failure }) => failure).map(({ name }) => describe(name));
+  const results = [...moved.values()].filter((result): result is MoveResult => !(result instanceof Error));
+  const [first] = results;
+  const last = results.at(-1);
+  const notes = (await evictions.count()) > 0 || evictions.wasFull ? [`${EVICTING}.`] : [];
+  if (first && last && !dryRun && failed.length === 0) {
+    const whole = { ...last, moved: sum(results, (result) => result.moved), memoryBefore: first.memoryBefore };
+    const total = `In all, ${number(whole.moved)} keys were moved, and the server's memory went from ${size(whole.memoryBefore)} to ${size(whole.memoryAfter)}.`;
+    notes.push(total, ...afterwards(whole, '--routes <file>', options));
+  }
+  const needed = sum(results, ({ room }) => room?.needed ?? 0);
+  const failures = [
+    failed.length > 0 && `${failed.length} of ${names.length} routes ${dryRun ? 'would fail' : 'failed'}: ${someOf(failed)}`,
+    !force && needed > (first?.room?.free ?? Infinity) && `Together the routes need about ${size(needed)} more. ${MAKE_ROOM}`,
+  ];
+  return {
+    json: Object.fromEntries(all.map(({ name, json }) => [name, json])),
+    text: [...all.map(({ text }) => text), ...notes.map((note) => paragraph(note))].join('\n\n'),
+    failure: failures.filter(Boolean).join('. '),
+  };
 }

@@ -1,17 +1,21 @@
 /** What `move` checks before it packs keys. */
 import { describe, someOf } from '../../errors';
-import { escapeGlob } from '../../format/glob';
+import { escapeGlob, overlaps, startingWith } from '../../format/glob';
+import { patternOf } from '../../format/manifest';
 import type { Server } from '../../ioredis/connection';
 import type { Layout } from '../../namespace/layout';
 import type { Session } from '../../namespace/session';
 import { longestIdleWait } from '../../namespace/upkeep';
 import { isUnused } from '../../namespace/usage';
 import { configOf, membersOf } from '../../server/info';
+import { Keyspace } from '../../server/keyspace';
 import { indexedPrefixes } from '../../server/search-indexes';
 import { timing } from '../../timing';
 import { openAfresh } from '../access';
+import { exceptionsFor } from '../analyze/exceptions';
 import type { Finding } from './findings';
 import type { PlainSource } from './plain-source';
+import { type Call, watchTraffic } from './traffic';
 import { Watch } from './watch';
 
 /** A command that needs a real string key, with one routed key that the application has used it on. */
@@ -23,13 +27,19 @@ interface Blocker {
 /** The fields of one line of CLIENT LIST. */
 type ClientInfo = Partial<Record<string, string>>;
 
-/** What the checks go by. */
-interface Evidence {
+/** A route whose traffic has to be checked before its keys are packed. */
+export interface RouteToWatch {
   readonly layout: Layout;
   /** The ordinary keys that the move would pack. */
   readonly source: PlainSource;
   readonly isRouted: (name: Buffer) => boolean;
+}
+
+/** What the checks go by. */
+interface Evidence extends RouteToWatch {
   readonly watch: Watch;
+  /** Why the watch did not take place, or has gaps. */
+  readonly watchFailure: string | undefined;
   /** Each gives null for a command that it refuses. */
   readonly servers: Server[];
   /** By address. Undefined if a server will not list them. */
@@ -37,8 +47,6 @@ interface Evidence {
 }
 
 type Check = (evidence: Evidence) => Promise<Finding[]> | Finding[];
-
-const EXCEPT = 'leave those keys out with the except option of packRoute, or with packhash move --except';
 
 /** The classes of `notify-keyspace-events`, and the events, that a string or a hash can have. */
 const STRING_CLASSES = /[Ag$xemnoc]/;
@@ -54,6 +62,16 @@ const CHANNEL = /^__(\w+)@\d+__:(.*)$/s;
 
 /** Two kinds of channel name a field after the key, or an event before it. */
 const BESIDE_KEY: Partial<Record<string, RegExp>> = { subkeyspaceitem: /\n.*/s, subkeyspaceevent: /^\w+\|/ };
+
+const addExcept = (patterns: string[]) =>
+  `add "except": ${JSON.stringify(patterns)} to the route and deploy that, or give each pattern to npx ioredis-packhash move --except`;
+
+/** The end of a remedy, which gives the patterns that would leave these keys out of the route. */
+async function leaveOut({ location, manifest }: Layout, keys: string[]): Promise<string> {
+  const route = manifest.route ?? { prefix: '' };
+  const patterns = await exceptionsFor(new Keyspace(location.connection, location.db), patternOf(route), keys);
+  return patterns.length > 0 ? addExcept(patterns) : 'take the route out, since no except pattern tells those keys from its others';
+}
 
 async function listClients(servers: Server[]): Promise<[string, ClientInfo][] | undefined> {
   const lists = (await Promise.all(servers.map((server) => server('client', 'list')))) as (Buffer | null)[];
@@ -71,14 +89,16 @@ function nameOf(address: string, { clients }: Evidence): string {
 }
 
 async function bypassesOfRoute(evidence: Evidence): Promise<Finding[]> {
-  const { watch } = evidence;
+  const { layout, watch, watchFailure } = evidence;
   const findings: Finding[] = [];
   const bypasses = await watch.bypasses();
   for (const isUndeclared of [false, true]) {
+    const some = bypasses.filter((one) => one.isUndeclared === isUndeclared);
     const byClient = new Map<string, string[]>();
-    for (const { address, command, key } of bypasses.filter((one) => one.isUndeclared === isUndeclared)) {
+    for (const { address, command, key } of some) {
       byClient.set(address, [...(byClient.get(address) ?? []), `${command} on ${describe(key)}`]);
     }
+    const except = some.length > 0 ? await leaveOut(layout, some.map(({ key }) => key)) : '';
     for (const [address, commands] of byClient) {
       const [client, used] = [nameOf(address, evidence), someOf(commands)];
       findings.push(
@@ -86,20 +106,20 @@ async function bypassesOfRoute(evidence: Evidence): Promise<Finding[]> {
           ? {
               code: 'UNDECLARED_KEY',
               message: `A script of the client ${client} builds key names itself, and cannot find packed keys: ${used}`,
-              remedy: `Stop that script, or ${EXCEPT}`,
+              remedy: `Stop that script, or ${except}`,
             }
           : {
               code: 'UNROUTED_CLIENT',
               message: `The client ${client} has no route, and cannot find packed keys: ${used}`,
-              remedy: `Give it the packRoute line, which needs ioredis, or ${EXCEPT}`,
+              remedy: `Give it the packRoute line, which needs ioredis, or ${except}`,
             },
       );
     }
   }
-  if (watch.failure === undefined) return findings;
+  if (watchFailure === undefined) return findings;
   return [
     ...findings,
-    `Could not check for clients without the route, or for scripts that build key names. MONITOR failed: ${watch.failure}`,
+    `Could not check for clients without the route, or for scripts that build key names. MONITOR failed: ${watchFailure}`,
   ];
 }
 
@@ -112,7 +132,7 @@ async function unusedRoute({ layout: { manifest }, watch, source }: Evidence): P
   return [
     {
       code: 'UNUSED_ROUTE',
-      message: `No client with the route has used a key ${describe(`${route.prefix}*`)}, so these keys may belong to another client`,
+      message: `No client with the route has used a key ${describe(patternOf(route))}, so these keys may belong to another client`,
       remedy: 'Put the packRoute line on the client that uses them, and let the application run for a while',
     },
   ];
@@ -170,42 +190,55 @@ function tracking(evidence: Evidence): Finding[] {
 }
 
 async function searchIndexes({ layout: { location, manifest } }: Evidence): Promise<Finding[]> {
-  const { prefix = '', types } = manifest.route ?? {};
-  const indexed = types ? await indexedPrefixes(location.connection, location.db) : [];
-  return indexed
-    .filter((other) => other.startsWith(prefix) || prefix.startsWith(other))
-    .filter((other) => !manifest.route?.except.includes(`${escapeGlob(other)}*`))
+  const { route } = manifest;
+  if (!route?.types) return [];
+  const skip = escapeGlob(location.connection.prefix).length;
+  return (await indexedPrefixes(location.connection, location.db))
+    .filter((other) => overlaps(patternOf(route), startingWith(other)) && !route.except.includes(startingWith(other)))
     .map((other) => ({
       code: 'SEARCH_INDEX',
       message: `A search index covers the hashes ${describe(`${other}*`)}, and would lose those that are packed`,
-      remedy: `Drop that index, or ${EXCEPT}`,
+      remedy: `Drop that index, or ${route.prefix.startsWith(other) ? 'pack only strings' : addExcept([startingWith(other).slice(skip)])}`,
     }));
 }
 
 const CHECKS: Check[] = [bypassesOfRoute, unusedRoute, notifications, tracking, searchIndexes];
 
-/** Watches the traffic for this long, and then runs every check. */
-export async function checkTraffic(
-  session: Session,
-  before: Layout,
-  source: PlainSource,
-  isRouted: Evidence['isRouted'],
-  milliseconds: number,
-): Promise<Finding[]> {
-  const servers = session.connection.askMasters(before.db);
-  const watch = new Watch(session, before, isRouted);
+/** Watches the traffic once for routes of one database, and then runs every check. It gives the findings of each route. */
+export async function checkTraffic(session: Session, routes: RouteToWatch[], seconds?: number): Promise<Finding[][]> {
+  const db = routes[0]?.layout.db ?? session.connection.db;
+  const servers = session.connection.askMasters(db);
+  const watched = routes.map((route) => ({ ...route, watch: new Watch(session, route.layout, route.isRouted) }));
+  let watchFailure: string | undefined;
+  async function watchFor(milliseconds: number): Promise<void> {
+    const see = (call: Call) => watched.forEach(({ watch }) => watch.see(call));
+    const failure = await watchTraffic(session.connection, db, milliseconds, see);
+    watchFailure ??= failure;
+  }
+
   // A client may hang up during the watch.
   const earlier = await listClients(servers);
-  await watch.run(milliseconds);
-  // Only its reads of the manifest show that a client which tracks prefixes has the route, and it may be idle.
-  const mayBeIdle = earlier?.some(([address, { flags }]) => flags?.includes('B') && !watch.hasRoute(address));
-  if (mayBeIdle) await watch.run(longestIdleWait() + 2 * timing.recheckInterval);
+  const milliseconds = seconds ? seconds * 1000 : timing.watch;
+  await watchFor(milliseconds);
+  // Only its reads of the manifest may show that a client has the route. One that tracks prefixes may be idle.
+  const isUnknown = (address: string) => watched.some(({ watch }) => !watch.hasRoute(address));
+  const bypasses = (await Promise.all(watched.map(({ watch }) => watch.bypasses()))).flat();
+  if (earlier?.some(([address, { flags }]) => flags?.includes('B') && isUnknown(address))) {
+    await watchFor(longestIdleWait() + 2 * timing.recheckInterval);
+  } else if (milliseconds < timing.watch && bypasses.some(({ isSuspect }) => isSuspect)) {
+    await watchFor(timing.watch - milliseconds);
+  }
   const later = await listClients(servers);
   const clients = later && new Map([...(earlier ?? []), ...later]);
-  const layout = await openAfresh(session, session.namespace(before.location.name, before.db));
-  const findings: Finding[] = [];
-  for (const check of CHECKS) findings.push(...(await check({ layout, source, isRouted, watch, servers, clients })));
-  return findings;
+
+  const all: Finding[][] = [];
+  for (const route of watched) {
+    const layout = await openAfresh(session, session.namespace(route.layout.location.name, db));
+    const findings: Finding[] = [];
+    for (const check of CHECKS) findings.push(...(await check({ ...route, layout, watchFailure, servers, clients })));
+    all.push(findings);
+  }
+  return all;
 }
 
 /** The commands that routed clients have recorded, less those on keys that are excepted by now. */
@@ -217,14 +250,14 @@ export async function blockersOf(layout: Layout): Promise<Blocker[]> {
     .map(([kind, key]) => ({ command: (kind.split(' ')[0] ?? '').toUpperCase(), key: key.toString() }));
 }
 
-export function needsRealKey(blockers: Blocker[]): Finding[] {
+export async function needsRealKey(layout: Layout, blockers: Blocker[]): Promise<Finding[]> {
   if (blockers.length === 0) return [];
   const shown = someOf(blockers.map(({ command, key }) => `${command} on ${describe(key)}`));
   return [
     {
       code: 'NEEDS_REAL_KEY',
       message: `The application uses commands that need a real string key, and would be refused after the move: ${shown}`,
-      remedy: 'Add those keys to the except option of packRoute and deploy that',
+      remedy: `To go on, ${await leaveOut(layout, blockers.map(({ key }) => key))}`,
     },
   ];
 }
