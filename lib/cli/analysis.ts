@@ -39,7 +39,7 @@ const OBSTACLES: Record<Obstacle, [note: string, meaning: string]> = {
   mixed: ['mixed in', 'no pattern tells these keys from others that must stay plain'],
   routed: [
     'routed',
-    "a route covers these keys. packhash list shows it, and packhash move packs its keys. Hashes need 'hash' in the route's types",
+    "a route covers these keys. npx ioredis-packhash list shows it, and npx ioredis-packhash move packs its keys. Hashes need 'hash' in the route's types",
   ],
 };
 
@@ -99,7 +99,9 @@ function totals({ groups, namespaceBytes, serverBytes, isMeasured, saving: saved
   const rest = (serverBytes ?? 0) - namespaceBytes - sum(groups, ({ bytes }) => bytes);
   const sentences = [
     groups.length > 0 ? verdict : 'Found no ordinary keys.',
-    setupBytes > 0 && groups.length > 0 && `That counts ${size(setupBytes)} which packing costs Redis once, for its scripts.`,
+    setupBytes > 0 &&
+      groups.length > 0 &&
+      `That counts ${size(setupBytes)} which packing costs Redis once, for its scripts.`,
     namespaceBytes > 0 && `Packed namespaces already take ${size(namespaceBytes)}.`,
     rest > 0 && `About ${size(rest)} goes to Redis itself, its clients, and keys that were not looked at.`,
     !isMeasured && 'The server denies MEMORY USAGE, so the sizes of keys that are not strings are guesses.',

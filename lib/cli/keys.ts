@@ -60,7 +60,11 @@ async function routedKeys(redis: Redis | Cluster, keys: string[]): Promise<Found
 }
 
 /** Runs a command whose arguments are either a namespace and its keys, or only keys that routes cover. */
-export async function withKeys(context: Context, work: (keys: [FoundKey, ...FoundKey[]]) => Promise<Output>, takesMany = false) {
+export async function withKeys(
+  context: Context,
+  work: (keys: [FoundKey, ...FoundKey[]]) => Promise<Output>,
+  takesMany = false,
+) {
   const { redis, args } = context;
   const [first = '', ...rest] = args;
   const mayBeKeys = rest.length === 0 || (takesMany && (await redis.exists(`${first}:packhash`)) === 0);

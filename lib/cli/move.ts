@@ -3,9 +3,8 @@ import type { Command } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
 import { describe, hasCode, someOf } from '../errors';
-import { escapeGlob } from '../format/glob';
 import type { PackLayout } from '../namespace/layout';
-import type { RoutePlan } from '../routes/plan';
+import { type RoutePlan, routesOf } from '../routes/plan';
 import { Keyspace } from '../server/keyspace';
 import { sum } from '../tools/analyze/estimate';
 import { CONFLICT_REMEDY, describeConflicts } from '../tools/ordinary-keys';
@@ -37,7 +36,8 @@ const RESIDENT =
   'These figures are used_memory, which maxmemory limits. The resident memory of the Redis process falls much less, ' +
   'until a restart, or until active defragmentation has run with low thresholds.';
 
-const NO_SAVING = 'The server uses no less memory than before. packhash stats may say why, and --back undoes the move.';
+const NO_SAVING =
+  'The server uses no less memory than before. npx ioredis-packhash stats may say why, and --back undoes the move.';
 
 const AFTER_FLUSH =
   'After a flush, or a restart without persistence, the route packs nothing until the next move. To prevent that, ' +
@@ -66,7 +66,11 @@ export async function watchEvictions(redis: Redis | Cluster) {
 const list = (patterns: string | readonly string[]) => [patterns].flat().map(printable).join(', ');
 
 /** What a move will do, and what it needs. */
-function intentOf(namespace: string, route: NonNullable<PackLayout['route']>, { back, except, rate }: MoveOptions): string {
+function intentOf(
+  namespace: string,
+  route: NonNullable<PackLayout['route']>,
+  { back, except, rate }: MoveOptions,
+): string {
   const [name, keys] = [printable(namespace), printable(route.pattern)];
   const but = route.except.length > 0 ? `, except ${list(route.except)},` : '';
   const pace = rate === undefined ? '' : ` It moves at most ${number(rate)} keys a second.`;
@@ -205,11 +209,13 @@ export async function runMove(
 /** The namespaces of a plan whose routes the server does not have as the plan gives them, each with the reason. */
 async function notDeployed(redis: Redis | Cluster, plan: RoutePlan): Promise<Map<string, Error>> {
   const found = new Map<string, Error>();
-  for (const [namespace, { match }] of Object.entries(plan)) {
+  for (const { namespace, pattern: planned } of routesOf(plan, sessionOf(redis).connection)) {
     try {
       const { pattern } = (await deployedRoute(redis, namespace)) ?? {};
-      if (pattern === undefined || pattern === escapeGlob(sessionOf(redis).connection.prefix) + match) continue;
-      throw new Error(`Its stored route has the pattern ${describe(pattern)}. To change that, move it back and drop it`);
+      if (pattern === undefined || pattern === planned) continue;
+      throw new Error(
+        `Its stored route has the pattern ${describe(pattern)}. To change that, move it back and drop it`,
+      );
     } catch (error) {
       found.set(namespace, error as Error);
     }
@@ -229,14 +235,23 @@ export async function runMoves(
   const names = Object.keys(plan);
   const absent = await notDeployed(redis, plan);
   if (!dryRun) inform(`${precautions(options)}\n`);
-  const onPhase = (phase: MovePhase, name?: string) => inform(name ? `${printable(name)}: ${PHASES[phase]}` : PHASES[phase]);
-  const moved = await moveAll(sessionOf(redis), names.filter((name) => !absent.has(name)), options, onPhase);
+  const onPhase = (phase: MovePhase, name?: string) =>
+    inform(name ? `${printable(name)}: ${PHASES[phase]}` : PHASES[phase]);
+  const moved = await moveAll(
+    sessionOf(redis),
+    names.filter((name) => !absent.has(name)),
+    options,
+    onPhase,
+  );
 
   const all = names.map((name) => {
     const result = moved.get(name) ?? (absent.get(name) as Error);
     const heading = `${printable(name)}: ${printable(plan[name]?.match ?? '')}`;
     const failure = result instanceof Error ? result.message : failureOf(result, force);
-    const parts = [...(result instanceof Error ? [] : outcome(result, options)), ...sentences(failure ? [failure.replaceAll('\n', ' ')] : [])];
+    const parts = [
+      ...(result instanceof Error ? [] : outcome(result, options)),
+      ...sentences(failure ? [failure.replaceAll('\n', ' ')] : []),
+    ];
     const json = result instanceof Error ? { error: failure } : result;
     return { name, json, failure, text: `${heading}\n${parts.join('\n\n')}` };
   });
@@ -252,8 +267,11 @@ export async function runMoves(
   }
   const needed = sum(results, ({ room }) => room?.needed ?? 0);
   const failures = [
-    failed.length > 0 && `${failed.length} of ${names.length} routes ${dryRun ? 'would fail' : 'failed'}: ${someOf(failed)}`,
-    !force && needed > (first?.room?.free ?? Infinity) && `Together the routes need about ${size(needed)} more. ${MAKE_ROOM}`,
+    failed.length > 0 &&
+      `${failed.length} of ${names.length} routes ${dryRun ? 'would fail' : 'failed'}: ${someOf(failed)}`,
+    !force &&
+      needed > (first?.room?.free ?? Infinity) &&
+      `Together the routes need about ${size(needed)} more. ${MAKE_ROOM}`,
   ];
   return {
     json: Object.fromEntries(all.map(({ name, json }) => [name, json])),

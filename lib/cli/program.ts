@@ -54,7 +54,10 @@ function addRouting(program: Command): void {
         if (writes) writeFileSync(flags.out, `${planText(found.plan)}\n`, { flag: 'wx' });
         const isLiteral = found.groups.length === 0 && flags.match !== undefined && !/[*?[]/.test(flags.match);
         const notice = isLiteral ? `--match takes a pattern, such as ${describe(`${flags.match}*`)}` : undefined;
-        const failure = flags.out && !writes ? `There is no route to recommend, so ${describe(flags.out)} was not written` : undefined;
+        const failure =
+          flags.out && !writes
+            ? `There is no route to recommend, so ${describe(flags.out)} was not written`
+            : undefined;
         return { json: found.groups, text: analysis(found, flags), notice, failure };
       }),
     );
@@ -212,7 +215,13 @@ function addUpkeep(program: Command): void {
     .action(
       action(async ({ redis }) => {
         const { all, notice } = await summarizeAll(redis);
-        const json = all.map(({ namespace, entries, bytes, route, error }) => ({ namespace, entries, bytes, route, error }));
+        const json = all.map(({ namespace, entries, bytes, route, error }) => ({
+          namespace,
+          entries,
+          bytes,
+          route,
+          error,
+        }));
         return { json, text: all.length > 0 ? report.listed(all) : undefined, notice };
       }),
     );
@@ -295,7 +304,7 @@ async function noKey(redis: Redis | Cluster, keys: FoundKey[]): Promise<string> 
   const others = keys.filter((key) => key.namespace !== namespace);
   const absent = `${JSON.stringify(namespace)} has no key ${someOf(typed)}`;
   if (others.length > 0) return `${absent}. ${await noKey(redis, others)}`;
-  return (await missingNamespace(redis, namespace)) ?? `${absent}. packhash scan lists its keys`;
+  return (await missingNamespace(redis, namespace)) ?? `${absent}. npx ioredis-packhash scan lists its keys`;
 }
 
 type KeysWork = (redis: Redis | Cluster, keys: [FoundKey, ...FoundKey[]]) => Promise<Output>;
@@ -352,7 +361,11 @@ function addKeys(program: Command): void {
     const counts = await Promise.all(unique.map(({ namespace, key }) => redis.packDel(namespace, key)));
     const absent = unique.filter((_, i) => counts[i] === 0);
     const deleted = unique.length - absent.length;
-    return { json: { deleted }, text: `${deleted} deleted`, notice: absent.length > 0 ? await noKey(redis, absent) : undefined };
+    return {
+      json: { deleted },
+      text: `${deleted} deleted`,
+      notice: absent.length > 0 ? await noKey(redis, absent) : undefined,
+    };
   });
 }
 

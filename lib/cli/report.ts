@@ -30,7 +30,7 @@ export function imported(result: ImportResult, dryRun: boolean): string {
 export function nothingToImport(prefix: string, match?: string): string {
   const found = `No plain string key starts with ${describe(prefix)}`;
   if (match === undefined)
-    return `${found}. Check the database and the key prefix. packhash analyze shows the prefixes in use`;
+    return `${found}. Check the database and the key prefix. npx ioredis-packhash analyze shows the prefixes in use`;
   return `${found} and matches ${describe(match)}. The pattern is compared with the whole key, prefix included`;
 }
 
@@ -169,7 +169,9 @@ const warningLines = (warnings: PackStats['warnings'] = [], start = 'Warning') =
   warnings.map(({ message, remedy }) => paragraph(`${start}: ${message}. ${remedy}.`, '  '));
 
 export function allStatistics(all: Listed[]): string {
-  const warnings = all.flatMap(({ namespace, warnings }) => warningLines(warnings, `Warning for ${printable(namespace)}`));
+  const warnings = all.flatMap(({ namespace, warnings }) =>
+    warningLines(warnings, `Warning for ${printable(namespace)}`),
+  );
   return [listed([...all, { namespace: 'total', ...totalOf(all) }]), ...warnings].join('\n\n');
 }
 

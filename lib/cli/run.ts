@@ -29,7 +29,7 @@ function withHint(message: string, args: string[]): string {
   if (args.some((arg) => arg.endsWith('\r'))) return add(`An argument ${CARRIAGE_RETURN}`);
   if (!message.startsWith('unknown option') || message.includes('Did you mean')) return message;
   return add(
-    'For a key or another argument that starts with -, put the flags first and then --: packhash get --json -- users -abc',
+    'For a key or another argument that starts with -, put the flags first and then --: npx ioredis-packhash get --json -- users -abc',
   );
 }
 

@@ -27,7 +27,8 @@ interface PackRoute {
 /** The methods that inspect, move and repair data. They work on a client, and not in a pipeline. */
 export interface PackTools<Context extends ClientContext = { type: 'default' }> {
   /**
-   * Groups the server's string keys by their shape, and estimates what packing each group would save. It only reads.
+   * Watches the traffic, groups the server's keys by type and shape, and estimates what packing each group would save.
+   * It only reads.
    */
   packAnalyze: OnClient<Context, (options?: AnalyzeOptions) => Promise<KeyGroup[]>>;
 

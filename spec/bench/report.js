@@ -150,6 +150,7 @@ const shownInstructions = (rows) =>
 const OBSTACLES = {
   type: 'Only strings and hashes can be packed',
   scripts: "The library's Lua needs ordinary keys",
+  queue: "The queue's Lua needs ordinary keys",
   few: 'Too few keys to matter',
   large: 'They would be about as large packed',
 };

@@ -321,7 +321,9 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
     test('and no route is recommended for few keys', async () => {
       await fill(connect(), 3000, (i) => [`k:${i}`, i], 'EX', 999);
       await startPacking(connect());
-      expect(await connect().packAnalyze({ watch: 0 })).toMatchObject([{ route: null, obstacle: 'cluster', pays: true }]);
+      expect(await connect().packAnalyze({ watch: 0 })).toMatchObject([
+        { route: null, obstacle: 'cluster', pays: true },
+      ]);
     });
   }
 });

@@ -15,7 +15,13 @@ afterEach(() => rmSync(file, { force: true }));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 function commandLine(servers) {
-  const where = () => ['--url', servers.target.url, '--key-prefix', 'app:', ...(servers.isCluster ? ['--cluster'] : [])];
+  const where = () => [
+    '--url',
+    servers.target.url,
+    '--key-prefix',
+    'app:',
+    ...(servers.isCluster ? ['--cluster'] : []),
+  ];
   const run = (line) => inThisProcess([...line.split(' ').map((word) => (word === 'FILE' ? file : word)), ...where()]);
   return { run, json: async (line) => JSON.parse((await run(`${line} --json`)).stdout) };
 }
@@ -51,7 +57,10 @@ describe('on one server', () => {
       { match: expect.any(String), except: expect.any(Array) },
       { match: expect.any(String), except: expect.any(Array) },
     ]);
-    expect(await run('analyze --out FILE')).toMatchObject({ code: 2, stderr: expect.stringContaining('already exists') });
+    expect(await run('analyze --out FILE')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('already exists'),
+    });
 
     const routed = connect();
     await routed.packRoute(JSON.parse(text));
@@ -93,7 +102,9 @@ describe('on one server', () => {
     Object.assign(timing, { recheckInterval: 1600, routeTrusted: 3200, watch: 2500 });
     const slow = connect();
     await slow.packRoute('n', 's:*');
-    const { obstacles } = await during(json('move n --dry-run --watch 1'), () => slow.eval('return 1', 1, 's:1')).finally(() => Object.assign(timing, restore));
+    const { obstacles } = await during(json('move n --dry-run --watch 1'), () =>
+      slow.eval('return 1', 1, 's:1'),
+    ).finally(() => Object.assign(timing, restore));
     expect(obstacles.map(({ code }) => code)).not.toContain('UNROUTED_CLIENT');
   });
 
@@ -120,8 +131,15 @@ describe.each(TOPOLOGIES)('on a %s', (topology) => {
       a: { match: 't:*:sess:*', except: '*:cart', start: 'packed' },
       b: { match: '*:cart', types: ['string', 'hash'], start: 'packed' },
     });
-    await Promise.all([redis.set('t:t:sess:1', 'a', 'EX', 999), redis.hset('t:x:sess:cart', 'f', 1), redis.set('k', 1)]);
-    expect([await json('get t:t:sess:1'), await json('get t:x:sess:cart')]).toEqual([{ value: 'a' }, { fields: { f: '1' } }]);
+    await Promise.all([
+      redis.set('t:t:sess:1', 'a', 'EX', 999),
+      redis.hset('t:x:sess:cart', 'f', 1),
+      redis.set('k', 1),
+    ]);
+    expect([await json('get t:t:sess:1'), await json('get t:x:sess:cart')]).toEqual([
+      { value: 'a' },
+      { fields: { f: '1' } },
+    ]);
     expect((await json('ttl t:t:sess:1')).ttl).toBeGreaterThan(900);
     expect(await run('get 7:cart')).toMatchObject({ code: 1, stderr: expect.stringContaining('has no key "7:cart"') });
     for (const line of ['get k', 'del t:t:sess:1 k']) {

@@ -50,7 +50,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await Promise.all(range(500).map((i) => redis.set(`user:${i}`, record(i))));
     const file = join(folder, `${topology}.dict`);
 
-    expect((await run('analyze --match user:* --samples 40 --watch 0')).stdout).toMatch(/^shape .*\nuser:<id> +string +500 /);
+    expect((await run('analyze --match user:* --samples 40 --watch 0')).stdout).toMatch(
+      /^shape .*\nuser:<id> +string +500 /,
+    );
     expect(await json(`train --match user:* --out ${file}`)).toMatchObject({
       bytes: readFileSync(file).length,
     });
@@ -284,7 +286,7 @@ describe('wording', () => {
     for (const name of ['sess', 'sess:', 'sess:*', 'app:sess:*']) {
       expect((await run(`move ${name}`)).stderr).toContain('"app:sess:*" are routed to the namespace "packed:sess"');
     }
-    expect((await run('get packed:sess a')).stderr).toMatch(/has no key "a"\. packhash scan/);
+    expect((await run('get packed:sess a')).stderr).toMatch(/has no key "a"\. npx ioredis-packhash scan/);
     expect((await run('analyze --watch 0 --match sess:')).stderr).toContain('such as "sess:*"');
   });
 

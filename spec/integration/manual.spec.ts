@@ -47,7 +47,11 @@ afterEach(() => rmSync(planFile, { force: true }));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 const PLAN = { 'packed:sess': { match: 'sess:*' } };
-const wordsOf = (line) => line.replaceAll("'", '').split(' ').map((word) => (word === 'routes.json' ? planFile : word));
+const wordsOf = (line) =>
+  line
+    .replaceAll("'", '')
+    .split(' ')
+    .map((word) => (word === 'routes.json' ? planFile : word));
 async function packhash(line) {
   const result = await inThisProcess([...wordsOf(line), '--url', servers.target.url]);
   expect(result).toMatchObject({ code: 0 });
@@ -55,7 +59,8 @@ async function packhash(line) {
 }
 
 /** These build on each other, so one test runs them in the order of the pages. */
-const isMigrationStep = ([page, , line]) => page !== 'README.md' && /^(?!.*--except)(?:.*(?:sess|--routes)|stats$)/.test(line);
+const isMigrationStep = ([page, , line]) =>
+  page !== 'README.md' && /^(?!.*--except)(?:.*(?:sess|--routes)|stats$)/.test(line);
 
 test.each(commands.filter((command) => !isMigrationStep(command)))(
   '%s: command %i runs',
@@ -66,7 +71,9 @@ test.each(commands.filter((command) => !isMigrationStep(command)))(
     if (command === 'move') {
       const excepts = line.includes('--except');
       writeFileSync(planFile, JSON.stringify(PLAN));
-      await redis.packRoute(namespace.startsWith('--') ? 'packed:sess' : namespace, 'sess:*', { start: excepts ? 'packed' : 'plain' });
+      await redis.packRoute(namespace.startsWith('--') ? 'packed:sess' : namespace, 'sess:*', {
+        start: excepts ? 'packed' : 'plain',
+      });
       await redis.set(excepts ? 'sess:abc:lock' : 'sess:abc', 'b');
     } else await redis.packSet(namespace.startsWith('--') ? 'users' : namespace, 18, 'c');
     if (command === 'analyze') await redis.mset(new Map(range(200).map((i) => [`cart:${i}`, i])));

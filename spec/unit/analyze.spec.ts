@@ -51,9 +51,11 @@ const reader = {
 };
 
 /** With too few samples to learn a model from, which would take most of the time. */
-const analyze = (options = {}, server = SERVER, usage = undefined) => analyzeKeys(reader, server, { samples: 40, ...options }, usage);
+const analyze = (options = {}, server = SERVER, usage = undefined) =>
+  analyzeKeys(reader, server, { samples: 40, ...options }, usage);
 const groupsOf = async (options = {}) => (await analyze(options)).groups;
-const printed = async (usage = undefined) => analysis({ ...(await analyze({}, SERVER, usage)), serverBytes: null }, {}).replace(/\s+/g, ' ');
+const printed = async (usage = undefined) =>
+  analysis({ ...(await analyze({}, SERVER, usage)), serverBytes: null }, {}).replace(/\s+/g, ' ');
 const counts = (groups) => Object.fromEntries(groups.map(({ shape, count }) => [shape, count]));
 
 function names(pattern = '*') {
@@ -266,8 +268,16 @@ test.each([
 });
 
 test("names the routes of the stores' keys as their takeOver does", async () => {
-  put(300, (i) => `acme:sess:${token(i)}`, (i) => `pages::pages:product:${i}`, (i) => `pages::pages:home:${i}`);
-  expect(await planOf()).toEqual({ 'packed:acme:sess': { match: 'acme:sess:*' }, 'packed:pages': { match: 'pages::*' } });
+  put(
+    300,
+    (i) => `acme:sess:${token(i)}`,
+    (i) => `pages::pages:product:${i}`,
+    (i) => `pages::pages:home:${i}`,
+  );
+  expect(await planOf()).toEqual({
+    'packed:acme:sess': { match: 'acme:sess:*' },
+    'packed:pages': { match: 'pages::*' },
+  });
 });
 
 const usageOf = (scripted, written = []) => ({
@@ -276,7 +286,12 @@ const usageOf = (scripted, written = []) => ({
 });
 
 test('keys that scripts use are excepted, whatever their type and even if they are gone, or rule a route out', async () => {
-  put(600, (i) => `sess:${token(i)}`, (i) => `quota:${i}`, (i) => `k:${i}`);
+  put(
+    600,
+    (i) => `sess:${token(i)}`,
+    (i) => `quota:${i}`,
+    (i) => `k:${i}`,
+  );
   add('k:9999', 'list', [1]);
   const usage = usageOf([`sess:${token(1)}:busy`, 'quota:7', 'k:9999']);
   expect(await planOf(usage)).toEqual({ 'packed:sess': { match: 'sess:*', except: ['sess:*:busy'] } });
@@ -295,7 +310,11 @@ test('excepts keys of other types, and warns of the busy ones that it cannot', a
 });
 
 test('counts once what packing costs a server that has no namespace', async () => {
-  put(600, (i) => `a:${i}`, (i) => `b:${i}`);
+  put(
+    600,
+    (i) => `a:${i}`,
+    (i) => `b:${i}`,
+  );
   const { saving } = await analyze();
   const after = await analyze({}, { ...SERVER, setupBytes: 0.75 * saving });
   expect([Object.keys(after.plan).length, after.saving / saving]).toEqual([2, expect.closeTo(0.25, 1)]);

@@ -150,7 +150,9 @@ export class Advisor {
     if (!/[^*]/.test(pattern)) return this.leave(seed, 'no-prefix');
     // Taking hashes can lose more than it gains, because the `except` pattern for other hashes may match strings too.
     const choices = [['string'], ...(this.isIndexed(pattern) ? [] : [['string', 'hash']])];
-    const drafts = choices.filter((types) => types.includes(type)).map((types) => this.draft(pattern, seed.group, types));
+    const drafts = choices
+      .filter((types) => types.includes(type))
+      .map((types) => this.draft(pattern, seed.group, types));
     const [best] = drafts.filter((one) => typeof one !== 'string').sort((a, b) => b.now - b.bytes - (a.now - a.bytes));
     if (!best) return this.leave(seed, drafts.includes('scripts') ? 'scripts' : 'mixed');
     const { members, except, now, bytes } = best;
@@ -176,7 +178,8 @@ export class Advisor {
     for (let attempt = 1; ; attempt++) {
       const name = (attempt > 1 ? `${attempt}-` : '') + namespaceFor(pattern);
       const isTaken = this.server.namespaces.has(name) || this.routes.some((route) => route.namespace === name);
-      if (!isTaken && !starts.some((start) => `${name}:`.startsWith(start) || start.startsWith(`${name}:`))) return name;
+      if (!isTaken && !starts.some((start) => `${name}:`.startsWith(start) || start.startsWith(`${name}:`)))
+        return name;
     }
   }
 }

@@ -169,7 +169,8 @@ async function busyOthers(reader: KeyReader, plan: RoutePlan, server: Server, { 
     const found = await reader.inspect(names, '');
     for (const type of new Set(found.map((key) => key.type))) {
       const writesPerSecond = Math.round(written.rate * found.filter((key) => key.type === type).length);
-      if (writesPerSecond >= BUSY && !types.some((own) => own === type)) shared.push({ match, type, namespace, writesPerSecond });
+      if (writesPerSecond >= BUSY && !types.some((own) => own === type))
+        shared.push({ match, type, namespace, writesPerSecond });
     }
   }
   return shared;

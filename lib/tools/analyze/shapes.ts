@@ -171,7 +171,8 @@ function formOf(keys: readonly string[]): string {
   const all = (form: RegExp) => keys.every((key) => form.test(key));
   const length = keys[0]?.length ?? 0;
   if (all(ENDINGS[0][0])) return ENDINGS[0][1];
-  if (length >= LONG_ID && all(new RegExp(`^[\\da-f]{${length}}$`))) return '[0-9a-f]'.repeat(4) + '?'.repeat(length - 4);
+  if (length >= LONG_ID && all(new RegExp(`^[\\da-f]{${length}}$`)))
+    return '[0-9a-f]'.repeat(4) + '?'.repeat(length - 4);
   return all(/^\d/) ? '[0-9]*' : '*';
 }
 

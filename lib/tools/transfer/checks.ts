@@ -70,7 +70,9 @@ const addExcept = (patterns: string[]) =>
 async function leaveOut({ location, manifest }: Layout, keys: string[]): Promise<string> {
   const route = manifest.route ?? { prefix: '' };
   const patterns = await exceptionsFor(new Keyspace(location.connection, location.db), patternOf(route), keys);
-  return patterns.length > 0 ? addExcept(patterns) : 'take the route out, since no except pattern tells those keys from its others';
+  return patterns.length > 0
+    ? addExcept(patterns)
+    : 'take the route out, since no except pattern tells those keys from its others';
 }
 
 async function listClients(servers: Server[]): Promise<[string, ClientInfo][] | undefined> {
@@ -98,7 +100,13 @@ async function bypassesOfRoute(evidence: Evidence): Promise<Finding[]> {
     for (const { address, command, key } of some) {
       byClient.set(address, [...(byClient.get(address) ?? []), `${command} on ${describe(key)}`]);
     }
-    const except = some.length > 0 ? await leaveOut(layout, some.map(({ key }) => key)) : '';
+    const except =
+      some.length > 0
+        ? await leaveOut(
+            layout,
+            some.map(({ key }) => key),
+          )
+        : '';
     for (const [address, commands] of byClient) {
       const [client, used] = [nameOf(address, evidence), someOf(commands)];
       findings.push(
@@ -257,7 +265,10 @@ export async function needsRealKey(layout: Layout, blockers: Blocker[]): Promise
     {
       code: 'NEEDS_REAL_KEY',
       message: `The application uses commands that need a real string key, and would be refused after the move: ${shown}`,
-      remedy: `To go on, ${await leaveOut(layout, blockers.map(({ key }) => key))}`,
+      remedy: `To go on, ${await leaveOut(
+        layout,
+        blockers.map(({ key }) => key),
+      )}`,
     },
   ];
 }

@@ -18,7 +18,9 @@ export async function moveAll(
   for (const namespace of namespaces) {
     await prepareMove(session, namespace, { ...options, onPhase: (phase) => onPhase(phase, namespace) })
       // A move back goes ahead at once, so that the next one measures the room that is left.
-      .then(async (move) => (move.toWatch ? waiting.set(namespace, move) : results.set(namespace, await move.finish([]))))
+      .then(async (move) =>
+        move.toWatch ? waiting.set(namespace, move) : results.set(namespace, await move.finish([])),
+      )
       .catch(failed(namespace));
   }
   if (waiting.size === 0) return results;

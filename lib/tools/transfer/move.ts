@@ -18,7 +18,7 @@ import { openAfresh } from '../access';
 import { belongsTo, findNamespaces, type Namespaces } from '../namespaces';
 import { type Conflict, CONFLICT_REMEDY, covers, describeConflicts, ordinaryKeys } from '../ordinary-keys';
 import { Pager, type Progress } from '../pager';
-import { blockersOf, checkTraffic, needsRealKey } from './checks';
+import { blockersOf, checkTraffic, needsRealKey, type RouteToWatch } from './checks';
 import { type Finding, type MoveObstacle, obstaclesIn, refuse, warningsIn } from './findings';
 import { routeSink } from './import-sinks';
 import { PackedSource } from './packed-source';
@@ -145,14 +145,6 @@ interface Context {
   readonly options: MoveOptions;
 }
 
-/** The route whose traffic has to be checked before its keys are packed. */
-export interface RouteToWatch {
-  readonly layout: Layout;
-  /** The ordinary keys that the move would pack. */
-  readonly source: PlainSource;
-  readonly isRouted: (name: Buffer) => boolean;
-}
-
 /** A move that has changed nothing yet. Several of them can share one watch of the traffic. */
 export interface PreparedMove {
   /** Undefined if it needs no watch. */
@@ -216,14 +208,14 @@ async function preparePacking(context: Context): Promise<CheckedMove> {
 
   const blockers = start.state === 'packed' ? [] : await blockersOf(layout);
   const isChecked = dryRun === true || !force;
-  const findings = isChecked ? [...overlapsWith(namespaces, context), ...needsRealKey(blockers)] : [];
+  const findings = isChecked ? [...overlapsWith(namespaces, context), ...(await needsRealKey(layout, blockers))] : [];
 
   async function startPacking(): Promise<void> {
     await state.setMixed();
     // A client that had not yet seen the move begin may have recorded a blocking command during the wait.
     const late = force || start.state === 'packed' ? [] : await blockersOf(await namespace.whenOpen(true));
     if (late.length > 0 && start.state === 'plain') await state.set('plain');
-    refuse(needsRealKey(late));
+    refuse(await needsRealKey(layout, late));
     await state.set('packed', [], start.types);
   }
 
@@ -376,7 +368,5 @@ export async function move(session: Session, name: unknown, [given]: unknown[]):
   const prepared = await prepareMove(session, name, options);
   if (!prepared.toWatch) return prepared.finish([]);
   options.onPhase?.('watching');
-  const { layout, source, isRouted } = prepared.toWatch;
-  const milliseconds = options.watch ? options.watch * 1000 : timing.watch;
-  return prepared.finish(await checkTraffic(session, layout, source, isRouted, milliseconds));
+  return prepared.finish((await checkTraffic(session, [prepared.toWatch], options.watch)).flat());
 }

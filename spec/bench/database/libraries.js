@@ -85,7 +85,11 @@ const TENANTS = 300;
 
 /** A service with many tenants keeps an API key as JSON and a cart as a hash. The first tenants are the largest. */
 function tenants(redis, { sessions, now }) {
-  const name = (n) => secret(`tenant ${n}`, 18).replace(/[^g-z]/gi, '').slice(0, 8).toLowerCase();
+  const name = (n) =>
+    secret(`tenant ${n}`, 18)
+      .replace(/[^g-z]/gi, '')
+      .slice(0, 8)
+      .toLowerCase();
   const start = (i) => `t:${name(Math.floor(TENANTS * ((i * 0.618034) % 1) ** 2))}`;
   const grant = (i) => JSON.stringify({ user: i, role: ['viewer', 'editor', 'admin'][i % 3], seenAt: now - i * 977 });
   const cart = (i) => ({ product: String((i * 31) % 5000), quantity: String(1 + (i % 3)), currency: 'EUR' });
@@ -93,7 +97,8 @@ function tenants(redis, { sessions, now }) {
   return {
     count: Math.round(sessions.length * 0.25),
     write: (i) => Promise.all([redis.set(keyOf(i), grant(i), 'EX', DAY_SECONDS), redis.hset(cartOf(i), cart(i))]),
-    check: async (i) => deepStrictEqual(await Promise.all([redis.get(keyOf(i)), redis.hgetall(cartOf(i))]), [grant(i), cart(i)]),
+    check: async (i) =>
+      deepStrictEqual(await Promise.all([redis.get(keyOf(i)), redis.hgetall(cartOf(i))]), [grant(i), cart(i)]),
   };
 }
 
@@ -143,7 +148,9 @@ const CLIENT_OPTIONS = { enableAutoPipelining: true, maxRetriesPerRequest: null 
 const dataFor = (sessionCount) => ({ ...makeData(sessionCount), now: Date.now(), jobIds: [] });
 
 async function openLibraries(redis, data) {
-  const parts = await Promise.all([sessions, cache, tokens, userHashes, tenants, rateLimits, jobs].map((of) => of(redis, data)));
+  const parts = await Promise.all(
+    [sessions, cache, tokens, userHashes, tenants, rateLimits, jobs].map((of) => of(redis, data)),
+  );
   return {
     /** The parts are written side by side, so that their keys are mixed in the server's memory as in real use. */
     async write() {
