@@ -7,8 +7,6 @@ const MANIFEST = ':packhash';
 export interface FoundNamespace {
   /** How many of the names `<ns>:<n>` are its own. */
   readonly buckets: number;
-  /** What the keys of its route start with, `keyPrefix` included. */
-  readonly routePrefix: string | undefined;
   /** The pattern of its route, and the stored exceptions, with the `keyPrefix`. */
   readonly routePattern: string | undefined;
   readonly routeExcept: readonly string[];
@@ -29,7 +27,6 @@ function readLeniently(manifest: Buffer): FoundNamespace {
   const [prefix, match] = [route?.prefix, route?.match].map((text) => (typeof text === 'string' ? text : undefined));
   return {
     buckets: ownNames === true ? 0 : typeof buckets === 'number' ? buckets : Infinity,
-    routePrefix: prefix,
     routePattern: prefix === undefined ? undefined : patternOf({ prefix, match }),
     routeExcept: Array.isArray(route?.except) ? route.except.map(String) : [],
   };

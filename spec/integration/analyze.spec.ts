@@ -67,7 +67,7 @@ describe('on one server', () => {
   });
 
   test('folds small groups, groups other types, sets apart namespaces, and writes nothing', async () => {
-    await put(15, (i) => `page:/${name(i)}/index`);
+    await put(15, (i) => `page:/${name(i)}/${name(-i)}`);
     await Promise.all(range(7).flatMap((i) => [redis.hset(`h:${i}`, 'a', 1), redis.sadd(`s:${i % 3}`, i)]));
     await redis.packDefine('done', { buckets: 1024 });
     await Promise.all(range(50).map((i) => redis.packSet('done', i, 1, 'EX', 999)));

@@ -132,7 +132,7 @@ test('a route covers the shapes that it lists, and leaves locks and what would n
     'user:<id>:visitors': 'hyperloglog',
     'lock:order:<id>': 'lock',
     'bull:mail:<id>': 'queue',
-    'cart-<id>': { namespace: 'packed:cart', pattern: 'cart-*', except: ['cart-*-lock'] },
+    'cart-<id>': { namespace: 'packed:cart-', pattern: 'cart-*', except: ['cart-*-lock'] },
     'cart-<id>-lock': 'lock',
     '<id>': { namespace: expect.any(String), pattern: UUIDS, except: ['cart-*', 'user:*'] },
   });
@@ -176,7 +176,7 @@ test('gives routes namespaces that differ, and that no route covers', async () =
     1000,
     (i) => `packed:${i}`,
     (i) => `a:${i}`,
-    (i) => `a-${i}`,
+    (i) => `{a}:${i}`,
   );
   const namespaces = (await groupsOf()).map(({ route }) => route.namespace);
   expect(namespaces.sort()).toEqual(['2-packed:a', '2-packed:packed', '3-packed:a']);

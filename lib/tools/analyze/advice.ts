@@ -9,6 +9,7 @@ import { TYPES } from './inspect';
 import type { Obstacle } from './obstacle';
 import type { Profile } from './profile';
 import type { Server } from './server';
+import { ANY } from './shapes';
 
 /** The arguments of `packRoute`. */
 export interface RouteAdvice {
@@ -72,8 +73,10 @@ export class Advisor {
       this.leave(profile, obstacle ?? 'few');
     }
     // The widest patterns go first, so that user:* also takes user:<id>:email.
-    const width = ({ group }: Profile) => group.pattern.replaceAll('*', '').length;
-    for (const profile of profiles.toSorted((a, b) => width(a) - width(b) || b.bytes - a.bytes)) {
+    // A group of leftovers goes last, because its pattern says little of its keys.
+    const rank = ({ group: { shape, pattern } }: Profile) =>
+      shape.tokens.includes(ANY) ? Number.MAX_SAFE_INTEGER : pattern.replaceAll('*', '').length;
+    for (const profile of profiles.toSorted((a, b) => rank(a) - rank(b) || b.bytes - a.bytes)) {
       if (this.wanted.has(profile.group) && profile.count >= FEW_KEYS) this.tryRoute(profile);
     }
     if (savingOf(this.verdicts) > server.setupBytes) return;

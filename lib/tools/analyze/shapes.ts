@@ -94,20 +94,20 @@ export class Vocabulary {
   /** For each start of a shape after which words are ids, the words that are not. */
   private readonly fixedAfter = new Map<string, Set<string>>();
   private readonly common = new Set<string>();
-  /** The common shapes whose one id is long and always as long. Now and then such an id looks like words. */
-  private readonly templates: { tokens: string[]; length: number; before: string; after: string }[] = [];
+  /** The common shapes whose last id is long and always as long. Now and then such an id looks like words. */
+  private readonly templates: { text: string; length: number; after: string }[] = [];
 
   constructor(sample: readonly string[]) {
     this.learn('', sample.map(tokenize), 0);
     for (const [text, keys] of groupBy(sample, (key) => this.byWords(key).join(''))) {
-      const [first = ''] = keys;
       if (keys.length < COMMON_KEYS) continue;
       this.common.add(text);
-      const [before = '', after, ...more] = text.split(ID);
-      const { length } = first;
-      if (after === undefined || more.length > 0 || length - before.length - after.length < LONG_ID) continue;
-      if (keys.every((key) => key.length === length))
-        this.templates.push({ tokens: this.byWords(first), length, before, after });
+      const [after = '', before, ...earlier] = text.split(ID).reverse();
+      if (before === undefined) continue;
+      const startOf = (key: string) =>
+        earlier.length > 0 ? key.lastIndexOf(before, key.length - after.length - 2) : 0;
+      const [length = 0, ...others] = new Set(keys.map((key) => key.length - startOf(key) - (before + after).length));
+      if (length >= LONG_ID && others.length === 0) this.templates.push({ text, length, after });
     }
   }
 
@@ -115,14 +115,13 @@ export class Vocabulary {
   shapeOf(key: string): string[] {
     const shape = this.byWords(key);
     if (this.common.has(shape.join('')) || shape.some((token) => LOCK.test(token))) return shape;
-    const template = this.templates.find(
-      ({ length, before, after }) =>
-        key.length === length &&
-        key.startsWith(before) &&
-        key.endsWith(after) &&
-        /^[\w+=-]+$/.test(key.slice(before.length, length - after.length)),
-    );
-    return template?.tokens ?? shape;
+    for (const { text, length, after } of this.templates) {
+      const start = key.length - after.length - length;
+      if (start < 0 || !key.endsWith(after) || !/^[\w+=-]+$/.test(key.slice(start, start + length))) continue;
+      const withEvidentId = this.byWords(`${key.slice(0, start)}0${after}`);
+      if (withEvidentId.join('') === text) return withEvidentId;
+    }
+    return shape;
   }
 
   private byWords(key: string): string[] {
