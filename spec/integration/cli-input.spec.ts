@@ -77,7 +77,7 @@ describe('on one server', () => {
     expect(await run('del n a b c')).toEqual({
       code: 0,
       stdout: '1 deleted\n',
-      stderr: 'packhash: "n" has no key "b", "c". packhash scan lists its keys\n',
+      stderr: 'packhash: "n" has no key "b", "c". npx ioredis-packhash scan lists its keys\n',
     });
     await connect().packRoute('routed', 's:*');
     expect((await run('scan routed --values')).stderr).toContain('not packed are not listed');

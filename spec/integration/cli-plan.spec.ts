@@ -75,7 +75,10 @@ describe('on one server', () => {
   test('analyze writes no file where no route would pay', async () => {
     await connect().mset(range(200).flatMap((i) => [`k:${i}`, i]));
     const result = await run('analyze --samples 40 --watch 0 --out FILE');
-    expect(result).toMatchObject({ code: 1, stdout: expect.stringMatching(/No route would pay.*1\.4 MB/s) });
+    expect(result).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/No route would pay.*costs\s+Redis\s+once/s),
+    });
     expect(existsSync(file)).toBe(false);
   });
 

@@ -42,8 +42,8 @@ const VALKEY: Costs = { key: 26, listed: 3, expiry: 3, field: 26, element: 0, me
 /** A Redis 6 Cluster lists each key again, in its index of slots. */
 const SLOT_INDEX_BYTES = 48;
 
-/** What a first route and its move cost a master: the scripts, Lua's heap, and a latency histogram for each command. */
-const SETUP_BYTES = 1_400_000;
+/** What a first route and its move cost a master: the scripts and Lua's heap, and from Redis 7 on latency histograms. */
+const [SCRIPT_BYTES, HISTOGRAM_BYTES] = [700_000, 700_000];
 
 const USUAL_LIMITS: Limits = { entries: DEFAULT_LISTPACK_ENTRIES, bytes: 64, source: 'assumed' };
 
@@ -75,7 +75,7 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
     );
   const base = isFrom('valkey', '8.1') ? VALKEY : isFrom('redis', '8.2') ? REDIS_8 : REDIS_7;
   const hasSlotTables = isCluster && (isFrom('valkey', '8') || isFrom('redis', '7.4'));
-  const hasSlotIndex = isCluster && isFrom('redis', '6') && !isFrom('redis', '7');
+  const isRedis6 = isFrom('redis', '6') && !isFrom('redis', '7');
 
   const keys = masters.reduce((sum, master) => sum + master.keys, 0);
   // A table doubles when it is full, so a key has between one and two pointers.
@@ -91,7 +91,7 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
     limits: (await askLimits(connection, db)) ?? USUAL_LIMITS,
     costs: {
       ...base,
-      listed: base.listed + pointers + (hasSlotIndex ? SLOT_INDEX_BYTES : 0),
+      listed: base.listed + pointers + (isCluster && isRedis6 ? SLOT_INDEX_BYTES : 0),
       expiry: base.expiry + pointers,
       member: base === REDIS_7 && isFrom('redis', '7.2') ? REDIS_8.member : base.member,
       slot: hasSlotTables ? base.slot : 0,
@@ -101,6 +101,6 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
     indexed: await indexedPrefixes(connection, db),
     policy: masters.find(({ maxmemory }) => maxmemory)?.fields.get('maxmemory_policy'),
     namespaces,
-    setupBytes: namespaces.size > 0 ? 0 : masters.length * SETUP_BYTES,
+    setupBytes: namespaces.size > 0 ? 0 : masters.length * (SCRIPT_BYTES + (isRedis6 ? 0 : HISTOGRAM_BYTES)),
   };
 }

@@ -142,6 +142,8 @@ interface Context {
   readonly layout: Layout;
   readonly keyspace: Keyspace;
   readonly state: RouteSwitch;
+  /** How many keys the servers had evicted when the move began. */
+  readonly evictedBefore: number;
   readonly options: MoveOptions;
 }
 
@@ -327,7 +329,7 @@ export async function prepareMove(session: Session, name: unknown, options: Move
   }
   const keyspace = new Keyspace(session.connection, layout.db);
   const state = new RouteSwitch(namespace, route, options.onPhase);
-  const context = { session, namespace, layout, keyspace, state, options };
+  const context = { session, namespace, layout, keyspace, state, options, evictedBefore: await keyspace.evictions() };
   const unpacks = options.back === true || except.length > 0;
   const checked = await (unpacks ? prepareUnpacking(context, except) : preparePacking(context));
   if (!options.dryRun) refuse(checked.findings);
@@ -335,11 +337,10 @@ export async function prepareMove(session: Session, name: unknown, options: Move
 }
 
 async function finishMove(context: Context, checked: CheckedMove, traffic: Finding[]): Promise<MoveResult> {
-  const { namespace, layout, keyspace, state, options } = context;
+  const { namespace, layout, keyspace, state, options, evictedBefore } = context;
   const findings = [...checked.findings, ...traffic];
   if (!options.dryRun) refuse(findings);
 
-  const evictedBefore = await keyspace.evictions();
   const memoryBefore = await keyspace.usedMemory();
   const counts = await (options.dryRun ? checked.count() : checked.run());
   const latest = namespace.layout ?? layout;
