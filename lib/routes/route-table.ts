@@ -10,8 +10,13 @@ export class RouteTable {
   /** For each route, its form for the keys that another route covers too. */
   private shared = new Map<Route, Route>();
   private hasOverlaps = false;
+  /** For each ASCII character, the routes that can cover a name which has it just after the `keyPrefix`. */
+  private byCharacter: (readonly Route[])[] = [];
+  private readonly characterAt: number;
 
-  constructor(readonly session: Session) {}
+  constructor(readonly session: Session) {
+    this.characterAt = session.connection.prefix.length;
+  }
 
   /** Adds all of these routes, or throws and adds none. One that it has already counts once. Gives them, to be opened. */
   add(wanted: readonly Route[]): Route[] {
@@ -28,6 +33,10 @@ export class RouteTable {
       this.routes = routes;
       this.shared = new Map(routes.map((route) => [route, withStoredExceptions(route, routes, this.session)]));
       this.hasOverlaps = routes.some((route) => this.shared.get(route) !== route);
+      const at = this.characterAt;
+      this.byCharacter = Array.from({ length: 128 }, (_, code) =>
+        routes.filter(({ prefix }) => prefix.length <= at || prefix.charCodeAt(at) === code),
+      );
     }
     return added.map((route) => this.shared.get(route) ?? route);
   }
@@ -40,7 +49,9 @@ export class RouteTable {
 
   /** The route that a name belongs to, whatever exceptions are stored. The gate goes by this, because it never changes. */
   routeOver(name: Data): Route | undefined {
-    for (const route of this.routes) if (route.covers(name)) return this.hasOverlaps ? this.choose(name, route) : route;
+    const code = typeof name === 'string' && name.length > this.characterAt ? name.charCodeAt(this.characterAt) : 128;
+    const routes = (code < 128 && this.byCharacter[code]) || this.routes;
+    for (const route of routes) if (route.covers(name)) return this.hasOverlaps ? this.choose(name, route) : route;
     return undefined;
   }
 

@@ -1,4 +1,6 @@
 // Routes whose pattern is more than a prefix, routes that overlap, and plans.
+import fc from 'fast-check';
+import { compileGlob } from '../../lib/format/glob';
 import { failure, pairs, range, TOPOLOGIES, useDeployment, useShortWaits } from '../support/harness';
 
 useShortWaits();
@@ -46,6 +48,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await move('n', { except: nameOf(4) }, options)).toMatchObject({ moved: 1 });
     expect(await move('n', { back: true }, options)).toMatchObject({ moved: 18, state: 'plain' });
     expect([await read(other), await other.ttl(nameOf(0))]).toEqual([range(20).map(String), expect.closeTo(900, -2)]);
+  });
+
+  test('a pattern matches the keys that it matches in Redis', async () => {
+    const sample = (parts, numRuns) =>
+      fc.sample(fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 5 }), { seed: 31, numRuns }).map((list) => list.join(''));
+    const [redis, names] = [servers.connect(), [...new Set(sample([...'ab:é*]\\'], 200))].sort()];
+    await Promise.all(names.map((name) => redis.set(name, 1)));
+    const patterns = sample([...'ab:é**?[]^\\', '[a-b]'], 300);
+    const found = await Promise.all(patterns.map(async (pattern) => [pattern, await servers.keys(pattern)]));
+    expect(patterns.map((pattern) => [pattern, names.filter(compileGlob(pattern))])).toEqual(found);
   });
 
   test('a pack call takes the key without the literal start, and refuses one outside the pattern', async () => {
