@@ -100,7 +100,8 @@ export class Glob {
     if (typeof key !== 'string') return this.run(key);
     if (start !== '' && (key.charCodeAt(0) !== start.charCodeAt(0) || !key.startsWith(start))) return false;
     if (start.length === this.least) return true;
-    if (end !== '' && (key.charCodeAt(key.length - 1) !== end.charCodeAt(end.length - 1) || !key.endsWith(end))) return false;
+    if (end !== '' && (key.charCodeAt(key.length - 1) !== end.charCodeAt(end.length - 1) || !key.endsWith(end)))
+      return false;
     return (middle === '' || key.includes(middle)) && this.run(key);
   }
 

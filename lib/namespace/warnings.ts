@@ -17,7 +17,7 @@ export function warnOfConflict(location: Location, name: Data): void {
     location,
     'PACKHASH_CONFLICT',
     `A client without the route of ${describe(location.name)} has written ${describe(name.toString())}, which now ` +
-      'hides a packed key of that name. Both are kept. Give every client the route, and then run packhash repair',
+      'hides a packed key of that name. Both are kept. Give every client the route, and then run npx ioredis-packhash repair',
   );
 }
 
@@ -26,6 +26,6 @@ export function warnOfFlush(location: Location): void {
     location,
     'PACKHASH_ROUTE_RESET',
     `The data of ${describe(location.name)} is gone, as after a flush, and its route packs nothing until the next ` +
-      "packhash move. To go on packing after a flush, give packRoute the option start: 'packed'",
+      "npx ioredis-packhash move. To go on packing after a flush, give packRoute the option start: 'packed'",
   );
 }

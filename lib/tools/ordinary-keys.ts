@@ -29,7 +29,7 @@ export interface Conflict {
 }
 
 export const CONFLICT_REMEDY =
-  'Give that client the route. Then run packhash repair with --keep packed, --keep ordinary or --keep both';
+  'Give that client the route. Then run npx ioredis-packhash repair with --keep packed, --keep ordinary or --keep both';
 
 export const describeConflicts = (names: readonly string[]) =>
   `A client without the route has written to ${someOf(names.map(describe))}. ` +

@@ -24,22 +24,22 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       .flat()
       .sort();
 
-  test.each([
-    [SESS, '', (i) => `t:${i}:sess:é${i}`, 't:1:other:1'],
-    ['*:profile', 'app[1]:', (i) => `${i}:profile`, '1:profiles'],
-    [UUID, '', (i) => `f47ac10b-58cc-4372-a567-0e02b2c3d4${10 + i}`, 'f47ac10b-58cc-4372-a567-0e02b2c3d4'],
-  ])('%s under the keyPrefix %j moves in and out', async (match, keyPrefix, nameOf, outside) => {
+  /** `beside` are the prefixes of the keys that other routes move at the same time. */
+  async function moveInAndOut(match, keyPrefix, nameOf, outside, beside = []) {
     const options = { keyPrefix };
     const [redis, other] = [routed({ n: { match, except: nameOf(2), ...HASHES } }, options), servers.connect(options)];
     const names = range(20).map(nameOf);
     const read = (client) => Promise.all(names.map((name, i) => (i % 2 ? client.hget(name, 'f') : client.get(name))));
     const ordinary = async () => (await Promise.all([...names, outside].map((name) => other.exists(name)))).join('');
+    const isOurs = (name) => name.startsWith(keyPrefix) && !beside.some((prefix) => name.startsWith(prefix));
     await Promise.all(names.map((name, i) => (i % 2 ? redis.hset(name, 'f', i) : redis.set(name, i, 'EX', 900))));
     await redis.set(outside, 1);
 
     expect(await move('n', {}, options)).toMatchObject({ moved: 19, state: 'packed', conflicts: [] });
     expect([await ordinary(), await read(redis)]).toEqual(['001000000000000000001', range(20).map(String)]);
-    expect(await listed(redis, '*')).toEqual([...names, outside].map((name) => keyPrefix + name).sort());
+    expect((await listed(redis, '*')).filter(isOurs)).toEqual(
+      [...names, outside].map((name) => keyPrefix + name).sort(),
+    );
     expect(await listed(redis, `*${nameOf(19)}`)).toEqual([keyPrefix + nameOf(19)]);
     expect(await redis.packStats('n')).toMatchObject({ format: 4, entries: 19 });
     await expect(redis.eval('return 1', 1, nameOf(0))).rejects.toMatchObject(failure('ROUTED_KEY'));
@@ -48,11 +48,22 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await move('n', { except: nameOf(4) }, options)).toMatchObject({ moved: 1 });
     expect(await move('n', { back: true }, options)).toMatchObject({ moved: 18, state: 'plain' });
     expect([await read(other), await other.ttl(nameOf(0))]).toEqual([range(20).map(String), expect.closeTo(900, -2)]);
+  }
+
+  test('strings and hashes move in and out, wherever the wildcards are, and under a keyPrefix', async () => {
+    const uuid = 'f47ac10b-58cc-4372-a567-0e02b2c3d4';
+    await Promise.all([
+      moveInAndOut(SESS, 'app[1]:', (i) => `t:${i}:sess:é${i}`, 't:1:other:1'),
+      moveInAndOut(UUID, 'ids:', (i) => uuid + (10 + i), uuid),
+      moveInAndOut('*:profile', '', (i) => `${i}:profile`, '1:profiles', ['app[1]:', 'ids:']),
+    ]);
   });
 
   test('a pattern matches the keys that it matches in Redis', async () => {
     const sample = (parts, numRuns) =>
-      fc.sample(fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 5 }), { seed: 31, numRuns }).map((list) => list.join(''));
+      fc
+        .sample(fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 5 }), { seed: 31, numRuns })
+        .map((list) => list.join(''));
     const [redis, names] = [servers.connect(), [...new Set(sample([...'ab:é*]\\'], 200))].sort()];
     await Promise.all(names.map((name) => redis.set(name, 1)));
     const patterns = sample([...'ab:é**?[]^\\', '[a-b]'], 300);
@@ -132,7 +143,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await move('cart', { force: false })).toMatchObject({ moved: 1 });
   });
 
-  test('a client notices at once that its namespace now has another pattern', async () => {
+  test('a client notices that its namespace now has another pattern', async () => {
     const redis = routed({ n: { match: SESS, ...PACKED } });
     await redis.set(BOTH, 1);
     const stored = await servers.connect().get('n:packhash');

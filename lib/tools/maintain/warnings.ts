@@ -19,7 +19,7 @@ interface Circumstances {
   readonly mixedBuckets: number;
 }
 
-const SWEEP = 'Run packhash sweep, or call packSweep';
+const SWEEP = 'Run npx ioredis-packhash sweep, or call packSweep';
 
 /** Values that shrink by a third save memory even outside a listpack. */
 const GOOD_RATIO = 1.5;
@@ -30,7 +30,7 @@ const BUCKET_BYTES = 300;
 function overflowRemedy({ compress, compactKeys }: PackStats): string {
   const raise = 'hash-max-listpack-value and copy them to a new namespace';
   if (compress) return `Raise ${raise}`;
-  return `Run packhash compress, or call packCompress. Or raise ${raise}${compactKeys ? '' : ', with compactKeys if the keys are long ids'}`;
+  return `Run npx ioredis-packhash compress, or call packCompress. Or raise ${raise}${compactKeys ? '' : ', with compactKeys if the keys are long ids'}`;
 }
 
 export function* warningsFor(
@@ -54,14 +54,14 @@ export function* warningsFor(
       code: 'ORPHANS',
       message: `${stats.orphans} leaves have lost their bucket's header, so their entries cannot be read`,
       remedy:
-        'Run packhash repair, or call packRepair, to free them. Unless the server evicts keys, find the code that deletes headers',
+        'Run npx ioredis-packhash repair, or call packRepair, to free them. Unless the server evicts keys, find the code that deletes headers',
     };
   }
   if (promoted) {
     yield {
       code: 'PROMOTED',
       message: `${promoted} buckets or leaves are hash tables, which take more memory than listpacks`,
-      remedy: 'Run packhash repair, or call packRepair',
+      remedy: 'Run npx ioredis-packhash repair, or call packRepair',
     };
   }
   const rewritePays = compression !== undefined && compression.ratioIfRewritten > compression.ratio * 1.15;
@@ -69,7 +69,7 @@ export function* warningsFor(
     yield {
       code: 'REWRITE_WOULD_PAY',
       message: `The values are ${compression.ratio} times smaller than raw, and would be ${compression.ratioIfRewritten} times smaller with the newest model`,
-      remedy: 'Run packhash compress, or call packCompress',
+      remedy: 'Run npx ioredis-packhash compress, or call packCompress',
     };
   } else if (overflowEntries > entries / 2 && (coded?.ratio ?? 1) < GOOD_RATIO) {
     yield {
@@ -101,14 +101,14 @@ export function* warningsFor(
     yield {
       code: 'ROUTE_MIXED',
       message: 'The route is between its two states, so new keys are not packed',
-      remedy: 'Unless a move is running, run packhash move, or packhash move --back',
+      remedy: 'Unless a move is running, run npx ioredis-packhash move, or npx ioredis-packhash move --back',
     };
   }
   if (hasNewTypes && stats.route?.state === 'packed') {
     yield {
       code: 'TYPES_NOT_MOVED',
       message: 'The route covers hashes, and packs none until a move has checked who else uses them',
-      remedy: 'Run packhash move',
+      remedy: 'Run npx ioredis-packhash move',
     };
   }
   if (assumesLimits) {
@@ -124,7 +124,7 @@ export function* warningsFor(
     yield {
       code: 'NEEDS_UPGRADE',
       message: `Under maxmemory-policy ${volatile}, one entry with no TTL keeps its neighbours from being evicted`,
-      remedy: 'Run packhash upgrade, or call packUpgrade',
+      remedy: 'Run npx ioredis-packhash upgrade, or call packUpgrade',
     };
   }
   const risky = policies.find((policy) => policy.startsWith('allkeys-') && policy !== 'allkeys-lru');

@@ -101,7 +101,7 @@ async function refuseOwnRoute(session: Session, from: Namespace, prefix: string)
   throw new PackError(
     'UNSUPPORTED_CALL',
     `The keys ${describe(patternOf(route))} are routed to ${describe(from.location.name)}, so an export would store each of them twice. ` +
-      'Use packhash move --back to make them ordinary keys',
+      'Use npx ioredis-packhash move --back to make them ordinary keys',
   );
 }
 

@@ -62,7 +62,10 @@ async function openFor(session: Session, name: unknown, options: PackOptions, dr
   if (!dryRun) await namespace.define(options);
   const layout = await session.open(namespace, false, dryRun ? options : undefined);
   if (!layout.manifest.route) return { namespace, layout };
-  throw new PackError('UNSUPPORTED_CALL', `The namespace ${describe(name)} has a route. Use packhash move to fill it`);
+  throw new PackError(
+    'UNSUPPORTED_CALL',
+    `The namespace ${describe(name)} has a route. Use npx ioredis-packhash move to fill it`,
+  );
 }
 
 export async function importKeys(session: Session, name: unknown, [given]: unknown[]): Promise<ImportResult> {
