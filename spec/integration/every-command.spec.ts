@@ -117,6 +117,8 @@ class Trial {
       const [type, ttl] = await Promise.all([redis.type(key), redis.ttl(key)]);
       const [name, ...args] = READS[type] ?? ['dump'];
       const value = type === 'none' ? null : await redis.callBuffer(name, key, ...args);
+      // PFCOUNT caches its result in these bytes of an ordinary key. A read of a packed key keeps nothing.
+      if (this.sample.startsWith('pfcount ') && type === 'string' && value.length > 16) value.fill(0, 8, 16);
       return [type, ttl < 0 ? Number(ttl) : Number(ttl).toPrecision(2), comparable('', value)];
     };
     return Promise.all(this.keys(prefix).map(read));

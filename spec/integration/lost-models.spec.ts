@@ -100,7 +100,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       );
       const redis = servers.connect();
       await redis.packGet('n', kind === 'listed' ? 'absent' : KEY);
-      if (kind === 'unlisted') await redis.packDefine('n');
+      await redis.packDefine('n');
       for (const admin of servers.admins)
         for (const key of await admin.keys(`${HOME}*`)) expect(await admin.object('FREQ', key)).toBeGreaterThan(0);
       expect((await redis.packStats('n')).compression.modelBytes).toBe(MODEL.bytes.length);
@@ -147,7 +147,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await redis.packDefine('n');
     await publish(redis, 'n', MODEL);
     await redis.packDefine('n');
-    await Promise.all([...ENTRIES].map(([key, value]) => redis.set(`s:${key}`, value)));
+    // On a busy machine, one burst could outlast the client's trust in the route's state, and leave keys ordinary.
+    for (const [key, value] of ENTRIES) await redis.set(`s:${key}`, value);
     redis.disconnect();
     await evictSomething(servers, 'allkeys-lru');
     await loseModel(servers.admins);

@@ -118,13 +118,17 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await giveModel(writer, 'n', range(300).map(record));
     await Promise.all(range(8000).map((i) => writer.packSet('n', i, record(i), 'EX', 1000)));
     writer.disconnect();
+    // The sweep moves on to other leaves after some looks, which must not pass while this test reads idle times.
+    const slowed = jest.replaceProperty(timing, 'sweepInterval', topology === 'cluster' ? 400 : 100);
     await reader(servers);
     const leaves = (await servers.hashes()).map(({ key }) => key);
     await age(servers);
     expect(await servers.keys('*model*')).not.toEqual([]);
     await until(async () => (await cold(servers)).every((key) => leaves.includes(key)));
     await sleep(5 * timing.sweepInterval);
-    expect((await cold(servers)).length).toBeGreaterThan(0.6 * leaves.length);
+    const stillCold = await cold(servers);
+    slowed.restore();
+    expect(stillCold.length).toBeGreaterThan(0.6 * leaves.length);
   });
 
   test('buckets that have not grown stay cold', async () => {
