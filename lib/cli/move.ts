@@ -244,8 +244,8 @@ export async function runMoves(
     onPhase,
   );
 
-  const all = names.map((name) => {
-    const result = moved.get(name) ?? (absent.get(name) as Error);
+  const inOrder = [...absent, ...moved].sort(([a], [b]) => names.indexOf(a) - names.indexOf(b));
+  const all = inOrder.map(([name, result]) => {
     const heading = `${printable(name)}: ${printable(plan[name]?.match ?? '')}`;
     const failure = result instanceof Error ? result.message : failureOf(result, force);
     const parts = [

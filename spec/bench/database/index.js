@@ -13,13 +13,11 @@ const { CLIENT_OPTIONS, dataFor, openLibraries } = require('./libraries');
 
 const MAIN = join(__dirname, '../../../dist/cli/main.js');
 
-/** High enough for every hash, set and job in the database. */
-const HIGH_LIMITS = Object.fromEntries(
-  ['hash', 'set', 'zset'].flatMap((type) => [
-    [`${type}-max-listpack-entries`, 1024],
-    [`${type}-max-listpack-value`, 1024],
-  ]),
-);
+/** High enough for every hash, set and job in the database. Older servers lack some of the settings. */
+async function highLimits({ admin }) {
+  const names = (await admin.config('GET', '*-max-*')).filter((name) => /^(?:hash|z?set)-max-(?:list|zip)/.test(name));
+  return Object.fromEntries(names.map((name) => [name, 1024]));
+}
 
 async function packhash({ url }, ...args) {
   return (await promisify(execFile)(process.execPath, [MAIN, ...args, '--url', url])).stdout;
@@ -72,7 +70,7 @@ async function withLibraries(server, data, work) {
 }
 
 const ALTERNATIVES = [
-  { id: 'limits', name: 'Listpack limits raised to 1,024', config: HIGH_LIMITS },
+  { id: 'limits', name: 'Listpack limits raised to 1,024', configOf: highLimits },
   { id: 'deflate', name: 'Deflate in the client', codec: deflate },
   { id: 'zstd', name: 'zstd with dictionaries in the client', codec: zstd },
 ];
@@ -101,12 +99,15 @@ function database({ servers: [serverName], database: { sessions }, progress }) {
       await libraries.check(1000);
     });
 
-    for (const { id, name, config, codec } of ALTERNATIVES) {
+    for (const { id, name, configOf, codec } of ALTERNATIVES) {
       progress(`database: ${name}`);
-      const memory = await onCopy(async (copy) => {
-        if (codec) await compressValues(copy.connect(CLIENT_OPTIONS), codec);
-        return memoryOf(copy);
-      }, config);
+      const memory = await onCopy(
+        async (copy) => {
+          if (codec) await compressValues(copy.connect(CLIENT_OPTIONS), codec);
+          return memoryOf(copy);
+        },
+        await configOf?.(server),
+      );
       ways.push({ id, name, ...memory });
     }
     return { server: serverName, keys, groups, ways: [...ways, packed] };
