@@ -189,7 +189,15 @@ function eviction(policy: string): string {
   return policy === 'allkeys-lru' ? evicts : `${evicts} For a packed cache, use allkeys-lru.`;
 }
 
-function whatMatters({ groups, policy, notifications, shared, watchFailure, higherLimit: limit }: Analysis): string {
+function whatMatters({
+  groups,
+  policy,
+  notifications,
+  shared,
+  idle,
+  watchFailure,
+  higherLimit: limit,
+}: Analysis): string {
   const items = [
     ...shared.map(
       ({ match, type, writesPerSecond }) =>
@@ -203,6 +211,9 @@ function whatMatters({ groups, policy, notifications, shared, watchFailure, high
   if (groups.some(({ route }) => route)) {
     items.push(
       watchFailure ? `Scripts may use keys of these routes unseen. MONITOR failed: ${watchFailure}.` : null,
+      idle.length > 0 && !watchFailure
+        ? `No command was seen on ${someOf(idle)}, so scripts may use those keys unseen. Without --force, move refuses a route until the application has used it.`
+        : null,
       policy ? eviction(policy) : null,
       /[KE]/.test(notifications ?? '')
         ? `notify-keyspace-events is ${notifications}. A packed key sends no events, not even when it expires, and the move sends a del event for each key. Put keys that someone listens for in the route's except.`

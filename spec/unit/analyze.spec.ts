@@ -309,6 +309,16 @@ test('excepts keys of other types, and warns of the busy ones that it cannot', a
   expect(await printed()).not.toContain('five times');
 });
 
+test('names the routes that the watch saw no use of', async () => {
+  put(
+    300,
+    (i) => `hot:${i}`,
+    (i) => `cold:${i}`,
+  );
+  expect(await printed({ ...usageOf([]), used: [Buffer.from('hot:1')] })).toContain('No command was seen on cold:*,');
+  expect(await printed()).not.toContain('No command');
+});
+
 test('counts once what packing costs a server that has no namespace', async () => {
   put(
     600,

@@ -74,6 +74,8 @@ export interface Analysis {
   setupBytes: number;
   /** Busy keys that are not packed, and that no pattern can leave out of a route. */
   shared: { match: string; type: string; namespace: string; writesPerSecond: number }[];
+  /** The patterns of the routes on whose keys the watch saw no command. */
+  idle: string[];
   /** Why the traffic was not watched, or not all of it. */
   watchFailure: string | undefined;
   /** The memory of the namespaces that exist. */
@@ -201,6 +203,9 @@ export async function analyzeKeys(
     saving: Math.max(0, savingOf(verdicts) - server.setupBytes),
     setupBytes: server.setupBytes,
     shared: await busyOthers(reader, plan, server, usage),
+    idle: Object.values(plan).flatMap(({ match }) =>
+      usage.used?.some(matcherOf(match, server)) === false ? match : [],
+    ),
     watchFailure: usage.failure,
     policy: server.policy,
     notifications: server.config.get('notify-keyspace-events'),
