@@ -81,6 +81,7 @@ local ok, reply = pcall(function()
     require('guard').passIfFull(context, KEYS[1])
   end
   require('guard').rehearse(context, KEYS[1])
+  require('collect')()
   local outcomes = {}
   while ARGV[at] do
     local entry = require('new_entry')(KEYS[#outcomes + 1])

@@ -19,6 +19,7 @@ for at = 4, #ARGV do
   wanted[ARGV[at]] = true
 end
 
+require('collect')()
 local ok, reply = pcall(function()
   local items, bytes, last = {}, 0, ARGV[3] == 's' and START_BYTES or -1
   for i, key in ipairs(KEYS) do

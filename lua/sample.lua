@@ -44,6 +44,7 @@ local function sample(context, bucket)
   end
 end
 
+require('collect')()
 local ok, failure = pcall(function()
   local context = require('settings')(2)
   for _, name in ipairs(KEYS) do

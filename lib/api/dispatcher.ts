@@ -36,9 +36,13 @@ export class Dispatcher {
   listenTo(node: Client): void {
     const { outbox, connection } = this.session;
     const isNode = node !== connection.client;
-    stateOf(node).interceptor = (command, send) => {
+    const state = stateOf(node);
+    const letsPass = (state.letsPass = (command) => {
       const isDirect = isNode ? !traitsOf(command).concernsAll : outbox.isBypassed && !this.session.isQuitting;
-      if (isDirect && !this.routing?.concerns(command) && !this.isInline(command, node)) return false;
+      return isDirect && !this.routing?.concerns(command) && !this.isInline(command, node);
+    });
+    state.interceptor = (command, send) => {
+      if (letsPass(command)) return false;
       if (this.session.isQuitting) command.reject(closedError());
       else this.enter(command, node, send);
       return true;

@@ -41,7 +41,7 @@ export class Native implements Ticket {
   pass(): undefined {
     const { outbox } = this.session;
     // A later call must not join an earlier script, and so be applied before this command has stopped blocking.
-    if (this.mayBlock) outbox.flush();
+    if (this.mayBlock) outbox.flush(true);
     outbox.write(() => {
       this.isSent = true;
       this.send();

@@ -27,6 +27,8 @@ export function inlineTransactionError(): PackError {
 /** The commands of one `Redis` or `Cluster`. Some may wait, so it tells what has been called from what has been sent. */
 export class ClientState {
   interceptor: Interceptor | undefined;
+  /** Whether `interceptor` would let a command be sent now. */
+  letsPass: ((command: Command) => boolean) | undefined;
   /** Whether the application has called MULTI and not yet its end. */
   inTransaction = false;
   /** Whether MULTI has been sent and its end has not, so that the reply to any command would be QUEUED. */
@@ -93,6 +95,11 @@ export class ClientState {
 
   /** Replaces the client's `sendCommand`. A command with a `stream` is a part of a pipeline that is being written. */
   send(native: RawClient['sendCommand'], command: RawCommand, stream?: object, node?: object): unknown {
+    // Most commands of most applications are none of the plugin's business, and this keeps them cheap.
+    if (!command.hasEntered && !stream && traitsOf(command).isUsual && this.letsPass?.(command)) {
+      command.hasEntered = true;
+      return native.call(this.client, command, stream, node);
+    }
     const isNew = !command.hasEntered && !this.isOfIoredis(command);
     command.hasEntered = true;
     if (isNew) {
@@ -114,9 +121,11 @@ export class ClientState {
   private write(native: RawClient['sendCommand'], command: RawCommand, stream?: object, node?: object): unknown {
     const { client } = this;
     const { name } = traitsOf(command);
+    // Redis refuses an EXEC or a DISCARD that no MULTI has come before, and goes on watching.
+    const unwatches = this.isQueueing ? ENDS_TRANSACTION.has(name) : name === 'unwatch' || name === 'reset';
+    this.isWatching = name === 'watch' || (this.isWatching && !unwatches);
     if (name === 'quit') this.isQuitting = client.status === 'ready' && !client.isCluster;
     else this.isQueueing = name === 'multi' || (this.isQueueing && !ENDS_TRANSACTION.has(name));
-    this.isWatching = name === 'watch' || (this.isWatching && name !== 'unwatch' && !ENDS_TRANSACTION.has(name));
     if (command.needsMaster) return onMasters(client, () => native.call(client, command, stream, node));
     return native.call(client, command, stream, node);
   }

@@ -12,6 +12,8 @@ export interface Traits {
   readonly mayBlock: boolean;
   /** Whether it concerns keys that it does not name, or changes what later commands on the connection mean. */
   readonly concernsAll: boolean;
+  /** Whether it neither blocks nor changes the state of the connection. */
+  readonly isUsual: boolean;
 }
 
 const CONCERN_ALL = new Set([
@@ -19,6 +21,9 @@ const CONCERN_ALL = new Set([
   ...['wait', 'waitaof', 'save', 'bgsave', 'shutdown'],
   ...['multi', 'auth', 'hello', 'reset', 'quit', 'subscribe', 'psubscribe', 'ssubscribe'],
 ]);
+
+/** With those that block or concern all keys, these are the commands that `ClientState` has to take note of. */
+const CHANGE_STATE = new Set(['exec', 'discard', 'watch', 'unwatch', 'select', 'wait', 'waitaof', 'asking']);
 
 const CHANNELS = new Set(['spublish', 'ssubscribe', 'sunsubscribe']);
 
@@ -33,6 +38,7 @@ const TRAITS = new Map(
       isReadOnly: hasFlag(name, 'readonly'),
       mayBlock: hasFlag(name, 'blocking') || name === 'wait' || name === 'waitaof',
       concernsAll: CONCERN_ALL.has(name),
+      isUsual: !hasFlag(name, 'blocking') && !CONCERN_ALL.has(name) && !CHANGE_STATE.has(name),
     },
   ]),
 );
@@ -41,7 +47,9 @@ export function traitsOf(command: Pick<Command, 'name'>): Traits {
   const known = TRAITS.get(command.name);
   if (known) return known;
   const name = command.name.toLowerCase();
-  return TRAITS.get(name) ?? { name, isKnown: false, isReadOnly: false, mayBlock: false, concernsAll: false };
+  return (
+    TRAITS.get(name) ?? { name, isKnown: false, isReadOnly: false, mayBlock: false, concernsAll: false, isUsual: false }
+  );
 }
 
 /** The arguments that are keys. Of a command that the table does not have, any argument may be one. */

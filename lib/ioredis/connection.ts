@@ -17,7 +17,10 @@ export type ScriptName = keyof typeof SCRIPTS;
 export type Server = (command: string, ...args: Data[]) => Promise<Reply>;
 
 const scripts = new Map<string, Script>(
-  Object.entries(SCRIPTS).map(([name, source]) => [name, { source, sha: sha1(source) }]),
+  Object.entries(SCRIPTS).map(([name, source]) => [
+    name,
+    { source, sha: sha1(source), sentOn: name === 'entries' ? new WeakMap() : undefined },
+  ]),
 );
 const scriptOf = (name: ScriptName) => scripts.get(name) as Script;
 

@@ -1,4 +1,5 @@
 /** The ioredis commands that the plugin sends for itself. */
+import type { Writable } from 'node:stream';
 import { ignore } from '../errors';
 import type { Data } from '../format/data';
 import { traitsOf } from './command-table';
@@ -20,6 +21,8 @@ export interface Payload {
 export interface Script {
   readonly source: string;
   readonly sha: string;
+  /** For the script of the application's calls: how it has last been sent on each socket. */
+  readonly sentOn?: WeakMap<Writable, 'by SHA' | 'in full'> | undefined;
 }
 
 /** What a script's command asks about the server at the moment that it is written. */
@@ -127,6 +130,18 @@ export function mayWithhold(command: Command, verdict: () => Error | null | unde
   });
 }
 
+/**
+ * A call that is sent again after NOSCRIPT lands behind later commands, so a connection uploads the script of the calls
+ * once. Only its first call goes without that if it is a read, because a short-lived process may make no other.
+ */
+function needsSource({ sentOn }: Script, { readOnly }: Payload, socket: Writable): boolean {
+  const sent = sentOn?.get(socket);
+  if (!sentOn || sent === 'in full') return false;
+  const inFull = sent !== undefined || !readOnly;
+  sentOn.set(socket, inFull ? 'in full' : 'by SHA');
+  return inFull;
+}
+
 function define(Base: CommandClass): OwnClasses {
   /** The application's transformers apply to every command of a name, so this class skips them. */
   class OwnCommand extends Base {
@@ -167,8 +182,9 @@ function define(Base: CommandClass): OwnClasses {
       return payload.describe?.() ?? [script.sha, String(payload.keys.length), ...payload.keys];
     }
 
-    override toWritable(): Data {
-      const { server, script, payload, inFull } = this;
+    override toWritable(socket: Writable): Data {
+      const { server, script, payload } = this;
+      const inFull = this.inFull || needsSource(script, payload, socket);
       const name = (inFull ? 'eval' : 'evalsha') + (payload.readOnly && server.hasReadOnlyScripts ? '_ro' : '');
       const clock = server.clockOffset === undefined ? '' : String(Date.now() + server.clockOffset);
       return encode(

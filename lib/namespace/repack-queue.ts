@@ -17,8 +17,11 @@ import { repack } from './repack';
 import { list, listed } from './unpacked-list';
 import type { Job } from './upkeep';
 
-/** A client's unpacked keys may take this share of a master's free memory, within these bounds in bytes. */
-const [SHARE_OF_FREE, LEAST_BYTES, MOST_BYTES] = [1 / 8, 16 * 1024, 1024 * 1024];
+/**
+ * A client's unpacked keys may take this share of its part of a master's free memory, within these bounds in bytes.
+ * The rest is for the buffers that the scripts and their replies need on the server.
+ */
+const [SHARE_OF_PART, LEAST_BYTES, MOST_BYTES] = [1 / 6, 4 * 1024, 1024 * 1024];
 
 /** About what an ordinary key, its placeholder and its place in the list take beside the value. */
 const BYTES_PER_KEY = 256;
@@ -172,11 +175,12 @@ class RepackQueue {
   private async readAllowance(): Promise<void> {
     if (performance.now() - this.allowance.readAt < timing.recheckInterval) return;
     this.allowance.readAt = performance.now();
-    const masters = await Promise.all(this.namespace.location.servers.map((server) => infoOf(server, 'memory')));
-    const free = masters.map(
-      (info) => (Number(info.get('maxmemory')) || Infinity) - Number(info.get('used_memory') ?? 0),
-    );
-    this.allowance.bytes = Math.max(LEAST_BYTES, Math.min(SHARE_OF_FREE * Math.min(...free), MOST_BYTES));
+    const masters = await Promise.all(this.namespace.location.servers.map((server) => infoOf(server)));
+    const shares = masters.map((info) => {
+      const free = (Number(info.get('maxmemory')) || Infinity) - Number(info.get('used_memory') ?? 0);
+      return (SHARE_OF_PART * free) / Number(info.get('connected_clients') ?? 1);
+    });
+    this.allowance.bytes = Math.max(LEAST_BYTES, Math.min(...shares, MOST_BYTES));
   }
 
   private add(one: Waiting): void {

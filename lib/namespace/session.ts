@@ -107,9 +107,9 @@ export class Session {
 
   /** Writes what can be written before `disconnect`. If the connection ends for good, so does any need to wait. */
   flush(isFinal: boolean): void {
-    do this.outbox.flush();
+    do this.outbox.flush(true);
     while (isFinal && this.gate.releaseAll());
-    this.outbox.flush();
+    this.outbox.flush(true);
   }
 
   /** Lets go of the names that were dropped, refused or only read, once they are out of use. Gives the others. */

@@ -37,6 +37,8 @@ export class Batch extends Holder {
   since: number | undefined;
   /** A later part of the same call, which is sent when this one has been answered. */
   next: Batch | undefined;
+  /** Set by the outbox, and cleared after the one try. */
+  mayReadNatively = false;
   private bytes = 0;
   private words = 0;
 
@@ -58,6 +60,12 @@ export class Batch extends Holder {
       previous = operation;
     }
     return this.operations.length + operations.length <= most && bytes <= BATCH_BYTES && words <= BATCH_WORDS;
+  }
+
+  /** Whether it has one operation, whose reply is the entry alone. */
+  get isLoneRead(): boolean {
+    const [first] = this.operations;
+    return this.operations.length === 1 && (first?.name === 'get' || first?.name === 'view') && !first.sequence;
   }
 
   add(operation: Operation): void {

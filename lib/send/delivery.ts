@@ -34,7 +34,6 @@ export class Delivery implements Attempts<void> {
   /** The operation at which the script last stopped, and the values that it wants decoded. */
   private stop: [Operation, Map<Operation, Buffer>] | undefined;
   private timesFull = 0;
-  private hasTried = false;
   /** The error of an operation that is to be sent again. */
   private setback: Error | undefined;
 
@@ -129,9 +128,8 @@ export class Delivery implements Attempts<void> {
 
   /** A read that shares its script with no other call tries native commands first. */
   private readNatively(): Promise<Reply | undefined> | undefined {
-    const { operations } = this.batch;
-    const only = operations.length === 1 && !this.hasTried ? operations[0] : undefined;
-    this.hasTried = true;
+    const only = this.batch.mayReadNatively ? this.batch.operations[0] : undefined;
+    this.batch.mayReadNatively = false;
     return only && !only.layout.isStale ? only.layout.nativeReads?.read(only) : undefined;
   }
 

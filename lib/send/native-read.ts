@@ -43,7 +43,7 @@ export class NativeReads implements NativeReader {
   read(operation: Operation): Promise<Reply | undefined> | undefined {
     const { connection, manifest } = this;
     const { name, bucket, plainName, args, layout } = operation;
-    if (!operation.mayReadNatively || (this.skips > 0 && this.skips--)) return undefined;
+    if (this.skips > 0 && this.skips--) return undefined;
     const field = args[0] as Data;
     const expected = this.headers.get(bucket) ?? this.lastHeader;
     const hashes = hashesOf(bucket, expected, expected.leaves > 1 ? operation.hint || leafHint(field) : 1);

@@ -176,11 +176,6 @@ export class Operation {
     this.kind = OPERATIONS[name];
   }
 
-  /** Whether its reply is the entry alone, and no other operation belongs with it. */
-  get mayReadNatively(): boolean {
-    return (this.name === 'get' || this.name === 'view') && !this.sequence;
-  }
-
   of(type: KeyType): this {
     this.type = type;
     return this;

@@ -97,13 +97,17 @@ export class Outbox {
     this.pace(hasWaited);
   }
 
-  readonly flush = (): void => {
+  /** `isFollowed`: a command that blocks or the end of the connection comes next, so nothing should need a second try. */
+  readonly flush = (isFollowed = false): void => {
     const { items } = this;
     if (items.length === 0) return;
     this.items = listOf();
     this.hasNative = this.isContended = false;
     this.newest.clear();
     const areLarge = this.pacer.sent() >= LARGE_SCRIPT * items.length;
+    // A native read may have to be followed by the script, which would then come after the writes that it is sent with.
+    const areLoneReads = !isFollowed && items.every((item) => item instanceof Batch && item.isLoneRead);
+    if (areLoneReads) for (const item of items as Batch[]) item.mayReadNatively = true;
     const sendAll = () => items.forEach((item) => (item instanceof Batch ? this.send(item) : item()));
     if (items.length === 1 || areLarge) sendAll();
     else this.connection.together(sendAll);

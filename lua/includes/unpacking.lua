@@ -16,6 +16,9 @@ local remove = require('remove')
 
 local Unpacking = {}
 
+-- This runs once in each script that unpacks.
+require('collect')()
+
 -- A key is its `context`, its `entry`, the arguments `purpose` and `types`, and, if it is packed, its `row` of
 -- types.lua and its `bytes`. `isMade` is set once this script has made the ordinary key.
 local function keyOf(context, shared, at)

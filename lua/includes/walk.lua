@@ -45,6 +45,7 @@ end
 -- visit(context, bucket, position, found) returns its cost, and the next position or nil at the bucket's end.
 -- load(name) may take the place of Bucket.load.
 function Walk.run(visit, load)
+  require('collect')()
   local ok, reply = pcall(walk, visit, load or Bucket.load)
   return ok and reply or require('failure')(reply)
 end

@@ -22,6 +22,7 @@ const { longestScript, tenfold } = require('./scale');
 const { SCENARIOS } = require('./scenarios');
 const speed = require('./speed');
 const { hitSpeed, storeMemory } = require('./stores');
+const { uncovered } = require('./uncovered');
 const upkeep = require('./upkeep');
 const { web, webWithHashes } = require('./web');
 
@@ -47,6 +48,7 @@ const SECTIONS = {
   profile,
   instructions,
   'hot-counter': figures([hotCounter]),
+  uncovered: figures([], [uncovered]),
   backlog: figures([], [backlog]),
   'memory-targets': figures([memory.targets, compress.rewritten]),
   'hash-targets': figures([memory.hashTargets]),

@@ -1,6 +1,7 @@
 // A read that shares its script with no other call uses native commands, and has to give what the script would.
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import calculateSlot from 'cluster-key-slot';
 import {
   expectHolds,
   limits,
@@ -81,6 +82,37 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     // The read is sent after the transaction has been called.
     const replies = await Promise.all([redis.get('{k}:a'), redis.multi().set('{k}watched', 2).exec()]);
     expect([replies, await redis.get('{k}watched')]).toEqual([['1', null], '1']);
+  });
+
+  test('a DISCARD that Redis refuses does not let a read end the WATCH', async () => {
+    const redis = await routed();
+    await redis.set('{k}:a', 1);
+    await warm(redis);
+    const node =
+      redis.nodes?.('master').find(({ options }) => redis.slots[calculateSlot('k')][0].endsWith(`:${options.port}`)) ??
+      redis;
+    await node.watch('{k}watched');
+    await expect(node.discard()).rejects.toThrow('without MULTI');
+    await redis.get('{k}:a');
+    await servers.connect().set('{k}watched', 1);
+    expect(await node.multi().set('{k}watched', 2).exec()).toBeNull();
+  });
+
+  test.each([
+    ['a read of an unpacked hash', (client) => client.hgetall('{k}:h')],
+    ['a write to a server that lacks the script', (client) => client.set('{k}:a', 2)],
+  ])('a later command on another key does not pass %s', async (name, add) => {
+    const redis = await routed();
+    await redis.hset('{k}:h', 'f', 1);
+    await warm(redis);
+    const client = name.includes('lacks') ? await servers.onAll('script', 'flush').then(() => routed()) : redis;
+    await servers.configure({ 'slowlog-log-slower-than': 0 });
+    await servers.onAll('slowlog', 'reset');
+    await Promise.all([add(client), client.rpush('{k}list', 1)]);
+    const logged = (await servers.onAll('slowlog', 'get', 128)).flat().map(([, , , words]) => words);
+    await servers.configure({ 'slowlog-log-slower-than': 10_000 });
+    // The log has the newest first.
+    expect(logged.find((words) => words.some((word) => /^\{k\}/.test(word)))[0]).toBe('rpush');
   });
 
   test.each([
