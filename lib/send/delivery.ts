@@ -65,7 +65,10 @@ export class Delivery implements Attempts<void> {
     }
     const reading = this.readNatively();
     const found = reading && (await reading);
-    if (found !== undefined) return this.finish(listOf(found));
+    if (found !== undefined) {
+      this.finish(listOf(found));
+      return;
+    }
 
     const payload = batch.payload();
     let reply: Reply;
@@ -78,7 +81,10 @@ export class Delivery implements Attempts<void> {
     }
     const replies = Array.isArray(reply) ? reply : listOf(reply);
     const last = replies.at(-1);
-    if (!isStop(last) && !replies.some(isError)) return this.finish(replies);
+    if (!isStop(last) && !replies.some(isError)) {
+      this.finish(replies);
+      return;
+    }
 
     const stopped = isStop(last) ? operations[replies.length - 1] : undefined;
     // A transaction in which the script has stopped has changed nothing, and goes again from its start.

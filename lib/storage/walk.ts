@@ -38,7 +38,10 @@ export async function stride(
 
 /** Where each bucket needs a script of its own, only those that exist are visited. A route on a Cluster has 16,384. */
 async function* rangesToVisit(location: Location, buckets: number): AsyncGenerator<[from: number, to: number]> {
-  if (!location.isSpread) return yield* ranges(buckets, Math.min(location.span, 128));
+  if (!location.isSpread) {
+    yield* ranges(buckets, Math.min(location.span, 128));
+    return;
+  }
   for (const [from, to] of ranges(buckets, 4096)) {
     for (const index of await location.existing(Array.from({ length: to - from }, (_, i) => from + i))) {
       yield [index, index + 1];
