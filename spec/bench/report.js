@@ -281,7 +281,7 @@ const FOR_PAGE = {
 };
 
 /** The tables of the README. */
-const HEADLINES = { database: databaseHeadline, web: FOR_PAGE.web };
+const HEADLINES = { database: databaseHeadline, fleet: FOR_PAGE.fleet, web: FOR_PAGE.web };
 
 // A section that has no renderer of its own is a list of figures.
 const render = (section, results) => (RENDERERS[section] ?? targets)(results);

@@ -40,7 +40,7 @@ test.each(found(/^```js\n([^]*?)^```/gm))('%s: snippet %i runs', async (_page, _
   expect(await node('--input-type=module', '-e', program.join('\n'))).toEqual({ stdout: '', stderr: '' });
 });
 
-const commands = found(/^npx (?:ioredis-)?packhash (.*?)(?: +#.*)?$/gm);
+const commands = found(/^npx ioredis-packhash (.*?)(?: +#.*)?$/gm);
 const folder = mkdtempSync(join(tmpdir(), 'packhash-manual-'));
 const planFile = join(folder, 'routes.json');
 afterEach(() => rmSync(planFile, { force: true }));
