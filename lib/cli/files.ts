@@ -42,9 +42,9 @@ const MOST_PLAN_BYTES = 10_000_000;
 
 /** Reads the file that `--routes` names. */
 export function planFile(path: string): RoutePlan {
-  const text = readFile(path, MOST_PLAN_BYTES).toString();
+  const contents = readFile(path, MOST_PLAN_BYTES);
   try {
-    return parsePlan(text);
+    return parsePlan(new TextDecoder('utf-8', { fatal: true }).decode(contents));
   } catch (error) {
     throw badFile(path, `is not a plan. ${(error as Error).message}`);
   }

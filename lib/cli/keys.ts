@@ -19,8 +19,13 @@ async function routePrefixIn(redis: Redis | Cluster, namespace: string, text: st
 export async function keyFor(redis: Redis | Cluster, namespace: string, typed: string): Promise<string> {
   const prefix = await routePrefixIn(redis, namespace, typed);
   const short = typed.slice(prefix.length);
+  if (prefix === '') return short;
+  const layout = await openLayout(redis, namespace);
+  const isCovered = (key: string) => layout.covers(layout.plainName(key) ?? key);
+  if (!isCovered(typed)) return short;
+  if (!isCovered(short)) return typed;
   // The prefix may come twice in a key, as in sess:sess:abc.
-  if (prefix === '' || !(await redis.packExists(namespace, typed))) return short;
+  if (!(await redis.packExists(namespace, typed))) return short;
   if (!(await redis.packExists(namespace, short))) return typed;
   const [one, other] = [typed, prefix + typed].map((key) => JSON.stringify(key));
   throw new UsageError(`Both ${one} and ${other} exist. Type ${JSON.stringify(short)} for the first, or ${other}`);
@@ -33,7 +38,7 @@ export async function matcherFor(
   pattern: string,
 ): Promise<(key: Buffer) => boolean> {
   const prefix = Buffer.from(await routePrefixIn(redis, namespace, literalStart(pattern).text));
-  const matches = compileGlob(Buffer.from(pattern));
+  const matches = compileGlob(pattern);
   return prefix.length === 0 ? matches : (key) => matches(key) || matches(Buffer.concat([prefix, key]));
 }
 
@@ -49,7 +54,7 @@ async function routedKeys(redis: Redis | Cluster, keys: string[]): Promise<Found
   const found: FoundKey[] = [];
   for (const [namespace, { routePattern }] of (await namespacesOf(redis).catch(ignoreRefusal)) ?? []) {
     if (routePattern === undefined) continue;
-    const matches = compileGlob(Buffer.from(routePattern));
+    const matches = compileGlob(routePattern);
     for (const typed of keys) {
       const name = sessionOf(redis).connection.prefix + typed;
       if (!matches(Buffer.from(name)) || !covers(await openLayout(redis, namespace), Buffer.from(name))) continue;

@@ -207,14 +207,25 @@ export async function runMove(
 }
 
 /** The namespaces of a plan whose routes the server does not have as the plan gives them, each with the reason. */
-async function notDeployed(redis: Redis | Cluster, plan: RoutePlan): Promise<Map<string, Error>> {
+async function notDeployed(redis: Redis | Cluster, plan: RoutePlan, back = false): Promise<Map<string, Error>> {
   const found = new Map<string, Error>();
-  for (const { namespace, pattern: planned } of routesOf(plan, sessionOf(redis).connection)) {
+  for (const { namespace, pattern, options } of routesOf(plan, sessionOf(redis).connection)) {
     try {
-      const { pattern } = (await deployedRoute(redis, namespace)) ?? {};
-      if (pattern === undefined || pattern === planned) continue;
+      const stored = await deployedRoute(redis, namespace);
+      if (!stored) continue;
+      if (stored.pattern !== pattern) {
+        throw new Error(
+          `Its stored route has the pattern ${describe(stored.pattern)}. To change that, move it back and drop it`,
+        );
+      }
+      const lacking = [
+        ...options.route.except.filter((glob) => !stored.except.includes(glob)),
+        ...(options.route.types ?? []).filter((type) => !stored.types?.includes(type)),
+      ];
+      if (back || lacking.length === 0) continue;
       throw new Error(
-        `Its stored route has the pattern ${describe(pattern)}. To change that, move it back and drop it`,
+        `Its stored route lacks ${someOf(lacking.map(describe))}. Deploy this plan first. ` +
+          'A route that is packed already takes a new exception from move <namespace> --except',
       );
     } catch (error) {
       found.set(namespace, error as Error);
@@ -233,7 +244,7 @@ export async function runMoves(
 ) {
   const options = { back, dryRun, watch, rate, force, onProgress };
   const names = Object.keys(plan);
-  const absent = await notDeployed(redis, plan);
+  const absent = await notDeployed(redis, plan, back);
   if (!dryRun) inform(`${precautions(options)}\n`);
   const onPhase = (phase: MovePhase, name?: string) =>
     inform(name ? `${printable(name)}: ${PHASES[phase]}` : PHASES[phase]);

@@ -358,6 +358,8 @@ function addKeys(program: Command): void {
 
   addForKeys('del', 'keys...', 'delete keys', async (redis, keys) => {
     const unique = [...new Map(keys.map((found) => [JSON.stringify([found.namespace, found.key]), found])).values()];
+    // A key that its namespace refuses must stop the command before anything is deleted.
+    await Promise.all(unique.map(({ namespace, key }) => redis.packExists(namespace, key)));
     const counts = await Promise.all(unique.map(({ namespace, key }) => redis.packDel(namespace, key)));
     const absent = unique.filter((_, i) => counts[i] === 0);
     const deleted = unique.length - absent.length;

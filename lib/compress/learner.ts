@@ -121,7 +121,9 @@ export class Learner {
     const found = await sample(layout, note ? SAMPLES : FIRST_SAMPLES, isUrgent);
     const trained = await train(found, layout, goal, isUrgent);
     // A new model starts the counts again, so this gap holds only if none comes of the try.
-    this.nextReview = this.writes + Math.min(FEWEST_WRITES * 2 ** ++this.tries, MOST_GAP_AFTER_TRY);
+    // A model that is only outgrown is tried again once the namespace can have doubled.
+    const gap = Math.max(FEWEST_WRITES * 2 ** ++this.tries, note && !hasDrifted ? entries : 0);
+    this.nextReview = this.writes + Math.min(gap, MOST_GAP_AFTER_TRY);
     if (!trained) return;
     await this.publish(note ? trained : { ...trained, entries: Math.min(trained.entries, FIRST_SAMPLES) }, layout);
   }

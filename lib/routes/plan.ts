@@ -50,14 +50,23 @@ export function routesOf(plan: unknown, client: RouteClient): Route[] {
   return routes;
 }
 
-/** The name of each member of the outermost object, and the text up to its end. JSON.parse tells neither. */
-function membersIn(text: string): { name: string; text: string }[] {
-  const members: { name: string; text: string }[] = [];
+/** A member of the outermost object: its name, the names of its own members, and the text up to its end. */
+interface Member {
+  readonly name: string;
+  readonly options: string[];
+  text: string;
+}
+
+/** Finds what JSON.parse does not tell: where a member ends, and whether a name comes twice. */
+function membersIn(text: string): Member[] {
+  const members: Member[] = [];
   let [depth, previous] = [0, ''];
   for (const { 0: token, index } of text.matchAll(/"(?:[^"\\\n]|\\.)*"|[{}[\],]/g)) {
     const member = members.at(-1);
     if (depth === 1 && member && /^[,}]$/.test(token)) member.text = text.slice(0, index);
-    if (depth === 1 && token.startsWith('"') && /^[,{]$/.test(previous)) members.push({ name: token, text });
+    const isName = token.startsWith('"') && /^[,{]$/.test(previous);
+    if (isName && depth === 1) members.push({ name: token, options: [], text });
+    if (isName && depth === 2) member?.options.push(token);
     depth += /^[{[]$/.test(token) ? 1 : /^[}\]]$/.test(token) ? -1 : 0;
     previous = token;
   }
@@ -86,13 +95,17 @@ export function parsePlan(text: string): RoutePlan {
     throw new PackError('INVALID_ARGUMENT', `The plan is not valid JSON${where}: ${(error as Error).message}`);
   }
   routesOf(plan, { prefix: '', isCluster: false });
-  // JSON.parse would keep the last one, and the other route would be missing without a word.
-  const repeated = members.find(({ name }, i) => members.findIndex((other) => other.name === name) < i);
-  if (!repeated) return plan as RoutePlan;
-  throw new PackError(
-    'INVALID_ARGUMENT',
-    `The plan has the entry ${repeated.name} twice. A namespace has only one route`,
-  );
+  const refuse = (why: string) => new PackError('INVALID_ARGUMENT', why);
+  if (members.length === 0) throw refuse('The plan has no routes');
+  // JSON.parse would keep the last of two, and the other would be missing without a word.
+  const repeatedIn = (names: string[]) => names.find((name, i) => names.indexOf(name) < i);
+  const entry = repeatedIn(members.map(({ name }) => name));
+  if (entry) throw refuse(`The plan has the entry ${entry} twice. A namespace has only one route`);
+  for (const { name, options } of members) {
+    const option = repeatedIn(options);
+    if (option) throw refuse(`The plan's entry ${name} has ${option} twice`);
+  }
+  return plan as RoutePlan;
 }
 
 /** On a Cluster, the namespace of a route cannot have a hash tag. */

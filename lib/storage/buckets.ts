@@ -49,13 +49,17 @@ export async function sampleBuckets(
 ): Promise<BucketSample[]> {
   const samples: BucketSample[] = [];
   const args = [location.readingSettings, String(plain), String(grown)];
-  await fanOut(ranges(indexes.length, Math.min(location.span, NAMES_PER_SCRIPT)), location.concurrency, async ([from, to]) => {
-    const keys = indexes.slice(from, to).map((index) => location.names.nameOf(index));
-    const rows = (await location.run('survey', { keys, args, readOnly: true })) as [Reply, Buffer, Buffer[]][];
-    for (const [offset, kind, fields] of rows) {
-      samples.push({ index: indexes[from + Number(offset)] as number, kind: kind.toString(), fields });
-    }
-  });
+  await fanOut(
+    ranges(indexes.length, Math.min(location.span, NAMES_PER_SCRIPT)),
+    location.concurrency,
+    async ([from, to]) => {
+      const keys = indexes.slice(from, to).map((index) => location.names.nameOf(index));
+      const rows = (await location.run('survey', { keys, args, readOnly: true })) as [Reply, Buffer, Buffer[]][];
+      for (const [offset, kind, fields] of rows) {
+        samples.push({ index: indexes[from + Number(offset)] as number, kind: kind.toString(), fields });
+      }
+    },
+  );
   return samples.sort((a, b) => a.index - b.index);
 }
 

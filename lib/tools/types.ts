@@ -20,7 +20,9 @@ type ImportedPlan = Record<
 >;
 
 interface PackRoute {
+  /** Adds all routes of a plan, or none. Nothing is packed until `packhash move`. */
   (plan: RoutePlan | ImportedPlan): PromiseLike<Record<string, PackLayout>>;
+  /** Routes the keys that match a pattern to a namespace. Nothing is packed until `packhash move`. */
   (namespace: string, pattern: string, options?: RouteOptions): PromiseLike<PackLayout>;
 }
 

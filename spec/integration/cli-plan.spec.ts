@@ -96,6 +96,38 @@ describe('on one server', () => {
     expect((await run('stats')).stdout).toMatch(/^a +1 .*\(packed\)\nb +0 .*\(plain\)\ntotal +1 /ms);
   });
 
+  test('a plan whose exceptions and types are not deployed moves nothing', async () => {
+    const redis = connect();
+    await redis.packRoute('n', 't:*:sess:*');
+    await redis.set('t:1:sess:a:lock', 1);
+    writeFileSync(file, JSON.stringify({ n: { match: 't:*:sess:*', except: '*:lock', types: ['string', 'hash'] } }));
+    const { code, stdout } = await run('move --routes FILE');
+    expect([code, stdout.replace(/\s+/g, ' ')]).toEqual([1, expect.stringMatching(/lacks "app:\*:lock".*"hash"/)]);
+    expect(await connect().get('t:1:sess:a:lock')).toBe('1');
+  });
+
+  test.each([
+    ['*:p', 'x'],
+    ['u:*', 'u:x'],
+  ])('an export into the route %s with the prefix %s is refused', async (pattern, prefix) => {
+    const redis = connect();
+    await redis.packRoute('n', pattern, { start: 'packed' });
+    await redis.mset('u:a:p', 'A', 'xu:a:p', 'X', 'u:xa:p', 'X');
+    expect(await run(`export n --prefix ${prefix}`)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('are routed to'),
+    });
+    expect(await redis.mget('xu:a:p', 'u:xa:p')).toEqual(['X', 'X']);
+  });
+
+  test('a pattern with a class takes both forms of a key, and del deletes nothing if it refuses one', async () => {
+    const redis = connect();
+    await redis.packRoute('n', 'user:[0-9]*', { start: 'packed' });
+    await redis.set('user:12', 'a');
+    expect((await run('del n 12 abc')).code).toBe(1);
+    expect([await json('get n user:12'), await json('get n 12')]).toEqual([{ value: 'a' }, { value: 'a' }]);
+  });
+
   test('a short watch waits for a routed client to read its manifest', async () => {
     const redis = connect();
     await redis.packRoute('n', 's:*');
@@ -116,6 +148,8 @@ describe('on one server', () => {
     ['move n --routes FILE', '{"n":{"match":"s:*"}}', /either a namespace, or a plan/],
     ['move --routes FILE --except s:1', '{"n":{"match":"s:*"}}', /cannot be used with/],
     ['move --routes FILE', undefined, /cannot be read/],
+    ['move --routes FILE', '{}', /has no routes/],
+    ['move --routes FILE', Buffer.from('{"n":{"match":"café:*"}}', 'latin1'), /not valid for encoding utf-8/],
     ['move --routes FILE', '{"n":', /routes\.json.*JSON/],
     ['move --routes FILE', '{"n":{"match":"s:*","exept":[]}}', /"n".*exept/],
   ])('%s with the file %s is refused', async (line, contents, message) => {

@@ -112,7 +112,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const entries = new Map(range(300).map(sessions(0).entry));
     await Promise.all([...entries].map(([key, value]) => redis.set(`s:${key}`, value)));
     await run('import raw --prefix s: --buckets 4');
-    expect((await run('stats raw')).stdout).toMatch(/^compress +no$[^]*Run\s+packhash\s+compress/m);
+    expect((await run('stats raw')).stdout).toMatch(/^compress +no$[^]*Run\s+npx\s+ioredis-packhash\s+compress/m);
     expect(await json('import imported --prefix s:')).toMatchObject({ imported: 300 });
     expect(await json('copy raw copied --buckets 4 --compress')).toMatchObject({ written: 300 });
     expect((await run('compress raw')).stdout).toMatch(/^new model +yes\nentries +300\nrewritten +300\nvalues before/);

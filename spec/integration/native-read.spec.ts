@@ -100,7 +100,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test.each([
     ['a read of an unpacked hash', (client) => client.hgetall('{k}:h')],
-    ['a write to a server that lacks the script', (client) => client.set('{k}:a', 2)],
+    // On a Cluster, a new client's first write waits for the node's limits, and holds up only its own key.
+    ...(topology === 'cluster'
+      ? []
+      : [['a write to a server that lacks the script', (client) => client.set('{k}:a', 2)]]),
   ])('a later command on another key does not pass %s', async (name, add) => {
     const redis = await routed();
     await redis.hset('{k}:h', 'f', 1);

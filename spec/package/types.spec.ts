@@ -143,7 +143,7 @@ describe.each([5, 6])('with ioredis %i', (major) => {
     for (const call of packCalls(editor.source())) {
       expect({ call: call.getText(), ...editor.hover(call.expression.name.getStart()) }).toMatchObject({
         sentence: SENTENCE,
-        signature: expect.stringMatching(/\((namespace: string|options\?: )/),
+        signature: expect.stringMatching(/\((namespace: string|plan: |options\?: )/),
       });
     }
   });

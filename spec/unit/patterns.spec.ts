@@ -89,6 +89,7 @@ describe('a plan', () => {
     ['{ "match": b }', /not valid JSON at or near its entry "two"/],
     ['{ "match": "b:*"', /not valid JSON at or near its entry "two"/],
     ['{ "match": "b:*" }, "one": { "match": "d:*" }', /the entry "one" twice/],
+    ['{ "match": "b:*", "except": "b:1", "except": "b:2" }', /entry "two" has "except" twice/],
   ])('with the entry %s is refused', (entry, message) => {
     expect(() => parsePlan(`{ "one": { "match": "a:*" },\n"two": ${entry},\n"three": { "match": "c:*" } }`)).toThrow(
       message,

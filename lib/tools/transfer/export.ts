@@ -7,6 +7,7 @@ import { SAMPLES } from '../../compress/learner';
 import { sample } from '../../compress/sample';
 import { describe, PackError } from '../../errors';
 import { type Data, toKey } from '../../format/data';
+import { overlaps, startingWith } from '../../format/glob';
 import { patternOf } from '../../format/manifest';
 import { hashTag } from '../../format/names';
 import type { Reply } from '../../ioredis/connection';
@@ -91,16 +92,17 @@ async function refuseCollisions(session: Session, from: Namespace, prefix: strin
   }
 }
 
-/** The application writes a route's keys meanwhile, so a copy under their own names could bring back a deleted key. */
+/** The application writes a route's keys meanwhile, so a copy under such a name could hide one, or bring one back. */
 async function refuseOwnRoute(session: Session, from: Namespace, prefix: string): Promise<void> {
   const { route } = (await session.open(from, false)).manifest;
   const { prefix: keyPrefix, isCluster } = session.connection;
-  if (route?.prefix !== keyPrefix + prefix) return;
+  const start = keyPrefix + prefix;
+  if (!route || !start.startsWith(route.prefix) || !overlaps(patternOf(route), startingWith(start))) return;
   // No client can use a route that was taken from one server to a Cluster, and an export gets its keys out.
   if (isCluster && !route.bySlot && hashTag(keyPrefix) === undefined) return;
   throw new PackError(
     'UNSUPPORTED_CALL',
-    `The keys ${describe(patternOf(route))} are routed to ${describe(from.location.name)}, so an export would store each of them twice. ` +
+    `The keys ${describe(patternOf(route))} are routed to ${describe(from.location.name)}, so an export with this prefix could hide them. ` +
       'Use npx ioredis-packhash move --back to make them ordinary keys',
   );
 }
