@@ -137,13 +137,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
   test('OBJECT ENCODING changes at the lengths at which it does for plain keys', async () => {
     const [plain, routed] = [servers.connect(), await routedClient(servers)];
-    const ask = (redis, key, ...lifetime) =>
-      Promise.all(
-        range(120).flatMap((length) => [
-          redis.set(key, 'x'.repeat(length), ...lifetime),
-          redis.object('ENCODING', key),
-        ]),
-      );
+    // One at a time, because ioredis 5 may first send OBJECT to another node of a Cluster.
+    async function ask(redis, key, ...lifetime) {
+      const encodings = [];
+      for (const length of range(120)) {
+        await redis.set(key, 'x'.repeat(length), ...lifetime);
+        encodings.push(await redis.object('ENCODING', key));
+      }
+      return encodings;
+    }
     for (const [name, ...lifetime] of [['a'], ['b'.repeat(30), 'EX', 100]]) {
       expect(await ask(routed, `k:${name}`, ...lifetime)).toEqual(await ask(plain, `p:${name}`, ...lifetime));
     }
