@@ -275,12 +275,19 @@ describe('on one server', () => {
       hset: (redis, i) => redis.hset('k:h', 'field', i),
       sadd: (redis, i) => redis.sadd('k:s', i),
       mset: (redis, i) => redis.mset('k:b', i, 'k:c', i),
-      blmove: (redis) => redis.blmove('k:l', 'k:l', 'LEFT', 'LEFT', 0.001),
+      // Redis 6.2 rounds a timeout of 0.001 down to none.
+      blmove: (redis) => redis.blmove('k:l', 'k:l', 'LEFT', 'LEFT', 0.01),
       packSet: (redis, i) => redis.packSet('n', 'p', i),
       'a new namespace': (redis, i) => redis.packSet('other', 'p', i),
     };
     const OTHERS = {
-      multi: (redis) => redis.multi().set('k:a', 1).sadd('k:s', 1).exec(),
+      multi: (redis) =>
+        redis
+          .multi()
+          .set('k:a', 1)
+          .sadd('k:s', 1)
+          .exec()
+          .then(([[error]]) => Promise.reject(error)),
       'pack multi': (redis) =>
         redis
           .multi()
