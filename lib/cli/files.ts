@@ -44,7 +44,9 @@ const MOST_PLAN_BYTES = 10_000_000;
 export function planFile(path: string): RoutePlan {
   const contents = readFile(path, MOST_PLAN_BYTES);
   try {
-    return parsePlan(new TextDecoder('utf-8', { fatal: true }).decode(contents));
+    const plan = parsePlan(new TextDecoder('utf-8', { fatal: true }).decode(contents));
+    if (Object.keys(plan).length === 0) throw new Error('It has no routes');
+    return plan;
   } catch (error) {
     throw badFile(path, `is not a plan. ${(error as Error).message}`);
   }

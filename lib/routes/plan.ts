@@ -96,7 +96,6 @@ export function parsePlan(text: string): RoutePlan {
   }
   routesOf(plan, { prefix: '', isCluster: false });
   const refuse = (why: string) => new PackError('INVALID_ARGUMENT', why);
-  if (members.length === 0) throw refuse('The plan has no routes');
   // JSON.parse would keep the last of two, and the other would be missing without a word.
   const repeatedIn = (names: string[]) => names.find((name, i) => names.indexOf(name) < i);
   const entry = repeatedIn(members.map(({ name }) => name));
