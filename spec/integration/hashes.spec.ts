@@ -51,6 +51,8 @@ function useRoutes(topology) {
   const withUsers = async (count = 600) => {
     const redis = await routed();
     await packUsers(redis, count);
+    // A script that fails on a busy machine leaves its hashes for the next try.
+    await until(async () => (await packNow(redis), (await servers.keys('u:*')).length === 0));
     await expectModelled();
     return redis;
   };
