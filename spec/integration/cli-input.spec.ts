@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { trainDictionary } from '../../lib';
-import { inThisProcess } from '../support/cli';
+import { flagsFor, inThisProcess } from '../support/cli';
 import { range, seeded, TOPOLOGIES, useDeployment } from '../support/harness';
 
 const folder = mkdtempSync(join(tmpdir(), 'packhash-input-'));
@@ -12,14 +12,7 @@ afterAll(() => rmSync(folder, { recursive: true }));
 const refused = (message) => ({ code: 2, stdout: '', stderr: expect.stringMatching(message) });
 
 function commandLine(servers) {
-  const where = () => [
-    '--url',
-    servers.target.url,
-    '--key-prefix',
-    'app:',
-    ...(servers.isCluster ? ['--cluster'] : []),
-  ];
-  const run = (line) => inThisProcess([...where(), ...(Array.isArray(line) ? line : line.split(' '))]);
+  const run = (line) => inThisProcess([...flagsFor(servers), ...(Array.isArray(line) ? line : line.split(' '))]);
   const json = async (line) => JSON.parse((await run(`--json ${line}`)).stdout);
   return { run, json, connect: () => servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true }) };
 }

@@ -3,7 +3,7 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'no
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { timing } from '../../lib/timing';
-import { inThisProcess } from '../support/cli';
+import { flagsFor, inThisProcess } from '../support/cli';
 import { range, sleep, TOPOLOGIES, until, useDeployment, useShortWaits } from '../support/harness';
 import { name, token, uuid } from '../support/keys';
 
@@ -15,14 +15,8 @@ afterEach(() => rmSync(file, { force: true }));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 function commandLine(servers) {
-  const where = () => [
-    '--url',
-    servers.target.url,
-    '--key-prefix',
-    'app:',
-    ...(servers.isCluster ? ['--cluster'] : []),
-  ];
-  const run = (line) => inThisProcess([...line.split(' ').map((word) => (word === 'FILE' ? file : word)), ...where()]);
+  const run = (line) =>
+    inThisProcess([...line.split(' ').map((word) => (word === 'FILE' ? file : word)), ...flagsFor(servers)]);
   return { run, json: async (line) => JSON.parse((await run(`${line} --json`)).stdout) };
 }
 

@@ -46,3 +46,12 @@ export async function inThisProcess(args, env = {}, typed = undefined) {
   for (const restore of restorers) restore();
   return { code, ...output };
 }
+
+/** The flags that point the program at a deployment, under the keyPrefix `app:`. */
+export const flagsFor = ({ target, isCluster }) => [
+  '--url',
+  target.url,
+  '--key-prefix',
+  'app:',
+  ...(isCluster ? ['--cluster'] : []),
+];
