@@ -112,7 +112,9 @@ export class Layout implements ScriptLayout {
     this.mayTouchAnyKey = grow;
     this.isRouted = route !== undefined;
     this.expectsLeaves = compress;
-    this.group = location.isSpread ? undefined : server.holdsEverything ? '' : location.names.tag;
+    // A route that is not spread is on a single server. Only the hash tag of another namespace may choose a shard.
+    const tag = route || server.holdsEverything ? undefined : location.names.tag;
+    this.group = location.isSpread ? undefined : (tag ?? '');
 
     this.coverage = route && new Coverage(route);
     this.exceptions = route?.except.map(compileGlob) ?? [];

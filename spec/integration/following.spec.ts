@@ -133,3 +133,21 @@ test('checks that overlap a change of the manifest do not undo it', async () => 
   expect(await compressing).toMatchObject({ learned: true, rewritten: count });
   expect(namespace.layout.model.id).toBe(JSON.parse(await redis.get('n:packhash')).models[0].id);
 });
+
+test('an atomic call spans buckets even if the connection was lost while its layout was made', async () => {
+  const redis = servers.connect();
+  await redis.packRoute('n', 'k:*', { start: 'packed', buckets: 100 });
+  const { manifests, layout } = sessionOf(redis).namespace('n');
+  redis.disconnect(true);
+  await once(redis, 'ready');
+  // What a read of the manifest does if its reply has come just before the connection closed.
+  Object.assign(manifests, { exists: true }).install(layout.manifest);
+  expect(await redis.exists('k:a', 'k:b', 'k:c', 'other')).toBe(0);
+});
+
+test('an atomic call spans routes on one server, even if a namespace has a hash tag', async () => {
+  const redis = servers.connect();
+  await redis.packRoute('{tagged}', 't:*', { start: 'packed' });
+  await redis.packRoute('n', 'k:*', { start: 'packed' });
+  expect(await redis.mset('t:a', 1, 'k:a', 2)).toBe('OK');
+});
