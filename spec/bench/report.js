@@ -1,6 +1,7 @@
 // Turns results into Markdown. `render` gives every figure with its target, and `forPage` what a user needs.
 const prettier = require('prettier');
 const { RELEASED } = require('./plans');
+const { SCENARIOS } = require('./scenarios');
 
 const unique = (rows, key) => [...new Set(rows.map((row) => row[key]))];
 const find = (rows, wanted) => rows.find((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));
@@ -102,14 +103,21 @@ function marked(value, digits, target) {
 const whole = (value) => marked(value, 0);
 const megabytes = (bytes) => marked(bytes / 1e6, 1);
 
-/** A renderer for two copies of the web application, whose columns have these headings. */
+/** A figure for the manual, which names a target only where the figure misses it. */
+function published({ value, least, most }) {
+  if (isMet({ value, least, most })) return value.toFixed(2);
+  const bound = value < least ? least : most;
+  return `**${value.toFixed(Number(value.toFixed(2)) === bound ? 3 : 2)}, target ${bound}**`;
+}
+
+/** A renderer for two sides, whose columns have these headings. */
 const webWith = (headings, hasTargets) =>
   function (rows) {
-    const line = ({ name, plain, routed, value, ...target }) => [
+    const line = ({ name, plain, routed, ...ratio }) => [
       name,
       marked(plain, plain < 30 ? 1 : 0),
       marked(routed, plain < 30 ? 1 : 0),
-      ...(hasTargets ? [marked(value, 2, target), bounds(target)] : [marked(value, 2)]),
+      ...(hasTargets ? [marked(ratio.value, 2, ratio), bounds(ratio)] : [published(ratio)]),
     ];
     return table(['Figure', ...headings, 'Ratio', ...(hasTargets ? ['Target'] : [])], rows.map(line));
   };
@@ -185,13 +193,20 @@ function database({ keys, server, groups, ways }) {
   return `${sizes}\n\n${keyGroups(groups)}`;
 }
 
-function databaseHeadline({ keys, server, ways }) {
-  const line = ({ name, running, restarted }) => [name, ...[running.used, running.rss, restarted.rss].map(megabytes)];
-  return table(
-    [`${whole(keys)} keys on ${title(server)}, MB`, '`used_memory`', 'Resident', 'Resident after a restart'],
-    ways.filter(({ id }) => id !== 'deflate').map(line),
-  );
+function databaseHeadline({ keys, ways }) {
+  const [plain, packed] = [ways[0], ways.at(-1)];
+  const fall = (when, figure) => `from ${megabytes(plain[when][figure])} to ${megabytes(packed[when][figure])} MB`;
+  return [
+    `With ${whole(keys)} keys, packing takes \`used_memory\` **${fall('running', 'used')}**.`,
+    `Resident memory falls ${fall('running', 'rss')}, and to ${megabytes(packed.restarted.rss)} MB after a restart.`,
+  ].join('\n');
 }
+
+const fleetHeadline = (rows) =>
+  table(
+    ['Call', ...rows.map(({ name }) => name.split(':')[0])],
+    [['Redis CPU, against a plain key', ...rows.map(({ value }) => `${value.toFixed(1)}×`)]],
+  );
 
 function speedOverview(rows) {
   const rate = ({ rate, spread }) => `${(rate / 1000).toFixed(0)} ±${(spread * 100).toFixed(0)}%`;
@@ -243,16 +258,22 @@ function cache(rows) {
   return table(['Hit rate, %: plain / packed / compressed', ...servers.map(title)], unique(rows, 'name').map(line));
 }
 
-/** The page shows one line per scenario, and no targets. */
-function shownSpeed({ costs }) {
-  const servers = unique(costs, 'server');
-  const cell = ({ shown }) => `${shown.rate.toFixed(2)} / ${shown.cpu.toFixed(1)}`;
-  const rows = costs.filter(({ shown }) => shown);
-  const line = (label) => [label, ...servers.map((server) => cell(find(rows, { label, server })))];
-  return table(['Rate / server CPU, against plain keys', ...servers.map(title)], unique(rows, 'label').map(line));
+/** One line for each scenario that has a label. Its first comparison has the target, for the rate or the latency. */
+function shownSpeed({ ratios, costs }) {
+  const line = ({ label, shown }) => {
+    const { name, compare } = find(SCENARIOS, { label });
+    const ratio = ratios.find((row) => row.name.startsWith(`${name}: `));
+    const [, , figure] = compare[0];
+    const rate = published(figure === 'rate' ? ratio : { value: shown.rate });
+    return [label, figure === 'p50' ? `${rate} (median latency ${published(ratio)})` : rate, shown.cpu.toFixed(1)];
+  };
+  return table(['Call', 'Rate', 'Redis CPU'], costs.filter(({ shown }) => shown).map(line));
 }
 
-const withoutTargets = (rows) => targets(rows.map(({ name, server, value }) => ({ name, server, value })));
+const shownFigures = (rows) => byServer(rows, 'Figure', (row) => (row ? published(row) : ''));
+
+/** The rows whose names match, and any other that misses its target. */
+const shownMatching = (pattern) => (rows) => shownFigures(rows.filter((row) => pattern.test(row.name) || !isMet(row)));
 
 const RENDERERS = {
   against,
@@ -270,22 +291,24 @@ const RENDERERS = {
 };
 
 const FOR_PAGE = {
+  backlog: shownMatching(/one key/),
   cache,
   database,
   fleet: webWith(WEB, false),
+  'hot-counter': shownMatching(/^routed .*: rate/),
   instructions: shownInstructions,
   memory,
   speed: shownSpeed,
+  stores: shownMatching(/memory of/),
   web: webWith(WEB, false),
-  'web-hashes': webWith(WEB_HASHES, false),
 };
 
-/** The tables of the README. */
-const HEADLINES = { database: databaseHeadline, fleet: FOR_PAGE.fleet, web: FOR_PAGE.web };
+/** What the README says of a section. */
+const HEADLINES = { database: databaseHeadline, fleet: fleetHeadline };
 
 // A section that has no renderer of its own is a list of figures.
 const render = (section, results) => (RENDERERS[section] ?? targets)(results);
-const forPage = (section, results) => (FOR_PAGE[section] ?? withoutTargets)(results);
+const forPage = (section, results) => (FOR_PAGE[section] ?? shownFigures)(results);
 
 const format = (markdown) => prettier.format(markdown, { parser: 'markdown' });
 
