@@ -16,6 +16,7 @@ export interface Route {
 
 /** What a client's routes do to its ordinary commands. lib/routes/ implements it. */
 export interface Routing {
+  readonly routes: readonly Route[];
   routeOf(name: Data): Route | undefined;
   /** The number by which the gate knows a routed key. */
   idOf(name: Data): number | undefined;

@@ -4,7 +4,7 @@ import { sessionOf } from '../api/sessions';
 import { describe, ignoreRefusal, someOf } from '../errors';
 import { Keyspace } from '../server/keyspace';
 import { absence } from '../tools/maintain/stats';
-import { findNamespaces, type Namespaces } from '../tools/namespaces';
+import { findNamespaces, type Namespaces } from '../storage/namespaces';
 import { openLayout } from './action';
 
 export const namespacesOf = (redis: Redis | Cluster) => findNamespaces(new Keyspace(sessionOf(redis).connection));

@@ -134,6 +134,8 @@ export class ManifestStore {
       let manifest: Manifest | undefined;
       try {
         manifest = await (stored ? this.follow(stored.manifest, intent) : this.propose(intent, stores !== undefined));
+        if (stores && manifest?.route?.state === 'packed' && !stored?.manifest.route)
+          await { ...this.options, ...intent.options }.beforeStartingPacked?.(location, manifest.route);
       } catch (error) {
         // The refusal may rest on an old manifest, or on the first writes of a client that has just stored one.
         if (!(error instanceof PackError) || (reading = await location.manifest(text)).text === text) throw error;

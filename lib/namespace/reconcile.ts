@@ -2,6 +2,7 @@
 import { describe, PackError } from '../errors';
 import { Dictionary } from '../format/dictionary';
 import { LISTED_MODELS, type Manifest, patternOf, type StoredRoute } from '../format/manifest';
+import type { Location } from '../storage/location';
 import { MAX_DICTIONARIES, type PackOptions } from './options';
 
 /** The options that a call opens its namespace with: those of packDefine, and packRoute's route in its first state. */
@@ -9,6 +10,8 @@ export interface OpenOptions extends PackOptions {
   readonly route?: StoredRoute;
   /** Rejects if the namespace must not be opened with these options in this database. */
   readonly beforeOpening?: (db: number) => Promise<void>;
+  /** Rejects if a route that the server does not have yet must not be stored in the state `packed`. */
+  readonly beforeStartingPacked?: (location: Location, route: StoredRoute) => Promise<void>;
   /** A new namespace compresses although it is given a size, unless `compress` says otherwise. */
   readonly prefersCompress?: boolean;
   /** A new namespace has the bucket names `<ns>:<n>`, although it is given no size. */

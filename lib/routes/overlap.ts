@@ -3,40 +3,11 @@
  * precedence would let a new route hide keys that an old one has packed.
  */
 import { describe, PackError } from '../errors';
-import { escapeGlob, literalStart, overlaps } from '../format/glob';
+import { overlaps } from '../format/glob';
 import type { Layout } from '../namespace/layout';
 import type { Session } from '../namespace/session';
 import type { Route } from './route';
-
-/** A client's route, or a stored one. The pattern has the `keyPrefix`. */
-interface Named {
-  readonly namespace: string;
-  readonly pattern: string;
-}
-
-/** The pattern as a client with this `keyPrefix` writes it, in quotes. */
-function quoted(pattern: string, keyPrefix: string): string {
-  const start = escapeGlob(keyPrefix);
-  return JSON.stringify(pattern.startsWith(start) ? pattern.slice(start.length) : pattern);
-}
-
-const nameOf = ({ pattern, namespace }: Named) => `route ${describe(pattern)} of ${describe(namespace)}`;
-
-/** Says which `except` parts two routes. It goes to the one that looks broader, and among equals to the added one. */
-export function describeOverlap(added: Named, other: Named, keyPrefix: string): { message: string; remedy: string } {
-  const start = ({ pattern }: Named) => literalStart(pattern).text.length;
-  const isNarrower = (start(added) - start(other) || added.pattern.length - other.pattern.length) > 0;
-  const [broad, narrow] = isNarrower ? [other, added] : [added, other];
-  const line = quoted(narrow.pattern, keyPrefix);
-  return {
-    message: `The ${nameOf(added)} overlaps the ${nameOf(other)}, and a key can have only one route`,
-    remedy:
-      added.pattern === other.pattern
-        ? 'Use one namespace for these keys'
-        : `Add "except": [${line}] to the route of ${describe(broad.namespace)}. ` +
-          'If that is packed already, also give the pattern to its move --except',
-  };
-}
+import { describeOverlap, nameOf, quoted } from './stored-overlap';
 
 /** A pattern that is more than a prefix leaves out a namespace's own keys by their names. */
 function refuseOwnKeys(route: Route, { names, namespace }: Route): void {

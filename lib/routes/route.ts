@@ -7,6 +7,7 @@ import { hashTag, Names } from '../format/names';
 import { isKeyType, type KeyType } from '../format/types';
 import { type PackOptions, type Rule, splitOptions } from '../namespace/options';
 import type { OpenOptions } from '../namespace/reconcile';
+import { refuseStoredOverlap } from './stored-overlap';
 
 interface OwnOptions {
   /**
@@ -112,7 +113,7 @@ export class Route {
     const route = { ...keys, except, bySlot, state: own.start ?? 'plain', moves: 0 };
     const types = [...new Set(own.types)].filter((type) => type !== 'string').sort();
     if (types.length > 0) Object.assign(route, { types, packs: own.start === 'packed' ? types : undefined });
-    this.options = { ...rest, route, prefersCompress: true };
+    this.options = { ...rest, route, prefersCompress: true, beforeStartingPacked: refuseStoredOverlap };
   }
 
   /** A copy that differs in these members. */

@@ -55,9 +55,13 @@ async function inspect(layout: Layout, names: Buffer[]): Promise<Reply[]> {
   return (await layout.location.run('route_inspect', { keys, args, readOnly: true })) as Reply[];
 }
 
-/** Gives null where SCAN is denied. `resolve` takes some conflicts at a time, and gives those that are left. */
+/**
+ * Looks at the names that `takes` accepts, and gives null where SCAN is denied. `resolve` takes some conflicts at a time,
+ * and gives those that are left.
+ */
 export async function ordinaryKeys(
   layout: Layout,
+  takes: (name: Buffer) => boolean,
   resolve?: (conflicts: Conflict[]) => Promise<Conflict[]>,
 ): Promise<OrdinaryKeys | null> {
   const { location, manifest } = layout;
@@ -65,7 +69,7 @@ export async function ordinaryKeys(
   const left = new Set<string>();
   const filter = { match: patternOf(manifest.route ?? { prefix: '' }), count: SMALL_PAGE };
   const isComplete = await scan(location.servers, filter, async (page) => {
-    const names = page.filter((name) => covers(layout, name));
+    const names = page.filter((name) => covers(layout, name) && takes(name));
     const items = await inScripts(location, names, (group) => inspect(layout, group));
     const conflicts: Conflict[] = [];
     for (const [i, name] of names.entries()) {

@@ -143,6 +143,55 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await move('cart', { force: false })).toMatchObject({ moved: 1 });
   });
 
+  test("a route cannot start packed while another process's route overlaps", async () => {
+    const options = { keyPrefix: 'app[1]:' };
+    const sess = routed({ sess: { match: SESS, ...PACKED } }, options);
+    await sess.set(BOTH, 'first');
+    await sess.packDefine('empty', { buckets: 1 });
+    const refused = failure('LAYOUT_CONFLICT', /overlaps the route .* of "sess".*"except": \["t:\*:sess:\*"\]/);
+    for (const namespace of ['cart', 'empty']) {
+      const cart = routed({ [namespace]: { match: CART, ...PACKED } }, options);
+      for (const call of [() => cart.set(BOTH, 'second'), () => cart.get(BOTH)])
+        await expect(call()).rejects.toMatchObject(refused);
+    }
+    expect([await sess.get(BOTH), await servers.keys('*cart*')]).toEqual(['first', []]);
+
+    const parted = routed({ cart: { match: CART, except: SESS, ...PACKED } }, options);
+    await parted.set('t:1:cart:a', 1);
+    expect([await parted.packCount('cart'), (await parted.packStats('cart')).warnings]).toEqual([1, []]);
+  });
+
+  test('after a flush, a route does not start packed again beside one that has come since', async () => {
+    const sess = routed({ sess: { match: SESS, ...PACKED } });
+    await sess.set(BOTH, 'first');
+    await servers.onAll('flushall', 'sync');
+    await routed({ cart: { match: CART, ...PACKED } }).set(BOTH, 'second');
+    await expect(sess.packDefine('sess')).rejects.toMatchObject(failure('LAYOUT_CONFLICT', /overlaps/));
+  });
+
+  test.each([
+    ['scan', ['~*', '-scan']],
+    ["read the other's manifest", ['~t:*', '~cart:*']],
+  ])('a user who may not %s starts packed, and stats reports the overlap', async (_, rules) => {
+    await routed({ sess: { match: SESS, ...PACKED } }).set(BOTH, 1);
+    await servers.onAll('acl', 'setuser', 'limited', 'reset', 'on', '>pw', '+@all', ...rules);
+    const limited = routed({ cart: { match: CART, ...PACKED } }, { username: 'limited', password: 'pw' });
+    await limited.set('t:1:cart:a', 1);
+    expect(await servers.connect().packStats('cart')).toMatchObject({
+      entries: 1,
+      warnings: [{ code: 'OVERLAP', message: expect.stringContaining('of "sess"') }],
+    });
+  });
+
+  test("stats does not count another namespace's buckets as ordinary keys", async () => {
+    const other = servers.connect();
+    await other.packDefine('sized', { buckets: 3 });
+    await other.packMset('sized', pairs(30));
+    await other.hset('sized:3', 'f', 'v');
+    await other.packRoute('n', '*:[0-9]*', HASHES);
+    expect((await other.packStats('n')).ordinary).toMatchObject({ keys: 1 });
+  });
+
   test('a client notices that its namespace now has another pattern', async () => {
     const redis = routed({ n: { match: SESS, ...PACKED } });
     await redis.set(BOTH, 1);
@@ -165,6 +214,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     );
     expect(() => redis.packRoute({ ...good, 'p:c': { match: 's:?' } })).toThrow(/"s:\?" of "p:c" overlaps/);
     expect(() => redis.packRoute(good, PACKED)).toThrow(/only argument/);
+    expect(() => redis.packRoute('routes.json')).toThrow('Pass require("./routes.json")');
     await redis.set('a:1', 1);
     expect(await servers.keys('[ab]:*')).toEqual(['a:1']);
 

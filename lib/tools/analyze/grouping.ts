@@ -1,7 +1,7 @@
 /** Sorts a database's keys into groups by their type and shape, in bounded memory. */
 import { compileGlob, escapeGlob, literalStart } from '../../format/glob';
 import type { Progress } from '../pager';
-import { belongsTo } from '../namespaces';
+import { belongsTo } from '../../storage/namespaces';
 import { Reservoir } from '../reservoir';
 import { plainBytes, sum } from './estimate';
 import { type KeyReader, TYPES } from './inspect';

@@ -5,7 +5,7 @@ import { configOf } from '../../server/info';
 import { askLimits, type Limits } from '../../server/limits';
 import { indexedPrefixes } from '../../server/search-indexes';
 import type { Keyspace } from '../../server/keyspace';
-import { findNamespaces, type Namespaces } from '../namespaces';
+import { findNamespaces, type Namespaces } from '../../storage/namespaces';
 
 /** What a server's structures cost in bytes, beyond the names and values in them. Fitted to `used_memory`. */
 export interface Costs {

@@ -2,7 +2,7 @@
 import { traitsOf } from '../../ioredis/command-table';
 import type { Connection } from '../../ioredis/connection';
 import { bytesOf } from '../../ioredis/monitor';
-import { belongsTo } from '../namespaces';
+import { belongsTo } from '../../storage/namespaces';
 import { Reservoir } from '../reservoir';
 import { watchTraffic } from '../transfer/traffic';
 import type { Server } from './server';

@@ -1,5 +1,6 @@
 import { checkOptions, type Rule } from '../../namespace/options';
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
+import { outside, visibleNamespaces } from '../../storage/namespaces';
 import { orphans } from '../../storage/orphans';
 import { walk } from '../../storage/walk';
 import type { Session } from '../../namespace/session';
@@ -68,7 +69,9 @@ export async function repair(session: Session, name: unknown, [given]: unknown[]
     if (left.length < conflicts.length) result.resolved = (result.resolved ?? 0) + conflicts.length - left.length;
     return left;
   }
-  const ordinary = layout.isRouted ? await ordinaryKeys(layout, resolve) : null;
+  if (!layout.isRouted) return result;
+  const isOrdinary = outside(await visibleNamespaces(layout.location), session.connection.prefix);
+  const ordinary = await ordinaryKeys(layout, isOrdinary, resolve);
   if (ordinary?.conflicts.length) result.conflicts = ordinary.conflicts;
   return result;
 }

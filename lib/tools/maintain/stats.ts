@@ -1,5 +1,7 @@
 import { holdsData } from '../../storage/buckets';
 import type { Layout } from '../../namespace/layout';
+import { storedOverlaps } from '../../routes/stored-overlap';
+import { outside, visibleNamespaces } from '../../storage/namespaces';
 import { orphans } from '../../storage/orphans';
 import type { Session } from '../../namespace/session';
 import { ALL_FIELDS, Strays } from '../../namespace/strays';
@@ -84,13 +86,18 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
   const absent = await absence(layout);
   if (absent && !measured.orphans) return { ...measured, warnings: [absent] };
 
-  if (layout.isRouted) measured.ordinary = await ordinaryKeys(layout);
+  const { route } = layout.manifest;
+  if (route) {
+    const namespaces = await visibleNamespaces(layout.location);
+    measured.ordinary = await ordinaryKeys(layout, outside(namespaces, session.connection.prefix));
+    measured.warnings.push(...storedOverlaps(layout.location, route, namespaces));
+  }
   if (layout.manifest.compress) measured.compression = await compressionOf(layout);
   const limits = await session.server.limitsWithoutWriting(layout.db, layout.location.names);
   const policies = await info(session.connection.askMasters(layout.db), 'memory', 'maxmemory_policy');
   const assumesLimits = limits?.source === 'assumed' && !namespace.givesLimits;
   const coded = measured.compression ?? (measured.dictionaries.length > 0 ? await compressionOf(layout) : undefined);
-  const { types = [], packs = [] } = layout.manifest.route ?? {};
+  const { types = [], packs = [] } = route ?? {};
   const facts = {
     hasNewTypes: types.length > packs.length,
     coded,
@@ -100,5 +107,5 @@ export async function stats(session: Session, name: unknown): Promise<PackStats>
     assumesLimits,
     mixedBuckets,
   };
-  return { ...measured, warnings: [...warningsFor(measured, facts)] };
+  return { ...measured, warnings: [...measured.warnings, ...warningsFor(measured, facts)] };
 }

@@ -1,7 +1,7 @@
 /** Packs the keys of a route, or unpacks them again, while the application goes on. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, ignore, PackError } from '../../errors';
-import { compileGlob, overlaps } from '../../format/glob';
+import { compileGlob } from '../../format/glob';
 import { patternOf, type RouteState, type StoredRoute } from '../../format/manifest';
 import { anotherMoveError } from '../../namespace/carry-in';
 import type { Layout } from '../../namespace/layout';
@@ -9,14 +9,14 @@ import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/options';
 import { withExceptions } from '../../namespace/reconcile';
 import type { Session } from '../../namespace/session';
-import { describeOverlap } from '../../routes/overlap';
 import { exceptionsOf, PATTERNS } from '../../routes/route';
+import { storedOverlaps } from '../../routes/stored-overlap';
 import { Keyspace } from '../../server/keyspace';
+import { findNamespaces, outside } from '../../storage/namespaces';
 import { walk } from '../../storage/walk';
 import { timing } from '../../timing';
 import { openAfresh } from '../access';
-import { belongsTo, findNamespaces, type Namespaces } from '../namespaces';
-import { type Conflict, CONFLICT_REMEDY, covers, describeConflicts, ordinaryKeys } from '../ordinary-keys';
+import { CONFLICT_REMEDY, covers, describeConflicts, ordinaryKeys } from '../ordinary-keys';
 import { Pager, type Progress } from '../pager';
 import { blockersOf, checkTraffic, needsRealKey, type RouteToWatch } from './checks';
 import { type Finding, type MoveObstacle, obstaclesIn, refuse, warningsIn } from './findings';
@@ -168,37 +168,16 @@ interface CheckedMove {
   run(): Promise<Partial<Counts>>;
 }
 
-async function conflictsOf(layout: Layout, takes: CheckedMove['takes']): Promise<string[]> {
-  const conflictsToName = (found: Conflict[]) => Promise.resolve(found.filter(({ name }) => takes(name)));
-  return (await ordinaryKeys(layout, conflictsToName))?.conflicts ?? [];
-}
-
-/** Another process may have a route that this one has never seen. The stored routes are what all of them share. */
-function overlapsWith(namespaces: Namespaces, { layout, keyspace, state }: Context): Finding[] {
-  const own = { namespace: layout.location.name, pattern: patternOf(state.route) };
-  return [...namespaces].flatMap(([namespace, { routePattern: pattern, routeExcept }]): Finding[] => {
-    if (namespace === own.namespace || pattern === undefined || !overlaps(own.pattern, pattern)) return [];
-    if (state.route.except.includes(pattern) || routeExcept.includes(own.pattern)) return [];
-    const { message, remedy } = describeOverlap(own, { namespace, pattern }, keyspace.keyPrefix);
-    return [
-      {
-        code: 'OVERLAP',
-        message,
-        remedy: `${remedy}. If nothing uses ${describe(namespace)} any more, move it back and drop it`,
-      },
-    ];
-  });
-}
+const conflictsOf = async (layout: Layout, takes: CheckedMove['takes']) =>
+  (await ordinaryKeys(layout, takes))?.conflicts ?? [];
 
 async function preparePacking(context: Context): Promise<CheckedMove> {
   const { namespace, layout, keyspace, state, options } = context;
   const { dryRun, force, onPhase } = options;
   const start = state.route;
   const namespaces = await findNamespaces(keyspace);
-  const skip = Buffer.byteLength(keyspace.keyPrefix);
-  // Only its manifest shows that a key such as `users:17` is a bucket.
-  const isRouted = (name: Buffer) =>
-    covers(namespace.layout ?? layout, name) && !belongsTo(namespaces, name.toString('utf8', skip));
+  const isOrdinary = outside(namespaces, keyspace.keyPrefix);
+  const isRouted = (name: Buffer) => covers(namespace.layout ?? layout, name) && isOrdinary(name);
   const types = ['string', ...(start.types ?? [])] as const;
   const source = new PlainSource(keyspace, {
     prefix: start.prefix,
@@ -210,7 +189,9 @@ async function preparePacking(context: Context): Promise<CheckedMove> {
 
   const blockers = start.state === 'packed' ? [] : await blockersOf(layout);
   const isChecked = dryRun === true || !force;
-  const findings = isChecked ? [...overlapsWith(namespaces, context), ...(await needsRealKey(layout, blockers))] : [];
+  const findings = isChecked
+    ? [...storedOverlaps(layout.location, start, namespaces), ...(await needsRealKey(layout, blockers))]
+    : [];
 
   async function startPacking(): Promise<void> {
     await state.setMixed();
