@@ -13,6 +13,8 @@ const KEYS_PER_SCAN = 5000;
 export interface FoundNamespace {
   /** How many of the names `<ns>:<n>` are its own. */
   readonly buckets: number;
+  /** Whether its buckets are named `<ns>:<n>{<tag>}`, so that `<ns>:<n>` is the application's. */
+  readonly bySlot?: boolean;
   /** The pattern of its route, and the stored exceptions, with the `keyPrefix`. */
   readonly routePattern: string | undefined;
   readonly routeExcept: readonly string[];
@@ -33,6 +35,7 @@ function readLeniently(manifest: Buffer): FoundNamespace {
   const [prefix, match] = [route?.prefix, route?.match].map((text) => (typeof text === 'string' ? text : undefined));
   return {
     buckets: ownNames === true ? 0 : typeof buckets === 'number' ? buckets : Infinity,
+    bySlot: route?.bySlot === true,
     routePattern: prefix === undefined ? undefined : patternOf({ prefix, match }),
     routeExcept: Array.isArray(route?.except) ? route.except.map(String) : [],
   };
@@ -70,8 +73,9 @@ export async function visibleNamespaces({ connection, db }: Location, mostKeys =
 /** Whether a key, without its `keyPrefix`, is a bucket, a leaf or the bookkeeping of one of these namespaces. */
 export function belongsTo(namespaces: Namespaces, key: string): boolean {
   if (namespaces.size === 0) return false;
-  for (const { index, 1: mark, 2: bucket } of key.matchAll(/:(?=(packhash)(?::|$)|(\d+)$|\d*\{)/g)) {
+  for (const { index, 1: mark, 2: bucket } of key.matchAll(/:(?=(packhash)(?::|$)|(\d+)$|\d+\{)/g)) {
     const found = namespaces.get(key.slice(0, index));
+    if (found?.bySlot && bucket !== undefined) continue;
     if (found && (mark !== undefined || Number(bucket ?? 0) < found.buckets)) return true;
   }
   return false;

@@ -156,6 +156,53 @@ describe.each(TOPOLOGIES)('on a %s', (topology) => {
   const servers = useDeployment(topology);
   const { run, json } = commandLine(servers);
 
+  test('move --routes counts, packs and unpacks every route of a plan', async () => {
+    const plan = {
+      sess: { match: 't:*:sess:*', except: ['*:cart', '*:lock'] },
+      cart: { match: '*:cart', types: ['string', 'hash'] },
+      user: { match: 'user:??' },
+    };
+    writeFileSync(file, JSON.stringify(plan));
+    const [redis, plain] = range(2).map(() => servers.connect({ keyPrefix: 'app:' }));
+    await redis.packRoute(plan);
+    const strings = range(30, 10).flatMap((i) => [`t:${i}:sess:a`, `t:${i}:sess:cart`, `user:${i}`]);
+    const hashes = range(30).map((i) => `{${i}}:cart`);
+    await Promise.all([
+      ...[...strings, 't:1:sess:lock'].map((key) => redis.set(key, key, 'EX', 999)),
+      ...hashes.map((key) => redis.hset(key, 'f', key)),
+    ]);
+    const read = (client) =>
+      Promise.all([...strings.map((key) => client.get(key)), ...hashes.map((key) => client.hget(key, 'f'))]);
+    const ordinary = async () => (await read(plain)).filter(Boolean).length;
+    const outcome = async (flags, state) => {
+      const each = (moved) => ({ moved, state, obstacles: [], warnings: [], conflicts: [] });
+      const moved = await during(json(`move --routes FILE ${flags}`.trim()), () => redis.get('user:10'));
+      expect(moved).toMatchObject({ sess: each(30), cart: each(60), user: each(30) });
+      return [await ordinary(), await read(redis)];
+    };
+    const values = [...strings, ...hashes];
+
+    expect(await outcome('--dry-run', 'plain')).toEqual([120, values]);
+    expect(await outcome('', 'packed')).toEqual([0, values]);
+    expect(await plain.get('t:1:sess:lock')).toBe('t:1:sess:lock');
+    expect(await outcome('--back --dry-run', 'packed')).toEqual([0, values]);
+    expect(await outcome('--back', 'plain')).toEqual([120, values]);
+    expect(await plain.ttl('user:10')).toBeGreaterThan(900);
+  });
+
+  test('move --routes finds a client without the routes on any server, and moves the routes that it leaves alone', async () => {
+    const plan = { a: { match: 'ka:*' }, b: { match: 'kb:*' }, c: { match: 'kc:*' }, d: { match: 'kd:*' } };
+    writeFileSync(file, JSON.stringify(plan));
+    const [redis, plain] = range(2).map(() => servers.connect({ keyPrefix: 'app:' }));
+    await redis.packRoute(plan);
+    // These three tags belong to three different masters.
+    const used = ['ka:{a}', 'kb:{b}', 'kc:{c}'];
+    await Promise.all([...used, 'kd:1'].map((key) => redis.set(key, 1)));
+    const moved = await during(json('move --routes FILE'), () => Promise.all(used.map((key) => plain.get(key))));
+    const refused = { error: expect.stringContaining('has no route') };
+    expect(moved).toMatchObject({ a: refused, b: refused, c: refused, d: { moved: 1 } });
+  });
+
   test("get, ttl and del take the application's key alone", async () => {
     const redis = servers.connect({ keyPrefix: 'app:' });
     await redis.packRoute({
