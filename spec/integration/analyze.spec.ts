@@ -2,7 +2,18 @@
 import { sessionOf } from '../../lib/api/sessions';
 import { analysis } from '../../lib/cli/analysis';
 import { analyzeDatabase } from '../../lib/tools/analyze/analyze';
-import { infoNumber, limits, range, sleep, SOAK, TOPOLOGIES, until, useDeployment } from '../support/harness';
+import {
+  infoNumber,
+  limits,
+  range,
+  sleep,
+  SOAK,
+  TOPOLOGIES,
+  until,
+  useDeployment,
+  useShortWaits,
+  useThrowaways,
+} from '../support/harness';
 import { job, name, random, token, user, uuid } from '../support/keys';
 import { useProxies } from '../support/proxies';
 import { fullCities, sessions } from '../support/records';
@@ -18,6 +29,21 @@ const FEW = { samples: 40, watch: 0 };
 
 /** On a server with no namespace, a route pays only for many more keys than these tests write. */
 const startPacking = (redis) => redis.packDefine('first', { buckets: 1 });
+
+/** With no client but the one that asks, and with what the server frees in the background gone. */
+async function settledMemory(servers) {
+  servers.disconnect();
+  const own = async (admin) =>
+    (await infoNumber(admin, 'memory', 'used_memory')) - (await infoNumber(admin, 'memory', 'mem_clients_normal'));
+  let last = NaN;
+  return until(async () => {
+    // The server resizes its tables ten times a second.
+    await sleep(120);
+    const [before, now] = [last, (await Promise.all(servers.admins.map(own))).reduce((sum, bytes) => sum + bytes)];
+    last = now;
+    return Math.abs(now - before) < 2000 && now;
+  });
+}
 
 describe('on one server', () => {
   const servers = useDeployment();
@@ -157,25 +183,27 @@ describe('on one server', () => {
   });
 });
 
+describe('on a small server that has never packed', () => {
+  const start = useThrowaways();
+  useShortWaits();
+
+  test('the plan saves what is promised, within a tenth', async () => {
+    const servers = await start();
+    await fill(servers.connect({ enableAutoPipelining: true }), 60_000, (i) => [`count:${i}`, i % 977], 'EX', 9999);
+    const { plan, saving } = await analyzeDatabase(sessionOf(servers.connect()), { watch: 0 });
+    const before = await settledMemory(servers);
+    const redis = servers.connect();
+    await redis.packRoute(plan);
+    expect(await redis.packMove('packed:count', { force: true })).toMatchObject({ moved: 60_000 });
+    expect(Math.abs(saving / (before - (await settledMemory(servers))) - 1)).toBeLessThan(0.1);
+  });
+});
+
 describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory', (topology) => {
   const servers = useDeployment(topology);
   const session = sessions(0).entry;
 
-  /** With no client but the one that asks, and with what the server frees in the background gone. */
-  async function used() {
-    servers.disconnect();
-    const own = async (admin) =>
-      (await infoNumber(admin, 'memory', 'used_memory')) - (await infoNumber(admin, 'memory', 'mem_clients_normal'));
-    let last = NaN;
-    return until(async () => {
-      // The server resizes its tables ten times a second.
-      await sleep(120);
-      const [before, now] = [last, (await Promise.all(servers.admins.map(own))).reduce((sum, bytes) => sum + bytes)];
-      last = now;
-      return Math.abs(now - before) < 2000 && now;
-    });
-  }
-
+  const used = () => settledMemory(servers);
   const connect = () => servers.connect({ enableAutoPipelining: true });
 
   async function load(entry, options) {

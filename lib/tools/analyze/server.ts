@@ -26,11 +26,11 @@ export interface Costs {
   readonly slot: number;
 }
 
-const REDIS_7: Costs = { key: 50, listed: 4, expiry: 28, field: 50, element: 5, member: 5, slot: 75 };
+const REDIS_7: Costs = { key: 50, listed: 0, expiry: 24, field: 50, element: 5, member: 5, slot: 75 };
 const REDIS_8: Costs = {
   key: 26,
-  listed: 5,
-  expiry: 7,
+  listed: 4.5,
+  expiry: 4.5,
   field: 36,
   element: -17,
   member: -17,
@@ -39,11 +39,18 @@ const REDIS_8: Costs = {
 };
 const VALKEY: Costs = { key: 26, listed: 3, expiry: 3, field: 26, element: 0, member: 0, slot: 125 };
 
+/** A jemalloc that allocates in steps of 16 bytes, as Debian's does, adds this to each entry of a table of Redis 6 or 7. */
+const PADDING_BYTES = 8;
+
 /** A Redis 6 Cluster lists each key again, in its index of slots. */
 const SLOT_INDEX_BYTES = 48;
 
-/** What a first route and its move cost a master: the scripts and Lua's heap, and from Redis 7 on latency histograms. */
-const [SCRIPT_BYTES, HISTOGRAM_BYTES] = [700_000, 700_000];
+/** What a first route and its move add to a master's `used_memory`, beyond what the analysis itself has added. */
+const SCRIPT_BYTES = 200_000;
+/** Only Redis, from 7.4 on, counts Lua's heap. */
+const LUA_HEAP_BYTES = 250_000;
+/** With `latency-tracking`, each command gets a histogram of 24 kB at its first use, and packing brings about 17. */
+const HISTOGRAM_BYTES = 400_000;
 
 const USUAL_LIMITS: Limits = { entries: DEFAULT_LISTPACK_ENTRIES, bytes: 64, source: 'assumed' };
 
@@ -54,7 +61,7 @@ export interface Server {
   readonly costs: Costs;
   /** How many keys the database has, or 0 where INFO is denied. */
   readonly keys: number;
-  /** The first master's listpack limits and `notify-keyspace-events`. Empty where CONFIG is denied. */
+  /** The first master's listpack limits, `latency-tracking` and `notify-keyspace-events`. Empty where CONFIG is denied. */
   readonly config: ReadonlyMap<string, string>;
   /** The `maxmemory-policy` of a server that has a `maxmemory`. */
   readonly policy: string | undefined;
@@ -79,11 +86,20 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
 
   const keys = masters.reduce((sum, master) => sum + master.keys, 0);
   // A table doubles when it is full, so a key has between one and two pointers.
-  const perTable = keys / masters.filter((master) => master.keys > 0).length / (base === VALKEY ? 7 : 1);
-  const pointers = hasSlotTables || keys < 100 ? 12 : (8 * 2 ** Math.ceil(Math.log2(perTable))) / perTable;
+  function pointersIn(table: 'keys' | 'expires'): number {
+    const total = masters.reduce((sum, master) => sum + master[table], 0);
+    const each = total / masters.filter((master) => master[table] > 0).length / (base === VALKEY ? 7 : 1);
+    return hasSlotTables || total < 100 ? 12 : (8 * 2 ** Math.ceil(Math.log2(each))) / each;
+  }
 
   const [first] = connection.askMasters(db);
-  const settings = first ? await Promise.all([configOf(first, '*-max-*'), configOf(first, 'notify-*')]) : [];
+  const wanted = ['*-max-*', 'notify-*', 'latency-tracking'];
+  const settings = first ? await Promise.all(wanted.map((pattern) => configOf(first, pattern))) : [];
+  const config = new Map(settings.flatMap((some) => [...some]));
+  const hasHistograms = !isRedis6 && config.get('latency-tracking') !== 'no';
+  const setup = SCRIPT_BYTES + (isFrom('redis', '7.4') ? LUA_HEAP_BYTES : 0) + (hasHistograms ? HISTOGRAM_BYTES : 0);
+  const allocator = base === REDIS_7 ? await first?.('memory', 'malloc-stats') : undefined;
+  const padding = Buffer.isBuffer(allocator) && allocator.includes('Quantum size: 16') ? PADDING_BYTES : 0;
   const namespaces = await findNamespaces(keyspace);
   return {
     isCluster,
@@ -91,16 +107,16 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
     limits: (await askLimits(connection, db)) ?? USUAL_LIMITS,
     costs: {
       ...base,
-      listed: base.listed + pointers + (isCluster && isRedis6 ? SLOT_INDEX_BYTES : 0),
-      expiry: base.expiry + pointers,
+      listed: base.listed + padding + pointersIn('keys') + (isCluster && isRedis6 ? SLOT_INDEX_BYTES : 0),
+      expiry: base.expiry + padding + pointersIn('expires'),
       member: base === REDIS_7 && isFrom('redis', '7.2') ? REDIS_8.member : base.member,
       slot: hasSlotTables ? base.slot : 0,
     },
     keys,
-    config: new Map(settings.flatMap((some) => [...some])),
+    config,
     indexed: await indexedPrefixes(connection, db),
     policy: masters.find(({ maxmemory }) => maxmemory)?.fields.get('maxmemory_policy'),
     namespaces,
-    setupBytes: namespaces.size > 0 ? 0 : masters.length * (SCRIPT_BYTES + (isRedis6 ? 0 : HISTOGRAM_BYTES)),
+    setupBytes: namespaces.size > 0 ? 0 : masters.length * setup,
   };
 }
