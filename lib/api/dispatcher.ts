@@ -94,7 +94,7 @@ export class Dispatcher {
   }
 
   /** A pipeline of native commands waits as a whole. Any other is taken apart into its commands and transactions. */
-  private enterPipeline(pipeline: Pipeline, node: Client): void {
+  enterPipeline(pipeline: Pick<Pipeline, 'steps' | 'sendWhole' | 'sendAlone'>, node: Client): void {
     const { session, routing } = this;
     const sources = pipeline.steps as readonly Source[];
     const state = stateOf(node);

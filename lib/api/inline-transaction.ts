@@ -4,6 +4,10 @@ import { hasWrongArity, traitsOf } from '../ioredis/command-table';
 import { type Command, copyBuffers } from '../ioredis/internals';
 import { standInFor } from '../ioredis/pipelines';
 
+/** What Redis says to a MULTI or a WATCH inside a transaction. */
+export const notInTransaction = (name: string) =>
+  replyError(name === 'multi' ? 'MULTI calls can not be nested' : 'WATCH inside MULTI is not allowed');
+
 /**
  * The commands after `multi({ pipeline: false })` on a client with routes. They are kept here until their EXEC, because
  * a server that is inside a MULTI cannot be asked what a routed command needs to know.
@@ -19,8 +23,7 @@ export class InlineTransaction {
   take(command: Command): Command[] | undefined {
     const { name } = traitsOf(command);
     if (name === 'exec' || name === 'discard') return [...this.steps, command];
-    if (name === 'multi') command.reject(replyError('MULTI calls can not be nested'));
-    else if (name === 'watch') command.reject(replyError('WATCH inside MULTI is not allowed'));
+    if (name === 'multi' || name === 'watch') command.reject(notInTransaction(name));
     else this.keep(command, hasWrongArity(command) ? wrongArity(name) : 'QUEUED');
     return undefined;
   }

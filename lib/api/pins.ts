@@ -99,7 +99,7 @@ export async function sendInSlices(session: Session, node: Client, plan: Plan, c
     if (error) throw error as Error;
     reply = writtenAt < 0 ? null : own;
     // An early null is the work of CLIENT UNBLOCK.
-    if (reply !== null || performance.now() - writtenAt < 0.9 * time) break;
+    if (Buffer.isBuffer(reply) || performance.now() - writtenAt < 0.9 * time) break;
   }
   command.resolve(reply);
 }

@@ -65,7 +65,7 @@ export function plan(session: Session, steps: readonly Step[], kind: ListKind): 
     scriptKey,
     unpacked,
     unpackedFirst,
-    pinned: unpackedFirst.filter(mayBePackedAgain),
+    pinned: lone && !blocks && readsOtherType(lone) ? NONE : unpackedFirst.filter(mayBePackedAgain),
     leftUnpacked: blocks ? NONE : unpacked.filter((key) => mayBeLeft(key) && key.handle.layout.packs('string')),
     mayReadFirst: lone !== undefined && !blocks && readsOneRoutedKey(lone),
   };
@@ -95,6 +95,11 @@ const mayBePackedAgain = (key: NamespacedKey) =>
 export function mayCreatePackable({ info }: Step, { handle: { layout } }: NamespacedKey): boolean {
   const has = (flag: string) => info?.flags.has(flag) === true;
   return !has('readonly') && !OTHER_TYPES.some(has) && (!has('@hash') || layout.packedTypes.includes('hash'));
+}
+
+/** Such a read can only fail on a string or a hash. A pin would be a write, which a replica refuses. */
+function readsOtherType({ info }: Step): boolean {
+  return info?.flags.has('readonly') === true && OTHER_TYPES.some((type) => info.flags.has(type));
 }
 
 function readsOneRoutedKey({ keys, routed, info, command }: Step): boolean {

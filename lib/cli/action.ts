@@ -8,7 +8,7 @@ import { checkPackOptions, type PackOptions } from '../namespace/options';
 import type { RoutePlan } from '../routes/plan';
 import type { RepairOptions } from '../tools/maintain/repair';
 import type { Progress } from '../tools/pager';
-import { connect, type ConnectionFlags, explainTimeout } from './connection';
+import { connect, type ConnectionFlags, withRemedy } from './connection';
 import { layoutFrom } from './flags';
 import { complain, print, withoutPassword } from './output';
 
@@ -69,7 +69,7 @@ export const action = (work: (context: Context) => Promise<Output>) =>
     const alive = setInterval(() => undefined, 60_000);
     const { json, text, notice, failure } = await work({ redis, flags, args: this.args, onProgress })
       .catch((error: unknown) => {
-        throw explainTimeout(error, flags);
+        throw withRemedy(error, flags);
       })
       .finally(() => {
         clearInterval(alive);

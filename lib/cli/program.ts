@@ -18,6 +18,7 @@ import { count, layoutFrom, literalPrefix, seconds, withCompressFlags, withLayou
 import { type FoundKey, keyFor, withKeys } from './keys';
 import { missingNamespace, namespacesOf } from './missing';
 import { forecast, repeated, runMove, runMoves, watchEvictions, withRoomFlags } from './move';
+import { addProxy } from './proxy';
 import * as report from './report';
 import { hashAt, printScan } from './scan';
 import { number } from './text';
@@ -384,6 +385,7 @@ export function addCommands(program: Command): Command {
     .option('--json', 'print the result as JSON');
   for (const option of tlsOptions()) program.addOption(option);
   addRouting(program);
+  addProxy(program);
   addMigration(program);
   addUpkeep(program);
   addKeys(program);

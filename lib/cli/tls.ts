@@ -69,7 +69,11 @@ export const tlsOptions = () =>
   ].map((option) => option.helpGroup('TLS:'));
 
 /** The TLS settings of a connection to `host`, or undefined if neither the URL nor a flag asks for TLS. */
-export function tlsSettings(flags: TlsFlags, host: string, ofUrl: unknown): ConnectionOptions | undefined {
+export function tlsSettings(
+  flags: TlsFlags,
+  host: string,
+  ofUrl: ConnectionOptions | undefined,
+): ConnectionOptions | undefined {
   const { tls, cacert, cacertdir, cert, key, sni, insecure } = flags;
   if (![ofUrl, tls, cacert, cacertdir, cert, key, sni, insecure].some(Boolean)) return undefined;
   if (!cert !== !key) throw new UsageError('Give --cert and --key together. They may name the same file');
@@ -79,7 +83,7 @@ export function tlsSettings(flags: TlsFlags, host: string, ofUrl: unknown): Conn
   return {
     // Node names the server in the handshake only if told to, and some hosts route by that name.
     servername: sni ?? (isIP(host) ? undefined : host),
-    ...(typeof ofUrl === 'object' && ofUrl),
+    ...ofUrl,
     ...((cacert ?? cacertdir) && { ca: [...(cacert ?? []), ...(cacertdir ?? [])] }),
     ...(cert && { cert: cert.join(''), key }),
     ...(insecure && { rejectUnauthorized: false }),

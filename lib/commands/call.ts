@@ -4,6 +4,7 @@ import { hashKey } from '../format/fnv1a';
 import { typeOf } from '../format/types';
 import type { Reply } from '../ioredis/connection';
 import { refusalOf } from '../ioredis/internals';
+import { type ReplyType, withType } from '../ioredis/reply-types';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 import { repackQueueOf } from '../namespace/repack-queue';
@@ -192,20 +193,26 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
 
   float(reply: Reply | undefined): Data | number | null {
     const { mapsResp3, stringNumbers } = this.session.connection;
-    return mapsResp3 && !stringNumbers ? Number((reply as Buffer).toString()) : this.value(reply);
+    return mapsResp3 && !stringNumbers
+      ? Number((reply as Buffer).toString())
+      : this.value(this.typed(',', reply as Buffer));
   }
 
   map(items: Buffer[]): unknown {
-    if (!this.session.connection.mapsResp3) return items;
+    if (!this.session.connection.mapsResp3) return this.typed('%', items);
     return Object.fromEntries(items.flatMap((field, i) => (i % 2 === 0 ? [[field.toString(), items[i + 1]]] : [])));
   }
 
   status(text: string): Data {
-    return this.form === 'all binary' ? Buffer.from(text) : text;
+    return this.form === 'all binary' ? this.typed('+', Buffer.from(text)) : text;
   }
 
   handleOf(operation: Operation): NamespaceHandle {
     return this.handles[operation.handleIndex] as NamespaceHandle;
+  }
+
+  private typed<R extends object>(type: ReplyType, reply: R): R {
+    return this.session.connection.keepsReplyTypes ? withType(type, reply) : reply;
   }
 
   /** Acts on what a script says of a key's form. See lua/includes/unpacking.lua for the size. */

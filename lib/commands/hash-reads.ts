@@ -34,7 +34,7 @@ export const pairsOf = (items: Buffer[]) => items.flatMap((_, i) => (i % 2 === 0
 const listed = (pairs: Buffer[][], withValues: boolean) => (withValues ? pairs.flat() : pairs.map(([field]) => field));
 
 /** Like a small ordinary hash, it gives every field at once, whatever the cursor and the COUNT. */
-const hscan: Read = (items, [, ...options], read) => {
+const hscan: Read = (items, [, ...options]) => {
   let [pattern, withValues]: [Data, boolean] = ['*', true];
   for (let i = 0; i < options.length; i++) {
     const name = word(options[i]);
@@ -44,7 +44,7 @@ const hscan: Read = (items, [, ...options], read) => {
   }
   const matches = compileGlob(toBuffer(pattern));
   const found = pairsOf(items).filter(([field]) => matches(field as Buffer));
-  return [read.status('0'), listed(found, withValues)];
+  return [Buffer.from('0'), listed(found, withValues)];
 };
 
 /** A negative count may repeat fields. A positive one does not, and keeps them in their order. */

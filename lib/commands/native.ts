@@ -15,16 +15,23 @@ const LONGEST_CHECKED = 1024;
 
 /** Replies have the same shape in RESP2 and RESP3 in these categories, except for these names. Any other may differ. */
 const FLAT = ['@string', '@bitmap', '@hyperloglog', '@keyspace', '@list', '@set', '@hash', '@pubsub', '@connection'];
-const SHAPED_NAMES = new Set(['hgetall', 'hrandfield', 'lcs', 'stralgo']);
+const SHAPED_NAMES = new Set([
+  ...['hgetall', 'hrandfield', 'lcs', 'stralgo'],
+  ...['smembers', 'sinter', 'sunion', 'sdiff', 'spop'],
+]);
 
-function needsResp3(connection: Connection, command: Command, { flags }: CommandInfo): boolean {
-  return connection.mapsResp3 && (SHAPED_NAMES.has(traitsOf(command).name) || !FLAT.some((flag) => flags.has(flag)));
+const isShaped = (name: string, { flags }: CommandInfo) =>
+  SHAPED_NAMES.has(name) || !FLAT.some((flag) => flags.has(flag));
+
+/** The writes that can reply with a null list, which Lua turns into a null string. */
+function mayGiveNullList(name: string, { length }: readonly Data[]): boolean {
+  return name === 'lmpop' || name === 'zmpop' || ((name === 'lpop' || name === 'rpop') && length > 1);
 }
 
 /** Redis 6.2 has no flag for it. */
 const isOfModule = (name: string, { flags }: CommandInfo) => flags.has('module') || name.includes('.');
 
-/** Whether the command gives the same result in a script. In RESP3, Lua would drop the nulls from the end of a read. */
+/** Whether the command gives the same result in a script. */
 export function isScriptable(connection: Connection, command: Command, info: CommandInfo): boolean {
   const { name, mayBlock, concernsAll } = traitsOf(command);
   if (info.flags.has('noscript') || info.flags.has('blocking') || mayBlock || concernsAll) return false;
@@ -32,7 +39,15 @@ export function isScriptable(connection: Connection, command: Command, info: Com
   if (name === 'himport') return false;
   // A module may shape its reply by the protocol, and Lua changes RESP3's booleans and lists of 64-bit integers.
   if (isOfModule(name, info) && (connection.speaksResp3 || connection.stringNumbers)) return false;
-  return command.args.length <= MOST_ARGUMENTS && (info.flags.has('write') || !needsResp3(connection, command, info));
+  // In RESP3, Lua would drop the nulls from the end of a read.
+  const isShapedRead = !info.flags.has('write') && isShaped(name, info);
+  if (
+    connection.keepsReplyTypes
+      ? isShapedRead || mayGiveNullList(name, command.args)
+      : isShapedRead && connection.mapsResp3
+  )
+    return false;
+  return command.args.length <= MOST_ARGUMENTS;
 }
 
 /** The operation that runs the command in the script that has `key`, and what makes the command's reply of its own. */
@@ -53,7 +68,8 @@ export function running(
     const [own = null, digits] = reply as [Reply?, Buffer?];
     return digits ? toInteger(digits.toString()) : finish(own);
   };
-  return [new Operation(kind, key, [needsResp3(connection, command, info) ? '3' : '2', name, ...args]), convert];
+  const protocol = isShaped(name, info) && connection.showsResp3 ? '3' : '2';
+  return [new Operation(kind, key, [protocol, name, ...args]), convert];
 }
 
 /** The operation that fails its transaction if the user may not run the command. */

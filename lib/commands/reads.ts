@@ -32,7 +32,7 @@ const ofValue = (type: KeyType, answer: (value: Buffer, args: Data[], read: Read
   type,
   parse(args, name, { connection }) {
     const rest = args.slice(1).map(toData);
-    const givesPairs = name === 'hrandfield' && rest.length === 2 && connection.mapsResp3;
+    const givesPairs = name === 'hrandfield' && rest.length === 2 && connection.showsResp3;
     const convert = ([reply]: readonly Reply[], read: Reader) => {
       const own = Array.isArray(reply) ? reply[0] : answer((reply as Buffer | null) ?? EMPTY, rest, read);
       return givesPairs ? pairsOf(own as Buffer[]) : own;
@@ -59,15 +59,15 @@ const ENCODING: CheckedRead = {
   keyAt: 1,
   needsLimits: true,
   parse(args, name, { server }) {
-    const convert = ([reply, value]: readonly Reply[], read: Reader) => {
+    const convert = ([reply, value]: readonly Reply[]) => {
       const [compact, longest] = reply as Reply[];
       if (!Buffer.isBuffer(value)) return compact;
       if (longest !== undefined) {
-        return isInteger(value) ? read.status('int') : value.length <= Number(longest) ? compact : read.status('raw');
+        return isInteger(value) ? Buffer.from('int') : value.length <= Number(longest) ? compact : Buffer.from('raw');
       }
       const [items, { entries, bytes }] = [decodeHash(value), server.limits ?? ASSUMED];
       const fits = items.length <= 2 * entries && items.every(({ length }) => length <= bytes);
-      return fits ? compact : read.status('hashtable');
+      return fits ? compact : Buffer.from('hashtable');
     };
     const request = new Request(convert, [running('inspect', 1, name, args), running('view', 1, name, args)]);
     return Object.assign(request, { isForTool: true });

@@ -16,6 +16,8 @@ export const sum: Conversion = (replies, read) =>
 
 export const ok: Conversion = (replies, read) => (replies[0] === null ? null : read.status('OK'));
 
+export const status: Conversion = ([reply], read) => read.status((reply as Buffer).toString());
+
 /** 1 if the last step was applied, else 0. */
 export const applied: Conversion = (replies, read) => read.integer(replies.at(-1) === null ? 0 : 1);
 

@@ -186,7 +186,7 @@ export const COMMANDS = {
 
 /** These have only a routed form. */
 const ROUTED_ONLY = {
-  type: onKeyAlone('type', reply.value),
+  type: onKeyAlone('type', reply.status),
   touch: onKeys('touch', reply.sum),
 } satisfies Record<string, CommandRow>;
 

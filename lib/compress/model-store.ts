@@ -36,9 +36,11 @@ export class ModelStore {
   private loading: Promise<unknown> | undefined;
   private readonly fetching = new Map<string, Promise<void>>();
 
+  /** Models are taken from `shared` if it can get them, so that many clients hold one copy. */
   constructor(
     private readonly location: Location,
     private readonly layout: () => CompressedLayout | undefined,
+    private readonly shared?: ModelStore,
   ) {
     this.copies = new Copies(location);
   }
@@ -160,6 +162,9 @@ export class ModelStore {
   /** Holds the first sound copy that arrives. With none, it rejects if a server failed or has a damaged one. */
   private async load(id: string, from: readonly ModelKeys[]): Promise<void> {
     if (this.held.has(id)) return;
+    if (this.shared?.held.has(id) === false) await this.shared.fetch(id).catch(ignore);
+    const lent = this.shared?.held.get(id);
+    if (lent) return void this.held.set(id, lent);
     const take = async (keys: ModelKeys) => {
       const found = await keys.read(id);
       if (!found) throw ABSENT;

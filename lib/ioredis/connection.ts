@@ -35,6 +35,8 @@ export class Connection {
   readonly stringNumbers: boolean;
   /** Whether the application sees the doubles and maps of RESP3, and not the shapes of RESP2. */
   readonly mapsResp3: boolean;
+  /** Whether replies are written to a client of the proxy, and so need their types. See reply-types.ts. */
+  readonly keepsReplyTypes: boolean;
   readonly commandTimeout: number | undefined;
   readonly state: ClientState;
   /** Whether the server has EVALSHA_RO. */
@@ -59,6 +61,7 @@ export class Connection {
     this.prefix = options.keyPrefix?.toString() ?? '';
     this.stringNumbers = ofServer?.stringNumbers === true;
     this.mapsResp3 = ofServer?.replyMapping === 'resp3' && ofServer.protocol !== 2;
+    this.keepsReplyTypes = raw.keepsReplyTypes === true;
     this.commandTimeout = ofServer?.commandTimeout;
     this.state = stateOf(raw);
     this.hangUps = new HangUps(raw, () => this.serverAt(raw, this.db)('ping'));
@@ -76,6 +79,11 @@ export class Connection {
 
   get speaksResp3(): boolean {
     return this.nodes().some(({ options }) => options.protocol === 3);
+  }
+
+  /** Whether the application can tell a reply in RESP3 from the same reply in RESP2. */
+  get showsResp3(): boolean {
+    return this.mapsResp3 || (this.keepsReplyTypes && this.speaksResp3);
   }
 
   /** The database that a command reaches if the application calls it now. */

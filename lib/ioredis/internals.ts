@@ -50,6 +50,8 @@ export interface RawCommand extends Command {
   isOwn?: boolean;
   /** Set once a stand-in has written it. */
   wasWritten?: boolean;
+  /** Set once the proxy has written it as it is, so that the server's reply will be its own. */
+  isWritten?: boolean;
 }
 
 export type CommandClass = new (name: string, args: Data[]) => RawCommand;
@@ -106,6 +108,8 @@ export interface RawClient extends Client {
       scaleReads?: unknown;
       redisOptions?: ServerOptions;
     };
+  /** The plugin's own mark on a client of socketless.ts. */
+  keepsReplyTypes?: boolean;
   condition?: { select: number } | null;
   stream?: Writable;
   /** Only on a Cluster. Its key is the address of a node. */

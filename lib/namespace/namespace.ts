@@ -48,14 +48,18 @@ export class Namespace {
   private readonly checking = new OneAtATime();
   private readonly touching = new OneAtATime();
   private calls = 0;
+  private isShared = false;
 
+  /** `shared` is the same namespace in the client that fetches models, learns and sweeps for this one. */
   constructor(
     readonly location: Location,
     private readonly server: ServerFacts,
+    readonly shared?: Namespace,
   ) {
-    this.models = new ModelStore(location, () => this.layout);
+    if (shared) shared.isShared = true;
+    this.models = new ModelStore(location, () => this.layout, shared?.models);
     this.manifests = new ManifestStore(location, server, this.models);
-    this.learner = new Learner(this);
+    this.learner = shared?.learner ?? new Learner(this);
   }
 
   /** The layout that was last in force, if there has been one. */
@@ -67,7 +71,13 @@ export class Namespace {
   get isBlank(): boolean {
     const { exists, wasEverStored, isWriter, options, defaults } = this.manifests;
     const isAbsent = exists === false || !wasEverStored;
-    return this.order.isIdle && isAbsent && !isWriter && Object.keys({ ...options, ...defaults }).length === 0;
+    return (
+      this.order.isIdle &&
+      isAbsent &&
+      !isWriter &&
+      !this.isShared &&
+      Object.keys({ ...options, ...defaults }).length === 0
+    );
   }
 
   /** Whether the options state both listpack limits. */
@@ -175,6 +185,7 @@ export class Namespace {
   private async sync(intent: Intent): Promise<Layout | undefined> {
     this.checkedAt = performance.now();
     const layout = await this.manifests.sync(intent);
+    if (layout) this.wakeShared(intent.options);
     // This is outside the manifest's queue, so that a master that hangs holds up no read of the manifest.
     const syncing = this.layout?.manifest.compress ? this.models.sync(layout?.manifest.models ?? []) : undefined;
     // A read does not wait for the models, because they arrive before its reply.
@@ -182,6 +193,14 @@ export class Namespace {
       void Promise.all([syncing, this.fetching.run(() => syncing)]).catch(ignore);
     else await syncing;
     return layout;
+  }
+
+  /** The shared client looks after a database only once a client with its own rights has opened the namespace there. */
+  private wakeShared(options: OpenOptions | undefined): void {
+    const { shared } = this;
+    if (!shared) return;
+    shared.activeAt = this.activeAt;
+    if (!shared.layout && options) shared.whenOpen(false, { ...options, beforeOpening: undefined }).catch(ignore);
   }
 
   private async openWith(intent: Intent): Promise<Layout> {

@@ -45,7 +45,7 @@ interface Waiting {
   readonly key: Data;
   readonly writtenAt: number;
   readonly bytes: number;
-  /** A key gets no placeholder while a move changes the route. */
+  /** A new key gets no placeholder while a move changes the route, or from a script that cannot be sure that none has. */
   readonly mayLackPlaceholder: boolean;
 }
 
@@ -101,7 +101,8 @@ class RepackQueue {
     if (!layout?.manifest.route || !layout.mayHoldEntries || Buffer.byteLength(key) > MAX_KEY_BYTES) return;
     const before = this.take(idOf(key));
     bytes = Math.max(bytes + BYTES_PER_KEY, before?.bytes ?? 0);
-    const mayLackPlaceholder = !layout.packs('string') || before?.mayLackPlaceholder === true;
+    const isSure = layout.packs('string') && (layout.isChecked || wasPacked);
+    const mayLackPlaceholder = !isSure || before?.mayLackPlaceholder === true;
     this.add({ key, writtenAt: performance.now(), bytes, mayLackPlaceholder });
     // The script could not reach the list. This goes out before the application has its reply, and so before it exits.
     if (layout.isChecked || (before && !wasPacked) || this.unlisted.push(key) > 1) return;

@@ -20,6 +20,9 @@ export class Session {
   readonly outbox: Outbox;
   readonly gate: Gate;
   readonly server: ServerFacts;
+  /** Makes a client that has `shareWith` keep the beat of its upkeep even while it is idle. */
+  keepsBeat = false;
+  private shared: Session | undefined;
   private readonly upkeep: Upkeep;
   private readonly databases = new Map<number, Map<unknown, Namespace>>();
   private underWay = 0;
@@ -31,16 +34,26 @@ export class Session {
     connection.beforeSending = this.outbox.flush;
     connection.onGivingUp((error) => this.gate.failAll(error));
     this.server = new ServerFacts(connection);
-    this.upkeep = new Upkeep(this.server, () => this.prune(), JOBS);
+    this.upkeep = new Upkeep(this.server, () => this.prune().filter((namespace) => this.needsUpkeep(namespace)), JOBS);
     connection.watch({
       lost: () => this.namespaces().forEach(({ manifests }) => manifests.disconnected()),
       found: ignore,
     });
   }
 
+  /**
+   * Leaves to another client of the same server what need be done only once: fetching models, learning and sweeping.
+   * This client then sends nothing while it is idle. It passes on nothing that it reads, because the other may not trust it.
+   */
+  shareWith(shared: Session): void {
+    this.shared = shared;
+    this.server.shared = shared.server;
+  }
+
   /** The namespace of this name in the selected database. */
   namespace(name: unknown, db = this.connection.db): Namespace {
     const known = this.databases.get(db)?.get(name);
+    if (this.shared) this.upkeep.start();
     if (known) return known;
     const namespaces = this.databases.get(db) ?? new Map<unknown, Namespace>();
     const namespace = this.separate(name, db);
@@ -51,7 +64,11 @@ export class Session {
 
   /** A namespace whose options leave no trace in this client. */
   separate(name: unknown, db = this.connection.db): Namespace {
-    return new Namespace(new Location(this.connection, db, name as string), this.server);
+    return new Namespace(
+      new Location(this.connection, db, name as string),
+      this.server,
+      this.shared?.namespace(name, db),
+    );
   }
 
   /** Opens a namespace for a call that covers all of it, once this client's earlier calls have been answered. */
@@ -119,6 +136,12 @@ export class Session {
       for (const [name, { isBlank, checkedAt }] of byName) if (isBlank && checkedAt < usedSince) byName.delete(name);
     }
     return this.namespaces();
+  }
+
+  /** `move` knows a routed client by a read of the manifest, so at least one follows the last call. */
+  private needsUpkeep(namespace: Namespace): boolean {
+    if (!this.shared || this.keepsBeat) return true;
+    return performance.now() - namespace.activeAt < 2 * timing.recheckInterval || !repackQueueOf(namespace).isIdle;
   }
 
   private namespaces(): Namespace[] {

@@ -150,7 +150,7 @@ export const sweepExpired: Job = {
   perBeat: 25,
   async step(namespace, round) {
     const { layout } = namespace;
-    if (!layout?.manifest.grow || !layout.mayHoldEntries) return false;
+    if (!layout?.manifest.grow || !layout.mayHoldEntries || namespace.shared) return false;
     let sweeper = sweepers.get(namespace);
     if (!sweeper?.first.addressesLike(layout)) sweepers.set(namespace, (sweeper = new Sweeper(layout)));
     return sweeper.step(namespace, layout, round);

@@ -8,7 +8,7 @@ import { routesOf } from './plan';
 import { Route } from './route';
 import { Router } from './router';
 
-function routerOf(client: object): Router {
+export function routerOf(client: object): Router {
   const dispatcher = dispatcherOf(client);
   if (dispatcher.routing instanceof Router) return dispatcher.routing;
   const router = (dispatcher.routing = new Router(dispatcher.session));

@@ -24,6 +24,8 @@ export class ServerFacts {
   /** Whether a master has a `maxmemory` and a policy that evicts. True until `recheckEviction` finds otherwise. */
   mayEvict = true;
   readonly commands: ServerCommands;
+  /** What another client has found out about the same server. */
+  shared: ServerFacts | undefined;
   /** For the present connection: whether CONFIG has been asked, and whether `limits` has been found. */
   private hasAsked = false;
   private isFresh = false;
@@ -116,7 +118,7 @@ export class ServerFacts {
     await this.findAbilities(db, names);
     if (this.connection.isCluster) return names.tag === undefined;
     if (names.tag !== undefined) return !this.isOneServer && this.reachesShards(db, names);
-    const isSpread = await this.untagged.get(() => this.reachesShards(db, names));
+    const isSpread = !this.shared?.isOneServer && (await this.untagged.get(() => this.reachesShards(db, names)));
     this.isOneServer = !isSpread;
     return isSpread;
   }

@@ -1,3 +1,4 @@
+import { sessionOf } from '../../lib/api/sessions';
 import { Keyspace } from '../../lib/server/keyspace';
 import { timing } from '../../lib/timing';
 import { inThisProcess } from '../support/cli';
@@ -150,6 +151,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await until(async () => (await ordinary()).length <= 2048 + 64);
     });
     expect(await readAll(redis, 3500)).toEqual(range(3500).map((i) => ({ ...user(i), plan: 'new' })));
+  });
+
+  test('a new hash is packed even if its write reached the server long after the manifest was read', async () => {
+    const redis = await routed();
+    await redis.set('u:text', 'a');
+    sessionOf(redis).namespace('n').layout.readAt.server -= 60_000;
+    await redis.hset('u:late', user(1));
+    await until(async () => (await packNow(redis), (await ordinary()).length === 0));
+    expect(await redis.hgetall('u:late')).toEqual(user(1));
   });
 
   test('hashes past the limits, and those with field TTLs, stay ordinary', async () => {

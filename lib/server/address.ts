@@ -1,15 +1,16 @@
 /** Reads the address of a server, in any form that ioredis takes. */
+import type { ConnectionOptions } from 'node:tls';
 import { Redis, type RedisOptions } from 'ioredis';
-import { UsageError } from './usage-error';
+import { PackError } from '../errors';
 
-interface Address {
+export interface Address {
   /** Names the server in a message. It never holds a password. */
   readonly where: string;
   readonly place: { host: string; port: number; path?: string };
   readonly db: number;
   readonly keyPrefix: string | undefined;
   /** What every node of a Cluster needs too. */
-  readonly access: Pick<RedisOptions, 'username' | 'password' | 'family' | 'tls'>;
+  readonly access: Pick<RedisOptions, 'username' | 'password' | 'family'> & { tls?: ConnectionOptions };
 }
 
 const FORMS =
@@ -52,7 +53,7 @@ export function parseAddress(text: string): Address {
   const options = parse(text);
   if (!options || Number.isNaN(options.db) || Number.isNaN(options.port)) {
     const hints = HINTS.filter(([sign]) => sign.test(text)).map(([, hint]) => hint);
-    throw new UsageError([FORMS, ...hints].join('. '));
+    throw new PackError('INVALID_OPTION', [FORMS, ...hints].join('. '));
   }
   const { host = 'localhost', port = 6379, path, db = 0, keyPrefix, username, password, family, tls } = options;
   return {
@@ -60,6 +61,11 @@ export function parseAddress(text: string): Address {
     place: { host, port, path },
     db,
     keyPrefix,
-    access: { username, password, family: Number(family), tls },
+    access: {
+      username,
+      password,
+      family: Number(family),
+      tls: tls ? { ...(typeof tls === 'object' && tls) } : undefined,
+    },
   };
 }
