@@ -53,7 +53,10 @@ export class Conversation {
     this.dispatcher.session.shareWith(backend.session);
     routerOf(upstream.client).add(backend.routes);
     // A server can log a connection in by its certificate, which is the proxy's and not the client's.
-    if (backend.hasCertificate) this.alone(undefined, async () => isError(await upstream.ask(RESET)) && this.fail());
+    if (!backend.hasCertificate) return;
+    this.alone(undefined, async () => {
+      if (isError(await upstream.ask(RESET))) this.fail();
+    });
   }
 
   get isIdle(): boolean {
@@ -67,7 +70,7 @@ export class Conversation {
     if (turn?.work && (!replies.first || replies.first === turn.slot)) {
       const ended = turn.work();
       turn.work = undefined;
-      ended.then(() => (turns.shift(), this.onProgress())).catch(() => this.fail());
+      ended.then(() => turns.shift()).then(this.onProgress, () => this.fail());
     }
     const hasRoom = replies.length < MOST_UNANSWERED && replies.bytes < MOST_UNANSWERED_BYTES;
     return !turn && !this.isOver && (hasRoom || this.transaction !== undefined);
@@ -81,8 +84,8 @@ export class Conversation {
     upstream.reserve(false);
 
     if (name === 'quit') return this.endWith(slot, encodeReply(OK, false));
-    if (transaction && name !== 'reset') return this.queue(slot, transaction);
     const refusal = refusalOf(request, false);
+    if (transaction && (name !== 'reset' || refusal)) return this.queue(slot, transaction);
     if (refusal) return this.answerFor(slot)(refusal, true);
     if (changesMode(name)) return this.changeMode(slot);
     // The server refuses these, and the plugin must not take them for the end of a WATCH.
@@ -130,7 +133,8 @@ export class Conversation {
 
   /** Packs what this client has left unpacked, and closes the connection to the server. */
   close(): void {
-    this.dispatcher.session.whenIdle(() => Promise.resolve(this.upstream.end())).catch(ignore);
+    const end = () => this.upstream.end();
+    void this.dispatcher.session.whenIdle(() => Promise.resolve()).then(end);
   }
 
   private endWith(slot: Slot, reply: Buffer): void {
@@ -176,16 +180,16 @@ export class Conversation {
     this.alone(slot, () => this.send(slot));
   }
 
-  private async setReplyMode(slot: Slot): Promise<unknown> {
+  private async setReplyMode(slot: Slot): Promise<void> {
     const [, given = '', ...more] = slot.request.args;
     const mode = given.toString('latin1').toLowerCase();
-    if (more.length > 0 || !['on', 'off', 'skip'].includes(mode)) return this.send(slot);
+    if (more.length > 0 || !['on', 'off', 'skip'].includes(mode)) return void (await this.send(slot));
     // This tells whether the user has the right.
     const reply = await this.upstream.ask(REPLY_ON);
     if (isError(reply)) return this.answerFor(slot)(reply, true);
     if (mode !== 'skip' || this.replyMode !== 'off') this.replyMode = mode;
     slot.isMuted = false;
-    return this.replies.fill(slot, mode === 'on' ? encodeReply(OK, false) : NO_REPLY);
+    this.replies.fill(slot, mode === 'on' ? encodeReply(OK, false) : NO_REPLY);
   }
 
   /** `move` lets a client track keys only if it reads the manifests, which shows that it has the routes. */

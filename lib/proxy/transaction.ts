@@ -69,9 +69,12 @@ export class OpenTransaction {
       slot.command = error ? refused(error, answer) : this.commandOf(slot, answer);
       return Object.assign(slot.command, { hasEntered: true });
     });
+    const { connection } = this.dispatcher.session;
+    // The server refuses an EXEC with arguments. This keeps the plugin from running the steps as a script.
+    if (end.request.args.length > 0) connection.state.watches = true;
     const sendAlone = (command: Command) => void client.sendCommand(command as RawCommand);
     const pipeline = { steps, sendAlone, sendWhole: () => steps.forEach(sendAlone) };
-    this.dispatcher.enterPipeline(pipeline, this.dispatcher.session.connection.client);
+    this.dispatcher.enterPipeline(pipeline, connection.client);
     return Promise.allSettled([end.command?.promise]);
   }
 

@@ -16,6 +16,7 @@ const { migration } = require('./migration');
 const { backlog, hotCounter } = require('./order');
 const { FULL, QUICK, publishedServers, wholeNumber } = require('./plans');
 const { profile } = require('./profile');
+const { proxy } = require('./proxy');
 const { isPublished, publish, publishFailure } = require('./publish');
 const { format, render } = require('./report');
 const { longestScript, tenfold } = require('./scale');
@@ -49,6 +50,7 @@ const SECTIONS = {
   instructions,
   'hot-counter': figures([hotCounter]),
   uncovered: figures([], [uncovered]),
+  proxy: figures([], [proxy]),
   backlog: figures([], [backlog]),
   'memory-targets': figures([memory.targets, compress.rewritten]),
   'hash-targets': figures([memory.hashTargets]),

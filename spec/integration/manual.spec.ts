@@ -4,8 +4,9 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSy
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { inThisProcess } from '../support/cli';
+import { inThisProcess, packhash as inNewProcess } from '../support/cli';
 import { range, useDeployment, useShortWaits } from '../support/harness';
+import { addressOf, bulk, useProxies } from '../support/raw';
 import { ROOT } from '../support/setup';
 
 useShortWaits();
@@ -40,7 +41,7 @@ test.each(found(/^```js\n([^]*?)^```/gm))('%s: snippet %i runs', async (_page, _
   expect(await node('--input-type=module', '-e', program.join('\n'))).toEqual({ stdout: '', stderr: '' });
 });
 
-const commands = found(/^npx ioredis-packhash (.*?)(?: +#.*)?$/gm);
+const commands = found(/^npx ioredis-packhash (?!proxy)(.*?)(?: +#.*)?$/gm);
 const folder = mkdtempSync(join(tmpdir(), 'packhash-manual-'));
 const planFile = join(folder, 'routes.json');
 afterEach(() => rmSync(planFile, { force: true }));
@@ -113,6 +114,19 @@ test('the steps of the manual pack a key, look it up, and bring it back', async 
   ]);
   expect(await servers.connect().keys('*')).toEqual(['sess:abc']);
 });
+
+const { rawClient } = useProxies();
+
+test.each(found(/^npx ioredis-packhash (proxy .*?)(?: +#.*)?$/gm))(
+  '%s: proxy %i runs',
+  async (_page, _number, line) => {
+    writeFileSync(planFile, JSON.stringify(PLAN));
+    const proxy = inNewProcess(wordsOf(line.replace(':6380', ':0')), { REDIS_URL: servers.target.url });
+    const replies = await rawClient(await addressOf(proxy.child)).inTurn('set sess:abc Ada', 'get sess:abc');
+    proxy.child.kill();
+    expect([replies, await proxy]).toMatchObject([['+OK\r\n', bulk('Ada')], { code: 0, stderr: '' }]);
+  },
+);
 
 const anchorsOf = (page) =>
   [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>

@@ -1,34 +1,12 @@
 // The stores beside connect-redis and @keyv/redis, each in a process of its own, as during a deployment.
 // Needs Node 22.19 or later, which micromamba fetches if the running Node is older.
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
-import { nodeForKeyv6 } from '../support/binaries';
 import { packhash } from '../support/cli';
-import { range, SOAK, useDeployment } from '../support/harness';
+import { range, useDeployment } from '../support/harness';
+import { session, useStoreProcesses } from '../support/stores';
 
 const deployments = { standalone: useDeployment(), cluster: useDeployment('cluster') };
 
-const running = [];
-afterEach(() => Promise.all(running.splice(0).map((stop) => stop())));
-
-/** Starts a process, and gives a function that calls a method of its store. */
-function start(servers, store, settings) {
-  const setup = { store, url: servers.target.url, isCluster: servers.isCluster, ...settings };
-  const child = fork(require.resolve('../support/store-process'), [JSON.stringify(setup)], {
-    execPath: nodeForKeyv6(),
-    execArgv: SOAK ? [] : ['--require', require.resolve('../support/short-waits-preload')],
-  });
-  const ended = once(child, 'exit');
-  const stop = () => (child.kill(), ended);
-  running.push(stop);
-  const call = async (...request) => {
-    child.send(request);
-    const [{ result, error }] = await Promise.race([once(child, 'message'), ended.then(() => [{ error: 'It ended' }])]);
-    if (error) throw new Error(error);
-    return result ?? undefined;
-  };
-  return Object.assign(call, { stop });
-}
+const start = useStoreProcesses();
 
 async function move(servers, ...args) {
   const where = ['--url', servers.target.url, ...(servers.isCluster ? ['--cluster'] : [])];
@@ -38,7 +16,6 @@ async function move(servers, ...args) {
 }
 
 const about = (seconds) => expect.closeTo(seconds, -3);
-const session = (user, seconds = 3600) => ({ user, cookie: { expires: new Date(Date.now() + 1000 * seconds) } });
 
 test.each([
   ['connect-redis 11', 'standalone', undefined, undefined, 'packed:sess'],

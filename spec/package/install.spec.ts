@@ -53,10 +53,17 @@ redis.packSet('n', 'a', fnv1a('a')).then(() => redis.packGet('n', 'a')).then(con
 const PROGRAMS = {
   'common.cjs': `const Redis = require('ioredis'); const { fnv1a } = require('ioredis-packhash');
 ${USE}
-if (Object.keys(require.cache).some((file) => /commander|cli-progress|keyv/.test(file.split('node_modules/')[1]?.split('/')[0]))) throw new Error('loaded');`,
+if (Object.keys(require.cache).some((file) => /commander|cli-progress|keyv/.test(file.split('node_modules/')[1]?.split('/')[0]) || file.includes('dist/proxy'))) throw new Error('loaded');`,
   'module.mjs': `import Redis from 'ioredis'; import { fnv1a } from 'ioredis-packhash'; import { KeyvPackhash } from 'ioredis-packhash/keyv';
 import { PackRateLimitStore } from 'ioredis-packhash/rate-limit';
 ${USE}`,
+  'proxy.mjs': `import Redis from 'ioredis'; import { serve } from 'ioredis-packhash/proxy';
+const proxy = await serve({ url: process.env.REDIS_URL, routes: { packed: { match: 'k:*', start: 'packed' } } });
+const client = new Redis(proxy.url);
+await client.set('k:a', 3826002220);
+console.log(await client.get('k:a'));
+await client.quit();
+await proxy.close();`,
 };
 
 test.each([

@@ -46,6 +46,8 @@ function nodeForKeyv6() {
   return fetched('node-22', 'nodejs>=22.19,<23', join(SERVERS, 'node-22/bin/node'));
 }
 
+const pythonWithRedis = () => fetched('redis-py', 'redis-py>=5', join(SERVERS, 'redis-py/bin/python'));
+
 function installWithSystemPackages() {
   if (onPath('apt-get')) {
     console.error('No redis-server or valkey-server on PATH. Installing redis-server with apt.');
@@ -72,4 +74,4 @@ function defaultServer() {
     : installWithSystemPackages();
 }
 
-module.exports = { VERSIONS, defaultServer, nodeForKeyv6, serverOf };
+module.exports = { VERSIONS, defaultServer, nodeForKeyv6, pythonWithRedis, serverOf };
