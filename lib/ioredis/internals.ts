@@ -48,6 +48,8 @@ export interface RawCommand extends Command {
   needsMaster?: boolean;
   /** Hides its errors from `reconnectOnError`, because the application may never see them. */
   isOwn?: boolean;
+  /** Set if nothing looks at its reply. */
+  isIgnored?: boolean;
   /** Set once a stand-in has written it. */
   wasWritten?: boolean;
   /** Set once the proxy has written it as it is, so that the server's reply will be its own. */

@@ -208,6 +208,7 @@ function define(Base: CommandClass): OwnClasses {
   const filler = new OwnCommand('ping', []);
   filler.promise.catch(ignore);
   filler.resolve = filler.reject = ignore;
+  filler.isIgnored = true;
 
   /** A whole MULTI of reads as one command, which gets the reply to EXEC. A tracer sees `name` and `key`. */
   class MultiCommand extends OwnCommand {

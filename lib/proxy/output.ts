@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { setImmediate } from 'node:timers';
 
 /** About what Node keeps for each write that waits, beside its bytes. */
 const BYTES_PER_WRITE = 256;
@@ -6,9 +7,16 @@ const BYTES_PER_WRITE = 256;
 /** Joining more bytes than this would cost more than it saves. */
 const MOST_JOINED = 65_536;
 
-const soon = Promise.resolve();
+const due: Output[] = [];
 
-/** Joins what is written to a socket while code is running into one system call. */
+function flushAll(): void {
+  for (const output of due.splice(0)) output.flush();
+}
+
+/**
+ * Joins what is written to a socket in one turn of the event loop. All sockets are then written to in a row, which
+ * wakes the server less often.
+ */
 export class Output {
   /** About how much memory the bytes take that the system has not accepted yet. */
   waiting = 0;
@@ -23,11 +31,11 @@ export class Output {
 
   write(bytes: Buffer): void {
     if (this.length + bytes.length > MOST_JOINED) this.flush();
-    if (this.parts.push(bytes) === 1) void soon.then(this.flush);
+    if (this.parts.push(bytes) === 1 && due.push(this) === 1) setImmediate(flushAll);
     this.length += bytes.length;
   }
 
-  readonly flush = (): void => {
+  flush(): void {
     const { parts, length, socket } = this;
     if (parts.length === 0) return;
     [this.parts, this.length] = [[], 0];
@@ -38,5 +46,5 @@ export class Output {
       this.waiting -= cost;
       this.onWritten?.();
     });
-  };
+  }
 }

@@ -97,6 +97,7 @@ export class Upstream implements Transport {
   private answer(command: RawCommand, frame: Buffer): void {
     const { client, modes } = this;
     client.commandQueue.shift();
+    if (command.isIgnored) return;
     modes.answered(command, frame);
     if (modes.isLost) this.socket.destroy();
     // The client's next command waits for this reply, and the plugin sends none meanwhile.

@@ -82,7 +82,7 @@ async function speed({ thorough, web }, serverName, ports, { count, entry }, add
   for (const [name, command, target] of rows) {
     const trials = (names, ...size) =>
       Object.fromEntries(names.map((one) => [one, trial(ports[one], ...size, command)]));
-    const loaded = await interleave(trials(['pipe', 'proxy'], CONNECTIONS, web.sessions), thorough.rounds >> 1);
+    const loaded = await interleave(trials(['pipe', 'proxy'], CONNECTIONS, web.warmUp), thorough.rounds >> 1);
     add(`${name}: rate against the pipe`, ratioOf(loaded.proxy, loaded.pipe, 'rate'), target);
     if (command[0] !== 'get') continue;
     const lone = await interleave(trials(['direct', 'pipe', 'proxy'], 1, web.requests), thorough.rounds >> 1);
