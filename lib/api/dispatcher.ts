@@ -1,7 +1,7 @@
 /** Brings each command and pipeline of the application to the gate, in the order in which they were called. */
 import { closedError, ignore } from '../errors';
 import { stateOf } from '../ioredis/client-state';
-import { traitsOf } from '../ioredis/command-table';
+import { type Traits, traitsOf } from '../ioredis/command-table';
 import { callerOf, type Client, type Command, copyBuffers } from '../ioredis/internals';
 import { interceptPipelines, type Pipeline } from '../ioredis/pipelines';
 import type { Session } from '../namespace/session';
@@ -37,12 +37,12 @@ export class Dispatcher {
     const { outbox, connection } = this.session;
     const isNode = node !== connection.client;
     const state = stateOf(node);
-    const letsPass = (state.letsPass = (command) => {
-      const isDirect = isNode ? !traitsOf(command).concernsAll : outbox.isBypassed && !this.session.isQuitting;
-      return isDirect && !this.routing?.concerns(command) && !this.isInline(command, node);
+    const letsPass = (state.letsPass = (command, traits) => {
+      const isDirect = isNode ? !traits.concernsAll : outbox.isBypassed && !this.session.isQuitting;
+      return isDirect && !this.routing?.concerns(command, traits) && !this.isInline(traits, node);
     });
     state.interceptor = (command, send) => {
-      if (letsPass(command)) return false;
+      if (letsPass(command, traitsOf(command))) return false;
       if (this.session.isQuitting) command.reject(closedError());
       else this.enter(command, node, send);
       return true;
@@ -61,7 +61,7 @@ export class Dispatcher {
     const command = source as Command;
     // Redis runs these two at once, and forgets the transaction.
     if (this.inline && (isNamed(source, 'quit') || isNamed(source, 'reset'))) this.inline = undefined;
-    if (!(source instanceof PipelinedCall) && this.isInline(command, node)) {
+    if (!(source instanceof PipelinedCall) && this.isInline(traitsOf(command), node)) {
       const sources = this.inline?.take(command);
       this.inline = sources ? undefined : (this.inline ?? new InlineTransaction(command));
       return sources && this.transactionOf(sources, node);
@@ -88,9 +88,9 @@ export class Dispatcher {
     return new Planned(this.session, node, new Transaction(this.session, this.routing, node, sources));
   }
 
-  private isInline(command: Command, node: Client): boolean {
-    const isKept = this.routing !== undefined && !node.isCluster && node === this.session.connection.client;
-    return isKept && (this.inline !== undefined || isNamed(command, 'multi'));
+  private isInline({ name }: Traits, node: Client): boolean {
+    if (this.inline === undefined && name !== 'multi') return false;
+    return this.routing !== undefined && !node.isCluster && node === this.session.connection.client;
   }
 
   /** A pipeline of native commands waits as a whole. Any other is taken apart into its commands and transactions. */

@@ -1,4 +1,5 @@
 import type { Data } from '../format/data';
+import type { Traits } from '../ioredis/command-table';
 import type { Client, Command } from '../ioredis/internals';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Ticket } from '../send/gate';
@@ -21,7 +22,7 @@ export interface Routing {
   /** The number by which the gate knows a routed key. */
   idOf(name: Data): number | undefined;
   /** Whether any of the following could have something to say about the command. */
-  concerns(command: Command): boolean;
+  concerns(command: Command, traits?: Traits): boolean;
   /** The pack call that takes the command's place. */
   parse(command: Command): ParsedCall | undefined;
   /** For a command that cannot work on packed keys, and is sent as it is until a move begins. */

@@ -1,6 +1,6 @@
 /** Sees the application's commands at the moment that it calls them, and knows what state they put the connection in. */
 import { PackError } from '../errors';
-import { keysOf, traitsOf } from './command-table';
+import { keysOf, type Traits, traitsOf } from './command-table';
 import { attach, attached, type Command, onMasters, type RawClient, type RawCommand, realClient } from './internals';
 
 /** What ioredis may send by itself at any time while it connects. Nothing else can go out until these have. */
@@ -28,7 +28,7 @@ export function inlineTransactionError(): PackError {
 export class ClientState {
   interceptor: Interceptor | undefined;
   /** Whether `interceptor` would let a command be sent now. */
-  letsPass: ((command: Command) => boolean) | undefined;
+  letsPass: ((command: Command, traits: Traits) => boolean) | undefined;
   /** Whether the application has called MULTI and not yet its end. */
   inTransaction = false;
   /** Whether MULTI has been sent and its end has not, so that the reply to any command would be QUEUED. */
@@ -96,10 +96,13 @@ export class ClientState {
   /** Replaces the client's `sendCommand`. A command with a `stream` is a part of a pipeline that is being written. */
   send(native: RawClient['sendCommand'], command: RawCommand, stream?: object, node?: object): unknown {
     // Most commands of most applications are none of the plugin's business, and this keeps them cheap.
-    if (!command.hasEntered && !stream && traitsOf(command).isUsual && this.letsPass?.(command)) {
-      command.hasEntered = true;
-      return native.call(this.client, command, stream, node);
-    }
+    const traits = command.hasEntered || stream ? undefined : traitsOf(command);
+    if (!traits?.isUsual || !this.letsPass?.(command, traits)) return this.enter(native, command, stream, node);
+    command.hasEntered = true;
+    return native.call(this.client, command, stream, node);
+  }
+
+  private enter(native: RawClient['sendCommand'], command: RawCommand, stream?: object, node?: object): unknown {
     const isNew = !command.hasEntered && !this.isOfIoredis(command);
     command.hasEntered = true;
     if (isNew) {

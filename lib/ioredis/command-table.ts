@@ -14,6 +14,8 @@ export interface Traits {
   readonly concernsAll: boolean;
   /** Whether it neither blocks nor changes the state of the connection. */
   readonly isUsual: boolean;
+  /** Whether its first argument is the only key that it can reach. */
+  readonly hasOneKey: boolean;
 }
 
 const CONCERN_ALL = new Set([
@@ -27,7 +29,7 @@ const CHANGE_STATE = new Set(['exec', 'discard', 'watch', 'unwatch', 'select', '
 
 const CHANNELS = new Set(['spublish', 'ssubscribe', 'sunsubscribe']);
 
-const ROWS: Partial<Record<string, { arity: number; flags: string[] }>> = table;
+const ROWS: Partial<Record<string, { arity: number; flags: string[]; keyStart: number; keyStop: number }>> = table;
 
 const TRAITS = new Map(
   list.map((name): [string, Traits] => [
@@ -39,6 +41,7 @@ const TRAITS = new Map(
       mayBlock: hasFlag(name, 'blocking') || name === 'wait' || name === 'waitaof',
       concernsAll: CONCERN_ALL.has(name),
       isUsual: !hasFlag(name, 'blocking') && !CONCERN_ALL.has(name) && !CHANGE_STATE.has(name),
+      hasOneKey: ROWS[name]?.keyStart === 1 && ROWS[name].keyStop === 1 && !hasFlag(name, 'movablekeys'),
     },
   ]),
 );
@@ -47,9 +50,7 @@ export function traitsOf(command: Pick<Command, 'name'>): Traits {
   const known = TRAITS.get(command.name);
   if (known) return known;
   const name = command.name.toLowerCase();
-  return (
-    TRAITS.get(name) ?? { name, isKnown: false, isReadOnly: false, mayBlock: false, concernsAll: false, isUsual: false }
-  );
+  return TRAITS.get(name) ?? { name, isKnown: false, isReadOnly: false, mayBlock: false, concernsAll: false, isUsual: false, hasOneKey: false };
 }
 
 /** The arguments that are keys. Of a command that the table does not have, any argument may be one. */

@@ -9,7 +9,6 @@ export class RouteTable {
   routes: readonly Route[] = [];
   /** For each route, its form for the keys that another route covers too. */
   private shared = new Map<Route, Route>();
-  private hasOverlaps = false;
   /** For each ASCII character, the routes that can cover a name which has it just after the `keyPrefix`. */
   private byCharacter: (readonly Route[])[] = [];
   private readonly characterAt: number;
@@ -32,7 +31,6 @@ export class RouteTable {
     if (routes.length > this.routes.length) {
       this.routes = routes;
       this.shared = new Map(routes.map((route) => [route, withStoredExceptions(route, routes, this.session)]));
-      this.hasOverlaps = routes.some((route) => this.shared.get(route) !== route);
       const at = this.characterAt;
       this.byCharacter = Array.from({ length: 128 }, (_, code) =>
         routes.filter(({ prefix }) => prefix.length <= at || prefix.charCodeAt(at) === code),
@@ -51,13 +49,14 @@ export class RouteTable {
   routeOver(name: Data): Route | undefined {
     const code = typeof name === 'string' && name.length > this.characterAt ? name.charCodeAt(this.characterAt) : 128;
     const routes = (code < 128 && this.byCharacter[code]) || this.routes;
-    for (const route of routes) if (route.covers(name)) return this.hasOverlaps ? this.choose(name, route) : route;
+    for (const route of routes) if (route.covers(name)) return this.choose(name, route, routes);
     return undefined;
   }
 
   /** Among the routes that cover a name, the one to which the others leave it. */
-  private choose(name: Data, first: Route): Route | undefined {
-    const covering = this.routes.filter((route) => route === first || route.covers(name));
+  private choose(name: Data, first: Route, candidates: readonly Route[]): Route | undefined {
+    if (candidates.length === 1) return first;
+    const covering = candidates.filter((route) => route === first || route.covers(name));
     if (covering.length === 1) return first;
     return this.shared.get(covering.find((route) => !covering.some((other) => route.leavesTo(other))) ?? first);
   }

@@ -61,11 +61,10 @@ class RoutedCall implements ParsedCall {
 export class Router extends RouteTable implements Routing {
   private readonly guard = new Guard(this);
 
-  concerns(command: Command): boolean {
+  concerns(command: Command, { hasOneKey } = traitsOf(command)): boolean {
     const { args } = command;
-    const row = COMMAND_ROWS.get(command.name);
     // The commonest commands have one key, and their values need no matching.
-    if (row && !row.hasManyKeys) return args.length > 0 && this.routeOf(args[0] as Data) !== undefined;
+    if (hasOneKey) return args.length > 0 && this.routeOf(args[0] as Data) !== undefined;
     for (const arg of args) if (this.routeOf(arg)) return true;
     return isScan(command) || this.guard.concerns(command);
   }
