@@ -58,6 +58,9 @@ export class Glob {
   private readonly start: string;
   private readonly end: string;
   private readonly middle: string;
+  /** The first character of `start` and the last of `end`, or -1 where that is empty. */
+  private readonly first: number;
+  private readonly last: number;
   /** How many elements are no stars, which is the length of the shortest match. */
   private readonly least: number;
   private readonly most: number;
@@ -72,6 +75,8 @@ export class Glob {
     const elements = parse(pattern);
     const literals = literalsOf(elements);
     [this.start, this.end] = [literals[0] ?? '', literals.at(-1) ?? ''];
+    this.first = this.start === '' ? -1 : this.start.charCodeAt(0);
+    this.last = this.end === '' ? -1 : this.end.charCodeAt(this.end.length - 1);
     this.middle = literals.slice(1, -1).reduce((longest, text) => (text.length > longest.length ? text : longest), '');
     this.least = elements.filter((element) => element !== null).length;
     this.most = this.least === elements.length ? this.least : Infinity;
@@ -94,15 +99,15 @@ export class Glob {
 
   /** Most strings that do not match are told by their length or by a missing text, which needs no bytes. */
   matches(key: Data): boolean {
-    const { start, end, middle } = this;
+    const { first, last, start, end, middle } = this;
     if (key.length === 0) return this.matchesEmpty;
     if (key.length > this.most) return false;
     if (typeof key !== 'string') return this.run(key);
-    if (start !== '' && (key.charCodeAt(0) !== start.charCodeAt(0) || !key.startsWith(start))) return false;
-    if (start.length === this.least) return true;
-    if (end !== '' && (key.charCodeAt(key.length - 1) !== end.charCodeAt(end.length - 1) || !key.endsWith(end)))
+    if (first >= 0 && (key.charCodeAt(0) !== first || !key.startsWith(start))) return false;
+    if (last >= 0 && (key.charCodeAt(key.length - 1) !== last || !key.endsWith(end)))
       return false;
-    return (middle === '' || key.includes(middle)) && this.run(key);
+    if (start.length === this.least) return true;
+    return (middle.length === 0 || key.includes(middle)) && this.run(key);
   }
 
   private run(key: Data): boolean {
