@@ -109,18 +109,7 @@ function totals({ groups, namespaceBytes, serverBytes, isMeasured, saving: saved
   return paragraph(sentences.filter(Boolean).join(' '));
 }
 
-/** The plan as JSON, with a line for each member of a route, and more where a list is long. */
-export function planText(plan: RoutePlan): string {
-  const member = ([name, value]: [string, unknown]) => {
-    const items = [value].flat().map((item) => JSON.stringify(item));
-    const text = Array.isArray(value) ? `[${items.join(',\n')}]` : items.join('');
-    return fill(`    "${name}": ${text}`.split('\n'), '      ');
-  };
-  const routes = Object.entries(plan).map(
-    ([namespace, route]) => `  ${JSON.stringify(namespace)}: {\n${Object.entries(route).map(member).join(',\n')}\n  }`,
-  );
-  return `{\n${routes.join(',\n')}\n}`;
-}
+export const planText = (plan: RoutePlan) => JSON.stringify(plan, null, 2);
 
 function steps(plan: RoutePlan, out: string | undefined, connection: string[]): string[] {
   if (Object.keys(plan).length === 0) return [];

@@ -244,18 +244,18 @@ export async function runMoves(
 ) {
   const options = { back, dryRun, watch, rate, force, onProgress };
   const names = Object.keys(plan);
-  const absent = await notDeployed(redis, plan, back);
+  const errors = await notDeployed(redis, plan, back);
   if (!dryRun) inform(`${precautions(options)}\n`);
   const onPhase = (phase: MovePhase, name?: string) =>
     inform(name ? `${printable(name)}: ${PHASES[phase]}` : PHASES[phase]);
   const moved = await moveAll(
     sessionOf(redis),
-    names.filter((name) => !absent.has(name)),
+    names.filter((name) => !errors.has(name)),
     options,
-    onPhase,
+    { onPhase, onFailure: (error, name) => void errors.set(name, error as Error) },
   );
 
-  const inOrder = [...absent, ...moved].sort(([a], [b]) => names.indexOf(a) - names.indexOf(b));
+  const inOrder = [...errors, ...moved].sort(([a], [b]) => names.indexOf(a) - names.indexOf(b));
   const all = inOrder.map(([name, result]) => {
     const heading = `${printable(name)}: ${printable(plan[name]?.match ?? '')}`;
     const failure = result instanceof Error ? result.message : failureOf(result, force);
@@ -267,7 +267,7 @@ export async function runMoves(
     return { name, json, failure, text: `${heading}\n${parts.join('\n\n')}` };
   });
   const failed = all.filter(({ failure }) => failure).map(({ name }) => describe(name));
-  const results = [...moved.values()].filter((result): result is MoveResult => !(result instanceof Error));
+  const results = [...moved.values()];
   const [first] = results;
   const last = results.at(-1);
   const notes = (await evictions.count()) > 0 || evictions.wasFull ? [`${EVICTING}.`] : [];

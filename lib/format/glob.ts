@@ -104,8 +104,7 @@ export class Glob {
     if (key.length > this.most) return false;
     if (typeof key !== 'string') return this.run(key);
     if (first >= 0 && (key.charCodeAt(0) !== first || !key.startsWith(start))) return false;
-    if (last >= 0 && (key.charCodeAt(key.length - 1) !== last || !key.endsWith(end)))
-      return false;
+    if (last >= 0 && (key.charCodeAt(key.length - 1) !== last || !key.endsWith(end))) return false;
     if (start.length === this.least) return true;
     return (middle.length === 0 || key.includes(middle)) && this.run(key);
   }

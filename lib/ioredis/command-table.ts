@@ -50,7 +50,17 @@ export function traitsOf(command: Pick<Command, 'name'>): Traits {
   const known = TRAITS.get(command.name);
   if (known) return known;
   const name = command.name.toLowerCase();
-  return TRAITS.get(name) ?? { name, isKnown: false, isReadOnly: false, mayBlock: false, concernsAll: false, isUsual: false, hasOneKey: false };
+  return (
+    TRAITS.get(name) ?? {
+      name,
+      isKnown: false,
+      isReadOnly: false,
+      mayBlock: false,
+      concernsAll: false,
+      isUsual: false,
+      hasOneKey: false,
+    }
+  );
 }
 
 /** The arguments that are keys. Of a command that the table does not have, any argument may be one. */

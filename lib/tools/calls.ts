@@ -3,7 +3,7 @@ import { analyze } from './analyze/analyze';
 import { compress } from './maintain/compress';
 import { copy, exportKeys } from './transfer/export';
 import { importKeys } from './transfer/import';
-import { move } from './transfer/move';
+import { move } from './transfer/move-all';
 import { repair } from './maintain/repair';
 import { stats } from './maintain/stats';
 import { upgrade } from './maintain/upgrade';

@@ -233,7 +233,7 @@ test('a route takes hashes, and leaves those that need real keys or are too larg
     'hash sess:<id>': 'queue',
   });
   expect(await printed()).toContain(
-    '"packed:user": { "match": "user:*", "except": ["user:*:job", "user:*:long", "user:*:wide"], "types": ["string", "hash"] }',
+    '"packed:user": { "match": "user:*", "except": [ "user:*:job", "user:*:long", "user:*:wide" ], "types": [ "string", "hash" ] }',
   );
 });
 

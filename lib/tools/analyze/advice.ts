@@ -1,5 +1,5 @@
 /** Chooses the routes that would save memory. A route has the pattern of a group, and covers only groups that were asked for. */
-import { compileGlob, escapeGlob, literalStart, overlaps } from '../../format/glob';
+import { compileGlob, escapeGlob, literalStart, overlaps, startingWith } from '../../format/glob';
 import { SLOTS } from '../../format/slots';
 import { fewBuckets } from '../../namespace/propose';
 import { namespaceFor } from '../../routes/plan';
@@ -33,8 +33,7 @@ export const pays = (bytes: number, packed: number) => packed < bytes * WORTHWHI
 const [QUEUES, RATE_LIMITERS] = [/^\{?bull\}?:/, /^\{?(?:rlflx|rl)\}?:/];
 
 /** Tells whether a name, which has the `keyPrefix`, matches a pattern that has not. */
-export const matcherOf = (pattern: string, { keyPrefix }: Server) =>
-  compileGlob(Buffer.from(escapeGlob(keyPrefix) + pattern));
+export const matcherOf = (pattern: string, { keyPrefix }: Server) => compileGlob(escapeGlob(keyPrefix) + pattern);
 
 /** Whether a pattern matches any of the sampled names of a group. */
 export const touches = (pattern: string, { names }: Group, server: Server) =>
@@ -89,7 +88,7 @@ export class Advisor {
 
   private isIndexed(pattern: string): boolean {
     const { indexed, keyPrefix } = this.server;
-    return indexed.some((prefix) => overlaps(escapeGlob(keyPrefix) + pattern, `${escapeGlob(prefix)}*`));
+    return indexed.some((prefix) => overlaps(escapeGlob(keyPrefix) + pattern, startingWith(prefix)));
   }
 
   /** Why a group's keys must stay plain, whatever packing would save. */

@@ -23,5 +23,5 @@ export async function exceptionsFor(keyspace: Keyspace, route: string, keys: rea
   const patternOf = (rest: string) => new Shape(given, vocabulary.shapeOf(rest)).patternFor([rest]);
   const patterns = [...new Set(keys.map(restOf).map(patternOf))];
   // A pattern that matches the text of the route's own is as wide as the route.
-  return patterns.some((pattern) => compileGlob(Buffer.from(pattern))(Buffer.from(own))) ? [] : patterns.sort();
+  return patterns.some((pattern) => compileGlob(pattern)(own)) ? [] : patterns.sort();
 }

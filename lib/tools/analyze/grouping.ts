@@ -154,7 +154,7 @@ export async function groupKeys(
 ): Promise<Grouping> {
   const skip = Buffer.byteLength(server.keyPrefix);
   const given = literalStart(match).text;
-  const matches = compileGlob(Buffer.from(escapeGlob(server.keyPrefix) + match));
+  const matches = compileGlob(escapeGlob(server.keyPrefix) + match);
   const restOf = (name: Buffer) => name.toString('utf8', skip).slice(given.length);
   const isPacked = (name: Buffer) => belongsTo(server.namespaces, name.toString('utf8', skip));
 

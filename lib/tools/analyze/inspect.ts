@@ -1,6 +1,6 @@
 /** What `analyze` knows of each type of key, and how it looks at keys. */
 import { MAX_VALUE_BYTES, MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../../format/constants';
-import { escapeGlob } from '../../format/glob';
+import { startingWith } from '../../format/glob';
 import { encodeHash } from '../../format/hash';
 import { isBookkeeping } from '../../format/manifest';
 import type { Keyspace } from '../../server/keyspace';
@@ -87,7 +87,7 @@ export interface KeyReader {
 }
 
 export const readerOf = (keyspace: Keyspace): KeyReader => ({
-  scan: (prefix, type) => keyspace.scan(`${escapeGlob(prefix)}*`, type),
+  scan: (prefix, type) => keyspace.scan(startingWith(prefix), type),
   inspect: (names, type, reads) => inspect(keyspace, names, type, reads),
 });
 

@@ -75,7 +75,7 @@ export async function importKeys(session: Session, name: unknown, [given]: unkno
   const { connection } = session;
   const { prefix: keyPrefix, db } = connection;
   const prefix = requirePrefix(own);
-  const matches = compileGlob(Buffer.from(escapeGlob(keyPrefix) + (own.match ?? '*')));
+  const matches = compileGlob(escapeGlob(keyPrefix) + (own.match ?? '*'));
 
   const { namespace, layout } = await openFor(session, name, options, dryRun);
   const { location, manifest } = layout;

@@ -6,7 +6,7 @@ import { patternOf, type RouteState, type StoredRoute } from '../../format/manif
 import { anotherMoveError } from '../../namespace/carry-in';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
-import { BOOLEAN, checkOptions, FUNCTION, wholeNumber } from '../../namespace/options';
+import { BOOLEAN, FUNCTION, wholeNumber } from '../../namespace/options';
 import { withExceptions } from '../../namespace/reconcile';
 import type { Session } from '../../namespace/session';
 import { exceptionsOf, PATTERNS } from '../../routes/route';
@@ -18,7 +18,7 @@ import { timing } from '../../timing';
 import { openAfresh } from '../access';
 import { CONFLICT_REMEDY, covers, describeConflicts, ordinaryKeys } from '../ordinary-keys';
 import { Pager, type Progress } from '../pager';
-import { blockersOf, checkTraffic, needsRealKey, type RouteToWatch } from './checks';
+import { blockersOf, needsRealKey, type RouteToWatch } from './checks';
 import { type Finding, type MoveObstacle, obstaclesIn, refuse, warningsIn } from './findings';
 import { routeSink } from './import-sinks';
 import { PackedSource } from './packed-source';
@@ -343,12 +343,4 @@ async function finishMove(context: Context, checked: CheckedMove, traffic: Findi
     memoryBefore,
     memoryAfter: await keyspace.usedMemory(),
   };
-}
-
-export async function move(session: Session, name: unknown, [given]: unknown[]): Promise<MoveResult> {
-  const options = checkOptions<MoveOptions>(given, MOVE_RULES);
-  const prepared = await prepareMove(session, name, options);
-  if (!prepared.toWatch) return prepared.finish([]);
-  options.onPhase?.('watching');
-  return prepared.finish((await checkTraffic(session, [prepared.toWatch], options.watch)).flat());
 }
