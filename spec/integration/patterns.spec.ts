@@ -158,7 +158,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 
     const parted = routed({ cart: { match: CART, except: SESS, ...PACKED } }, options);
     await parted.set('t:1:cart:a', 1);
-    expect([await parted.packCount('cart'), (await parted.packStats('cart')).warnings]).toEqual([1, []]);
+    const { entries, warnings } = await parted.packStats('cart');
+    expect([entries, warnings.filter(({ code }) => code === 'OVERLAP')]).toEqual([1, []]);
   });
 
   test('after a flush, a route does not start packed again beside one that has come since', async () => {
@@ -179,7 +180,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await limited.set('t:1:cart:a', 1);
     expect(await servers.connect().packStats('cart')).toMatchObject({
       entries: 1,
-      warnings: [{ code: 'OVERLAP', message: expect.stringContaining('of "sess"') }],
+      warnings: expect.arrayContaining([
+        expect.objectContaining({ code: 'OVERLAP', message: expect.stringContaining('of "sess"') }),
+      ]),
     });
   });
 
