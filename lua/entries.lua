@@ -11,6 +11,8 @@
 --     'bulk'    the keys of one call, which a moving slot turns away together
 --     'atomic'  the same for a transaction, in which the script does not stop once it has changed something
 --     'queued'  the same inside a MULTI, where the script does not stop at all
+--   'rights', a count and that many words of a command. Until the next 'rights', each operation fails unless the user
+--     may run that command.
 --   A run of operations: a name, how many arguments each has plus PLACES times their count, and those arguments.
 --     An operation starts with its place and its field, and includes/decide.lua lists the rest. The place is
 --     the bucket's index in KEYS, plus PLACES times the hint that includes/leaf_index.lua takes.
@@ -64,6 +66,8 @@ local lastMarks, version, overflow, mixed, timed, onlyTimed, takesCoded
 local lastDeadline, lastBytes, lastDigits
 -- The tie.
 local tie, tiedFrom, hasChanged = '', 0, false
+-- What each operation fails with, while the user lacks the rights.
+local denial
 
 local cluster, route, limits = parseSettings(ARGV[2])
 
@@ -354,6 +358,12 @@ while ARGV[at] do
   if ARGV[at] == 'tie' then
     tie, tiedFrom, hasChanged, at = ARGV[at + 1], done + 1, false, at + 2
   end
+  if ARGV[at] == 'rights' then
+    local first = at + 2
+    at = first + ARGV[at + 1]
+    denial = at > first and require('denial')(first, at - 1)
+    mayHaveFailed = mayHaveFailed or denial
+  end
   beginRun()
 
   for first = at + 2, last, width do
@@ -369,7 +379,10 @@ while ARGV[at] do
       return replies
     end
 
-    local reply = tryOperation(first, index, (place - index) / PLACES, plain)
+    local reply = denial
+    if not denial then
+      reply = tryOperation(first, index, (place - index) / PLACES, plain)
+    end
     if not replies then
       -- The only operation of a script needs no list of replies.
       if reply ~= nil and not mayHaveFailed and not ARGV[first + width] then

@@ -50,7 +50,12 @@ export function scriptedCall(session: Session, step: Step, { scriptKey }: Plan, 
   operation.shownKey = step.keys[0];
   const purpose = step.info?.flags.has('readonly') ? 'read' : (operation.name as Purpose);
   const unpackings = keysToUnpack(step).map((needed) => unpacking(needed, purpose, mayCreatePackable(step, needed)));
-  return callOf(session, [...unpackings, [operation, key]], caller, {
+  const placed = [...unpackings, [operation, key] as const];
+  // An unpacked key is read after the write. For a user who may only write it, that would fail too late.
+  const rights =
+    session.connection.isProxied && step.routed.length > 0 && purpose !== 'read' ? ['mget', ...step.keys] : undefined;
+  for (const [one] of placed) one.rights = rights;
+  return callOf(session, placed, caller, {
     name: traitsOf(step.command).name,
     isAtomic: true,
     reply: (replies) => convert(replies.at(-1) ?? null),

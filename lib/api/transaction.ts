@@ -1,6 +1,7 @@
 import type { Call, Caller } from '../commands/call';
-import { permitting } from '../commands/native';
+import { rightsOf } from '../commands/native';
 import { hasCode, ignore, isRefusal, PackError, replyError } from '../errors';
+import type { Data } from '../format/data';
 import { stateOf } from '../ioredis/client-state';
 import { traitsOf } from '../ioredis/command-table';
 import { type Client, type Command, copyBuffers, type Outcome, type Reply } from '../ioredis/internals';
@@ -124,8 +125,12 @@ export class Transaction implements StepList {
       isNative ? info?.flags.has('denyoom') : call?.needsRoom && !(source instanceof PipelinedCall),
     );
     if (needsRoom) add(needsRoom, [[new Operation('room', scriptKey.key), scriptKey]]);
+    const permit = (step: QueuedStep, rights: readonly Data[] | undefined) => {
+      if (rights) add(step, [[new Operation('permit', scriptKey.key, rights), scriptKey]]);
+    };
+    if (session.connection.isProxied) for (const name of ['multi', 'exec']) permit(steps[0] as QueuedStep, [name]);
     for (const step of steps) {
-      if (step.isNative) add(step, [[permitting(step.command, step.keys, scriptKey.key), scriptKey]]);
+      permit(step, step.isNative ? rightsOf(step.command, step.keys) : step.call?.operations?.[0]?.rights);
       // Nothing has changed before the first step, so the script can still stop there.
       const unpackings = step === steps[0] ? [] : keysToUnpack(step).map((key) => unpacking(key, 'keep'));
       if (unpackings.length > 0) add(step, unpackings);

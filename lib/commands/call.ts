@@ -212,7 +212,7 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
   }
 
   private typed<R extends object>(type: ReplyType, reply: R): R {
-    return this.session.connection.keepsReplyTypes ? withType(type, reply) : reply;
+    return this.session.connection.isProxied ? withType(type, reply) : reply;
   }
 
   /** Acts on what a script says of a key's form. See lua/includes/unpacking.lua for the size. */
@@ -220,7 +220,7 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
     const { namespace } = this.handleOf(operation);
     const size = typeof reply === 'object' ? NaN : Number(reply);
     if (size < 0 || (operation.name === 'view' && Array.isArray(reply) && reply.length > 2)) {
-      warnOfConflict(namespace.location, operation.plainName as Data);
+      warnOfConflict((namespace.shared ?? namespace).location, operation.plainName as Data);
     } else if (size > 0 || (size === 0 && operation.mayLeaveOrdinary)) {
       const written = this.request.operations.at(-1)?.bytes ?? 0;
       repackQueueOf(namespace).note(operation.key, size + written, size > 0);

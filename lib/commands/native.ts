@@ -11,7 +11,7 @@ import { widened } from './bitfield';
 export const MOST_ARGUMENTS = 2500;
 
 /** ACL rules cannot depend on a value, so the check of a command is not sent its long ones. */
-const LONGEST_CHECKED = 1024;
+const LONGEST_CHECKED = 32;
 
 /** Replies have the same shape in RESP2 and RESP3 in these categories, except for these names. Any other may differ. */
 const FLAT = ['@string', '@bitmap', '@hyperloglog', '@keyspace', '@list', '@set', '@hash', '@pubsub', '@connection'];
@@ -41,11 +41,7 @@ export function isScriptable(connection: Connection, command: Command, info: Com
   if (isOfModule(name, info) && (connection.speaksResp3 || connection.stringNumbers)) return false;
   // In RESP3, Lua would drop the nulls from the end of a read.
   const isShapedRead = !info.flags.has('write') && isShaped(name, info);
-  if (
-    connection.keepsReplyTypes
-      ? isShapedRead || mayGiveNullList(name, command.args)
-      : isShapedRead && connection.mapsResp3
-  )
+  if (connection.isProxied ? isShapedRead || mayGiveNullList(name, command.args) : isShapedRead && connection.mapsResp3)
     return false;
   return command.args.length <= MOST_ARGUMENTS;
 }
@@ -72,8 +68,9 @@ export function running(
   return [new Operation(kind, key, [protocol, name, ...args]), convert];
 }
 
-/** The operation that fails its transaction if the user may not run the command. */
-export function permitting({ name, args }: Command, keys: readonly Data[], key: Data): Operation {
-  const shortened = args.map((arg) => (arg.length > LONGEST_CHECKED && !keys.includes(arg) ? '' : arg));
-  return new Operation('permit', key, [name, ...shortened]);
+/** What decides whether the user may run the command: its name, its keys, its channel and its options. */
+export function rightsOf(command: Pick<Command, 'name' | 'args'>, keys: readonly Data[]): Data[] {
+  const { name } = traitsOf(command);
+  const kept = new Set(name.endsWith('publish') ? command.args.slice(0, 1) : keys);
+  return [name, ...command.args.map((arg) => (arg.length > LONGEST_CHECKED && !kept.has(arg) ? '' : arg))];
 }

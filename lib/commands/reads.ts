@@ -86,6 +86,10 @@ const READS = new Map<string, CheckedRead>([
   ['object encoding', ENCODING],
 ]);
 
-export function checkedReadOf(name: string, [first = '']: readonly Data[]): CheckedRead | undefined {
+/** HRANDFIELD with a negative count gives that many fields. A longer reply is left to the server, which is quicker. */
+const MOST_REPEATS = 1000;
+
+export function checkedReadOf(name: string, [first = '', second]: readonly Data[]): CheckedRead | undefined {
+  if (name === 'hrandfield' && Number(String(second)) < -MOST_REPEATS) return undefined;
   return READS.get(name === 'memory' || name === 'object' ? `${name} ${first.toString().toLowerCase()}` : name);
 }

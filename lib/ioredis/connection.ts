@@ -35,8 +35,8 @@ export class Connection {
   readonly stringNumbers: boolean;
   /** Whether the application sees the doubles and maps of RESP3, and not the shapes of RESP2. */
   readonly mapsResp3: boolean;
-  /** Whether replies are written to a client of the proxy, and so need their types. See reply-types.ts. */
-  readonly keepsReplyTypes: boolean;
+  /** Whether it serves a client of the proxy. Replies then keep their types, and routed commands check the user's rights. */
+  readonly isProxied: boolean;
   readonly commandTimeout: number | undefined;
   readonly state: ClientState;
   /** Whether the server has EVALSHA_RO. */
@@ -61,7 +61,7 @@ export class Connection {
     this.prefix = options.keyPrefix?.toString() ?? '';
     this.stringNumbers = ofServer?.stringNumbers === true;
     this.mapsResp3 = ofServer?.replyMapping === 'resp3' && ofServer.protocol !== 2;
-    this.keepsReplyTypes = raw.keepsReplyTypes === true;
+    this.isProxied = raw.isProxied === true;
     this.commandTimeout = ofServer?.commandTimeout;
     this.state = stateOf(raw);
     this.hangUps = new HangUps(raw, () => this.serverAt(raw, this.db)('ping'));
@@ -83,7 +83,7 @@ export class Connection {
 
   /** Whether the application can tell a reply in RESP3 from the same reply in RESP2. */
   get showsResp3(): boolean {
-    return this.mapsResp3 || (this.keepsReplyTypes && this.speaksResp3);
+    return this.mapsResp3 || (this.isProxied && this.speaksResp3);
   }
 
   /** The database that a command reaches if the application calls it now. */

@@ -111,7 +111,7 @@ export interface RawClient extends Client {
       redisOptions?: ServerOptions;
     };
   /** The plugin's own mark on a client of socketless.ts. */
-  keepsReplyTypes?: boolean;
+  isProxied?: boolean;
   condition?: { select: number } | null;
   stream?: Writable;
   /** Only on a Cluster. Its key is the address of a node. */

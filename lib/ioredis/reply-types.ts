@@ -1,7 +1,7 @@
 /** A decoded reply does not show which of the protocol's types it had. The proxy needs that, to write it again. */
 
-/** By their first bytes: a status, a double, a big number, a boolean and verbatim text, and then a map and a set. */
-export type ReplyType = '+' | ',' | '(' | '#' | '=' | '%' | '~';
+/** By their first bytes: a status, a double, a big number, a boolean and verbatim text, and then a map, a set and a push. */
+export type ReplyType = '+' | ',' | '(' | '#' | '=' | '%' | '~' | '>';
 
 const types = new WeakMap<object, ReplyType>();
 

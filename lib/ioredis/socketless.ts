@@ -12,7 +12,7 @@ export interface Transport {
  * bytes of each reply, and speaks RESP3 with either major of ioredis. Integers have to arrive as strings.
  */
 class SocketlessClient extends Redis {
-  readonly keepsReplyTypes = true;
+  readonly isProxied = true;
 
   constructor(
     readonly transport: Transport,

@@ -105,8 +105,13 @@ export class ManifestStore {
     this.location.reshardTimeout = this.options.reshardTimeout ?? DEFAULT_RESHARD_TIMEOUT;
     const layout = (this.layout = new Layout(this.location, manifest, this.server, this.options, this.models));
     const [before, after] = [previous?.manifest.route, manifest.route];
-    // A move back counts as a move, and a flush does not.
-    if (before?.state === 'packed' && after?.state === 'plain' && after.moves <= before.moves)
+    // A move back counts as a move, and a flush does not. A proxy's own connection warns for its clients.
+    if (
+      before?.state === 'packed' &&
+      after?.state === 'plain' &&
+      after.moves <= before.moves &&
+      !this.location.connection.isProxied
+    )
       warnOfFlush(this.location);
     if (previous?.addressesLike(layout)) {
       layout.readAt = previous.readAt;

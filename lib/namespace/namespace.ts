@@ -185,7 +185,7 @@ export class Namespace {
   private async sync(intent: Intent): Promise<Layout | undefined> {
     this.checkedAt = performance.now();
     const layout = await this.manifests.sync(intent);
-    if (layout) this.wakeShared(intent.options);
+    if (this.manifests.exists) this.wakeShared(intent.options);
     // This is outside the manifest's queue, so that a master that hangs holds up no read of the manifest.
     const syncing = this.layout?.manifest.compress ? this.models.sync(layout?.manifest.models ?? []) : undefined;
     // A read does not wait for the models, because they arrive before its reply.
@@ -195,7 +195,7 @@ export class Namespace {
     return layout;
   }
 
-  /** The shared client looks after a database only once a client with its own rights has opened the namespace there. */
+  /** The shared client looks after a database only once a client with its own rights has found or stored a manifest there. */
   private wakeShared(options: OpenOptions | undefined): void {
     const { shared } = this;
     if (!shared) return;

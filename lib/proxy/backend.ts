@@ -4,6 +4,7 @@ import { Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
 import { PackError } from '../errors';
 import '../install';
+import type { Server } from '../ioredis/connection';
 import type { Session } from '../namespace/session';
 import { type RoutePlan, routesOf } from '../routes/plan';
 import type { Route } from '../routes/route';
@@ -61,10 +62,9 @@ export class Backend {
     }
     if (address.db !== 0) await redis.select(address.db);
     await redis.packRoute(this.plan);
-    for (const server of session.connection.askMasters(address.db))
-      this.longestBulk = Number(
-        (await configOf(server, 'proto-max-bulk-len')).get('proto-max-bulk-len') ?? LONGEST_BULK,
-      );
+    const [server] = session.connection.askMasters(address.db) as [Server];
+    const settings = await configOf(server, 'proto-max-bulk-len');
+    this.longestBulk = Number(settings.get('proto-max-bulk-len') ?? LONGEST_BULK);
 
     let reported: string | undefined;
     redis.on('ready', () => (reported = undefined));

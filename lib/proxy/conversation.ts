@@ -11,7 +11,8 @@ import { fullNameOf, refusalOf } from './refusals';
 import { encodeReply } from './replies';
 import type { ReplyQueue, Slot } from './reply-queue';
 import { MOST_BYTES, type Request, requestOf } from './requests';
-import { OK, OpenTransaction, tryMulti } from './transaction';
+import { Tracking } from './tracking';
+import { OK, OpenTransaction } from './transaction';
 import { NO_REPLY, type Upstream } from './upstream';
 
 /** No request is taken while this many, or this many bytes of them, are unanswered. */
@@ -33,6 +34,7 @@ export class Conversation {
   /** Whether it takes no more requests. */
   isOver = false;
   private readonly dispatcher: Dispatcher;
+  private readonly tracking: Tracking;
   /** No request is taken until these have ended. */
   private readonly turns: Turn[] = [];
   private transaction: OpenTransaction | undefined;
@@ -44,14 +46,16 @@ export class Conversation {
 
   /** `onProgress` is called whenever a request has been answered, or a turn has ended. */
   constructor(
-    private readonly backend: Backend,
+    backend: Backend,
     private readonly upstream: Upstream,
     private readonly replies: ReplyQueue,
     private readonly onProgress: () => void,
   ) {
     this.dispatcher = dispatcherOf(upstream.client);
     this.dispatcher.session.shareWith(backend.session);
-    routerOf(upstream.client).add(backend.routes);
+    const router = routerOf(upstream.client);
+    router.add(backend.routes);
+    this.tracking = new Tracking(upstream, router);
     // A server can log a connection in by its certificate, which is the proxy's and not the client's.
     if (!backend.hasCertificate) return;
     this.alone(undefined, async () => {
@@ -61,6 +65,10 @@ export class Conversation {
 
   get isIdle(): boolean {
     return this.turns.length === 0 && !this.replies.first;
+  }
+
+  get owesQueued(): boolean {
+    return this.transaction?.firstUnanswered !== undefined;
   }
 
   /** Begins the next turn if it is due, and gives whether a request can be taken now. */
@@ -77,26 +85,29 @@ export class Conversation {
   }
 
   take(request: Request): void {
-    const { upstream, transaction } = this;
+    const { upstream, transaction, tracking } = this;
+    if (!transaction && !this.replies.first) tracking.mayStopRepeating();
     const slot = this.replies.add(request, this.replyMode !== 'on');
     const name = fullNameOf(request);
     if (this.replyMode === 'skip') this.replyMode = 'on';
-    upstream.reserve(false);
 
     if (name === 'quit') return this.endWith(slot, encodeReply(OK, false));
     const refusal = refusalOf(request, false);
     if (transaction && (name !== 'reset' || refusal)) return this.queue(slot, transaction);
     if (refusal) return this.answerFor(slot)(refusal, true);
+    // The server gives no reply to a second MONITOR.
+    if (name === 'monitor' && upstream.modes.isMonitoring) return this.replies.fill(slot, NO_REPLY);
     if (changesMode(name)) return this.changeMode(slot);
+    if (name === 'client reply') return this.alone(slot, () => this.setReplyMode(slot));
     // The server refuses these, and the plugin must not take them for the end of a WATCH.
     if (upstream.modes.refusesKeys || name === 'exec' || name === 'discard')
       return upstream.write(this.commandFor(slot));
     if (name === 'multi') return this.begin(slot);
-    if (name === 'client reply') return this.alone(slot, () => this.setReplyMode(slot));
-    if (name === 'client tracking') return this.alone(slot, () => this.track(slot));
-    // This is about the next command on the connection, which therefore must not be one of the plugin's.
-    if (name === 'client caching') return this.alone(slot, () => (upstream.reserve(true), this.send(slot)));
+    if (name === 'client tracking' || name === 'client caching')
+      return this.alone(slot, () => tracking.change(this.commandFor(slot)));
+    tracking.note(request, slot);
     upstream.client.sendCommand(this.commandFor(slot));
+    if (slot.command?.isWritten) upstream.repeatsCaching = false;
   }
 
   mayBlock({ command }: Slot): boolean {
@@ -156,7 +167,12 @@ export class Conversation {
     (slot: Slot): Answer =>
     (reply, hasFailed) => {
       if (hasFailed && !isRefusal(reply) && !(reply instanceof PackError)) return this.fail();
-      this.replies.fill(slot, encodeReply(reply, this.upstream.modes.isResp3, slot.request.name === 'exec'));
+      try {
+        this.replies.fill(slot, encodeReply(reply, this.upstream.modes.isResp3, slot.request.name === 'exec'));
+      } catch {
+        // It is nested too deeply, or too long for a Buffer.
+        return this.fail();
+      }
       this.onProgress();
     };
 
@@ -164,19 +180,18 @@ export class Conversation {
     return (slot.command = commandOf(slot.request, this.answerFor(slot)));
   }
 
-  /** Resolves to whether the request has succeeded. */
-  private async send(slot: Slot): Promise<boolean> {
+  private send(slot: Slot): Promise<unknown> {
     const command = this.commandFor(slot);
     this.upstream.client.sendCommand(command);
-    const [{ status }] = await Promise.allSettled([command.promise]);
-    return status === 'fulfilled';
+    return command.promise.catch(ignore);
   }
 
   private changeMode(slot: Slot): void {
     const { name } = slot.request;
     this.leaveTransaction();
     if (changesUser(name)) this.isAuthenticated = this.mayMulti = false;
-    if (name === 'reset') [this.replyMode, slot.isMuted] = ['on', false];
+    if (name === 'reset') this.tracking.reset();
+    if (name === 'reset' && this.replyMode === 'off') [this.replyMode, slot.isMuted] = ['on', false];
     this.alone(slot, () => this.send(slot));
   }
 
@@ -198,23 +213,13 @@ export class Conversation {
     this.replies.fill(slot, mode === 'on' ? encodeReply(OK, false) : NO_REPLY);
   }
 
-  /** `move` lets a client track keys only if it reads the manifests, which shows that it has the routes. */
-  private async track(slot: Slot): Promise<void> {
-    const { session } = this.dispatcher;
-    if (await this.send(slot)) session.keepsBeat = /^on$/i.test(String(slot.request.args[1]));
-    if (!session.keepsBeat) return;
-    for (const { namespace, options } of this.backend.routes)
-      session.namespace(namespace).whenOpen(false, options).catch(ignore);
-  }
-
   /** If the server refuses MULTI, it runs the commands that follow one by one. So it is asked once for each user. */
   private begin(slot: Slot): void {
     const { upstream, dispatcher } = this;
     const open = () => (this.transaction = new OpenTransaction(slot, upstream, dispatcher, this.answerFor));
-    // Asking would end a WATCH.
-    if (this.mayMulti || dispatcher.session.connection.state.watches) return void open();
+    if (this.mayMulti) return void open();
     this.alone(slot, async () => {
-      const refusal = await tryMulti(upstream);
+      const refusal = upstream.modes.isWatching ? undefined : await upstream.trial([]);
       this.mayMulti = !refusal;
       if (refusal) this.answerFor(slot)(refusal, true);
       else open();
@@ -230,6 +235,7 @@ export class Conversation {
       return;
     }
     this.transaction = undefined;
+    for (const { request } of transaction.slots) this.tracking.note(request, slot);
     if (transaction.selects) this.alone(transaction.firstUnanswered ?? slot, () => transaction.send(slot));
     else void transaction.send(slot);
   }

@@ -32,13 +32,16 @@ const isMonitorLine = (frame: Buffer) => frame[0] === STATUS && /^\+\d+\.\d+ \[/
 export class Modes {
   db = 0;
   isResp3 = false;
-  /** Whether the server has refused a DISCARD, and so is inside a transaction that the proxy has ended. */
-  isLost = false;
-  private isMonitoring = false;
+  isWatching = false;
+  isMonitoring = false;
   private subscriptions: Record<Kind, number> = { '': 0, p: 0, s: 0 };
   private confirmations = 0;
   /** Inside a transaction, for each queued command, its database if it is a SELECT. */
   private queued: (number | undefined)[] | undefined;
+
+  get isQueueing(): boolean {
+    return this.queued !== undefined;
+  }
 
   /** Whether the server refuses every command on keys. */
   get refusesKeys(): boolean {
@@ -79,6 +82,7 @@ export class Modes {
     // The plugin goes back to the client's database after each SELECT of its own.
     else if (name === 'select' && !command.isOwn) this.db = databaseOf(command);
     else if (name === 'hello') this.isResp3 = frame[0] === MAP;
+    else if (name === 'watch' || name === 'unwatch') this.isWatching = name === 'watch';
     else if (name === 'monitor') this.isMonitoring = true;
     else if (name === 'reset') Object.assign(this, new Modes());
   }
@@ -89,8 +93,9 @@ export class Modes {
       if (frame[0] === STATUS) queued.push(name === 'select' ? databaseOf(command) : undefined);
       return;
     }
-    this.isLost = name === 'discard' && frame[0] === ERROR;
-    this.queued = undefined;
+    // An EXEC ends the transaction even if it is refused.
+    if (name === 'discard' && frame[0] === ERROR) return;
+    [this.queued, this.isWatching] = [undefined, false];
     const results = frame[0] === ARRAY && queued.some((db) => db !== undefined) && decode(frame);
     if (!Array.isArray(results)) return;
     this.db = queued.findLast((db, i) => db !== undefined && Buffer.isBuffer(results[i])) ?? this.db;

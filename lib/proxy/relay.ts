@@ -22,6 +22,12 @@ const LINGER = 1000;
 /** After the client has left, a command that may block has this many milliseconds to show that it does not. */
 const GRACE = 100;
 
+/** After this many milliseconds, a client whose last request is unfinished counts as waiting for its replies. */
+const PAUSE = 20;
+
+/** Other clients get their turn after this many requests. */
+const MOST_IN_A_ROW = 1024;
+
 function setFlowing(socket: Socket, flows: boolean): void {
   if (socket.isPaused() === flows) socket[flows ? 'resume' : 'pause']();
 }
@@ -40,6 +46,7 @@ export class Relay {
   private hasAllInput = false;
   private isClosing = false;
   private isScheduled = false;
+  private pause: NodeJS.Timeout | undefined;
   private grace: NodeJS.Timeout | undefined;
 
   constructor(
@@ -47,7 +54,7 @@ export class Relay {
     backend: Backend,
   ) {
     this.reader = new RequestReader(backend.longestBulk);
-    this.output = new Output(socket, () => this.pace());
+    this.output = new Output(socket, () => (this.wantsInput ? this.pace() : this.advance()));
     this.replies = new ReplyQueue(this.output);
     this.upstream = new Upstream(backend.connect(), backend.keyPrefix, {
       pushed: (frame) => this.replies.push(frame),
@@ -77,16 +84,23 @@ export class Relay {
     this.upstream.socket.destroy();
   }
 
+  private get isBehind(): boolean {
+    return this.output.waiting > MOST_WAITING;
+  }
+
   private advance(): void {
     const { conversation } = this;
     if (this.isClosing) return;
+    const mayTake = () => conversation.takesRequests() && !this.isBehind;
+    let left = MOST_IN_A_ROW;
     try {
-      while (conversation.takesRequests() && this.takeNext());
+      while (left > 0 && mayTake() && this.takeNext()) left--;
     } catch (error) {
       if (!(error instanceof ProtocolError)) return this.destroy();
       conversation.refuseInput(error.message);
     }
-    this.wantsInput = conversation.takesRequests();
+    if (left === 0) setImmediate(() => this.advance());
+    this.wantsInput = mayTake() && left > 0;
     if (conversation.isOver && conversation.isIdle) {
       this.isClosing = true;
       conversation.close();
@@ -102,9 +116,21 @@ export class Relay {
     const request = reader.next();
     if (request) conversation.take(request);
     else if (this.hasAllInput) conversation.end();
-    else if (reader.ifUnauthenticated) conversation.requireAuthentication(reader.ifUnauthenticated);
     else if (reader.input.length === 0) conversation.answerQueued();
+    else this.awaitRest();
     return request !== undefined;
+  }
+
+  /** Answering at once would send a long transaction to the server twice. */
+  private awaitRest(): void {
+    const { conversation, reader } = this;
+    if (reader.ifUnauthenticated) conversation.requireAuthentication(reader.ifUnauthenticated);
+    if (!conversation.owesQueued) return;
+    this.pause ??= setTimeout(() => {
+      this.pause = undefined;
+      if (this.wantsInput) conversation.answerQueued();
+      this.advance();
+    }, PAUSE);
   }
 
   /** Called when a request has been answered, which may let others follow. */
@@ -129,8 +155,10 @@ export class Relay {
 
   /** Stops reading from a side whose bytes pile up. The server then keeps the replies, as it would without the proxy. */
   private pace(): void {
-    const isBehind = this.output.waiting > MOST_WAITING;
-    const hasRoom = this.reader.input.length <= (isBehind ? MOST_WAITING : READ_AHEAD);
+    const { isBehind, conversation, replies } = this;
+    // A socket that is paused does not tell that its client has left.
+    const mayWaitLong = isBehind || (replies.first !== undefined && conversation.mayBlock(replies.first));
+    const hasRoom = this.reader.input.length <= (mayWaitLong ? MOST_WAITING : READ_AHEAD);
     setFlowing(this.upstream.socket, !isBehind);
     setFlowing(this.socket, this.wantsInput || hasRoom || this.hasAllInput);
   }

@@ -33,7 +33,7 @@ export function decode(frame: Buffer): Reply {
     if (values > 0) {
       const items: Reply[] = [];
       for (let i = 0; i < values * count; i++) items.push(value());
-      return isAttributes(type) ? value() : mark === '%' || mark === '~' ? withType(mark, items) : items;
+      return isAttributes(type) ? value() : mark === '*' ? items : withType(mark as ReplyType, items);
     }
     if (hasLength(type)) [from, to, at] = [at, at + count, at + count + 2];
     if (mark === '$') return frame.subarray(from, to);

@@ -55,13 +55,13 @@ export class ReplyQueue {
 
   /**
    * A push must not pass a reply that the server gave earlier, or a client would keep a value that has been invalidated.
-   * So it waits for every reply that may be of that kind, but not for a command that blocks.
+   * So it waits for the commands that the plugin is answering, and for earlier pushes, but not for a command that blocks.
    */
   push(frame: Buffer): void {
     let before: Slot | undefined;
     for (let slot = this.first; slot; slot = slot.next) {
       if (!slot.reply && traitsOf(slot.request).mayBlock) break;
-      if (slot.reply ?? !slot.command?.isWritten) before = slot;
+      if (slot.reply ?? slot.pushes ?? slot.command?.isWritten === false) before = slot;
     }
     if (before) (before.pushes ??= []).push(frame);
     else this.output.write(frame);

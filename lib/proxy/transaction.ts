@@ -2,14 +2,11 @@ import type { Dispatcher } from '../api/dispatcher';
 import { notInTransaction } from '../api/inline-transaction';
 import type { Command, RawCommand } from '../ioredis/internals';
 import { withType } from '../ioredis/reply-types';
-import { isError } from '../server/failures';
 import { type Answer, commandOf } from './command';
 import { refusalOf } from './refusals';
 import type { Slot } from './reply-queue';
 import { costOf, requestOf } from './requests';
 import type { Upstream } from './upstream';
-
-const [MULTI, EXEC, DISCARD] = [requestOf('multi'), requestOf('exec'), requestOf('discard')];
 
 export const OK = withType('+', Buffer.from('OK'));
 const QUEUED = withType('+', Buffer.from('QUEUED'));
@@ -17,20 +14,12 @@ const QUEUED = withType('+', Buffer.from('QUEUED'));
 /** Whether they discard the transaction that they are refused in depends on the server. */
 const LEFT_TO_SERVER = new Set(['multi', 'watch']);
 
-/** Resolves to the server's error if it does not let the client begin a transaction, as before AUTH. */
-export async function tryMulti(upstream: Upstream): Promise<Error | undefined> {
-  const reply = await upstream.ask(MULTI);
-  if (isError(reply)) return reply;
-  await upstream.ask(EXEC);
-  return undefined;
-}
-
 /**
  * The requests from a MULTI on. They are kept here until their EXEC, because a server that is inside a MULTI cannot be
  * asked what a routed command needs to know.
  */
 export class OpenTransaction {
-  private readonly slots: Slot[];
+  readonly slots: Slot[];
   /** About how much memory the requests take. */
   cost = 0;
   /** How many of the slots have been answered before the EXEC, and the errors among those answers. */
@@ -62,7 +51,9 @@ export class OpenTransaction {
   /** Hands all of it to the plugin, and resolves once `end`, the EXEC or DISCARD, has been answered. */
   send(end: Slot): Promise<unknown> {
     const { client } = this.upstream;
-    const steps = [...this.slots, end].map((slot) => {
+    const [multi, ...queued] = this.slots as [Slot, ...Slot[]];
+    const needed = end.request.name === 'exec' ? queued : queued.filter(({ reply }) => !reply);
+    const steps = [multi, ...needed, end].map((slot) => {
       const answer = this.answerFor(slot);
       // What the client has been told is refused must discard the transaction, even if the server would take it now.
       const error = LEFT_TO_SERVER.has(slot.request.name) ? undefined : this.errors.get(slot);
@@ -79,12 +70,12 @@ export class OpenTransaction {
   }
 
   /**
-   * Answers a client that waits for QUEUED. All its earlier commands must have been answered. The server is asked in a
-   * transaction that is then discarded. That would end a WATCH, so under one it gets only what is sure to be refused.
+   * Answers a client that waits for QUEUED. All its earlier commands must have been answered. A trial would end a WATCH,
+   * so under one the server gets only what it is sure to refuse.
    */
   async answerEarly(): Promise<void> {
     const { upstream, dispatcher } = this;
-    const { connection, server } = dispatcher.session;
+    const { server } = dispatcher.session;
     if (this.answered === 0) this.answerFor(this.slots[this.answered++] as Slot)(OK, false);
     const slots = this.slots.slice(this.answered);
     this.answered = this.slots.length;
@@ -96,22 +87,26 @@ export class OpenTransaction {
         this.answerFor(slot)(hasFailed ? reply : QUEUED, hasFailed);
       }),
     );
-    const { watches } = connection.state;
+    const { isWatching } = upstream.modes;
     for (const command of commands) {
       const check = command.name === 'unwatch' ? undefined : dispatcher.routing?.checkOf(command);
       for (let pending = check?.(); pending; pending = check?.()) await pending;
-      if (watches) await server.commands.learn(command);
+      if (isWatching) await server.commands.learn(command);
+    }
+    if (!isWatching) {
+      // The user has lost the right to MULTI, after being told that the transaction has begun.
+      const refusal = await upstream.trial(commands);
+      if (refusal) throw refusal;
+      return;
     }
 
-    if (!watches) upstream.write(commandOf(MULTI));
     commands.forEach((command, i) => {
-      if (!watches) return upstream.write(command);
       const isWithheld = command.toWritable(upstream.socket) !== slots[i]?.request.frame;
       if (isWithheld || !server.commands.infoOf(command)) upstream.write(command);
       else if (LEFT_TO_SERVER.has(command.name)) command.reject(notInTransaction(command.name));
       else command.resolve(QUEUED);
     });
-    await Promise.allSettled([...commands.map(({ promise }) => promise), watches || upstream.ask(DISCARD)]);
+    await Promise.allSettled(commands.map(({ promise }) => promise));
   }
 
   private commandOf({ request }: Slot, answer: Answer): RawCommand {

@@ -1,14 +1,16 @@
 import type { Socket } from 'node:net';
 import { closedError, ignore } from '../errors';
 import { toBuffer } from '../format/data';
+import { stateOf } from '../ioredis/client-state';
 import type { RawCommand, Reply } from '../ioredis/internals';
 import { type Socketless, socketlessClient, type Transport } from '../ioredis/socketless';
+import { isError } from '../server/failures';
 import { commandOf } from './command';
 import { ERROR, FrameReader } from './frames';
 import { changesMode, changesUser, Modes } from './modes';
 import { Output } from './output';
 import { decode, Undecoded } from './replies';
-import type { Request } from './requests';
+import { type Request, requestOf } from './requests';
 
 interface Listener {
   /** Takes what the server sends by itself. */
@@ -18,17 +20,23 @@ interface Listener {
   closed(): void;
 }
 
+const [MULTI, EXEC, DISCARD] = [requestOf('multi'), requestOf('exec'), requestOf('discard')];
+const CACHING = requestOf('client', 'caching', 'yes');
+
 export const NO_REPLY = Buffer.alloc(0);
 
 /** The connection to the server that belongs to one client. Nothing that is written to it is ever written again. */
 export class Upstream implements Transport {
   readonly client: Socketless;
   readonly modes = new Modes();
+  /** A CLIENT CACHING YES holds for one command. It is repeated until the client's own next command has been sent. */
+  repeatsCaching = false;
+  private isInMulti = false;
   private readonly reader = new FrameReader();
   private readonly output: Output;
   /** Whether the state of the connection depends on a reply that has not come. */
   private isChanging = false;
-  private isReserved = false;
+  private isOnTrial = false;
 
   constructor(
     readonly socket: Socket,
@@ -37,19 +45,19 @@ export class Upstream implements Transport {
   ) {
     this.client = socketlessClient(this, keyPrefix);
     this.output = new Output(socket);
-    socket.on('data', (chunk: Buffer) => this.read(chunk)).on('error', ignore);
+    socket.on('error', ignore).on('data', (chunk: Buffer) => {
+      try {
+        this.read(chunk);
+      } catch {
+        // For example, a script's reply is nested too deeply to decode. That must end only this connection.
+        socket.destroy();
+      }
+    });
     socket.on('close', () => {
       listener.closed();
       this.client.status = 'end';
       this.client.flushQueue(closedError());
     });
-  }
-
-  /** Keeps the plugin from sending commands of its own, because the client's next command has to be the next. */
-  reserve(isReserved: boolean): void {
-    if (this.isReserved === isReserved) return;
-    this.isReserved = isReserved;
-    this.updateClient();
   }
 
   /** Writes a command now, past the gate. */
@@ -58,10 +66,11 @@ export class Upstream implements Transport {
     if (client.status === 'end') return command.reject(closedError());
     if (command.isOwn && !command.inTransaction && client.status !== 'ready')
       return command.reject(new Error("The connection cannot take the plugin's commands now"));
-    this.output.write(toBuffer(command.toWritable(this.socket)));
-    client.commandQueue.push({ command });
-    command.isWritten = true;
-    if (command.isOwn || !changesMode(command.name)) return;
+    const { name } = command;
+    if (this.repeatsCaching && !this.isInMulti) this.put(commandOf(CACHING));
+    this.isInMulti = name === 'multi' || (this.isInMulti && name !== 'exec' && name !== 'discard');
+    this.put(command);
+    if (command.isOwn || !changesMode(name)) return;
     this.isChanging = true;
     this.updateClient();
   }
@@ -73,16 +82,40 @@ export class Upstream implements Transport {
     return command.promise.catch((error: unknown) => error as Error);
   }
 
+  /**
+   * Has the server answer commands as it does inside a transaction, and runs none of them. This ends a WATCH.
+   * Resolves to the server's error if it refuses the MULTI.
+   */
+  async trial(commands: readonly RawCommand[]): Promise<Error | undefined> {
+    this.isOnTrial = true;
+    this.updateClient();
+    const opened = await this.ask(MULTI);
+    if (!isError(opened)) {
+      for (const command of commands) this.write(command);
+      // After a DISCARD that is refused, an EXEC can only fail.
+      if (isError(await this.ask(DISCARD))) await this.ask(EXEC);
+    }
+    this.isOnTrial = false;
+    this.updateClient();
+    return isError(opened) ? opened : undefined;
+  }
+
   /** The server answers what it has got, except for a command that blocks, and then closes the connection. */
   end(): void {
     this.output.flush();
     this.socket.end();
   }
 
+  private put(command: RawCommand): void {
+    this.output.write(toBuffer(command.toWritable(this.socket)));
+    this.client.commandQueue.push({ command });
+    command.isWritten = true;
+  }
+
   private read(chunk: Buffer): void {
     const { reader, modes, listener } = this;
     reader.input.append(chunk);
-    for (let frame = reader.next(); frame && !modes.isLost; frame = reader.next()) {
+    for (let frame = reader.next(); frame; frame = reader.next()) {
       const command = this.client.commandQueue.peekFront()?.command;
       if (command && !modes.isPush(frame, command)) {
         this.answer(command, frame);
@@ -99,7 +132,10 @@ export class Upstream implements Transport {
     client.commandQueue.shift();
     if (command.isIgnored) return;
     modes.answered(command, frame);
-    if (modes.isLost) this.socket.destroy();
+    // The plugin takes each of these to have worked.
+    if (command.name === 'unwatch' && modes.isWatching)
+      Object.assign(stateOf(client), { watches: true, isWatching: true });
+    if (command.name === 'discard' && modes.isQueueing && !this.isOnTrial) throw new Error('Still inside MULTI');
     // The client's next command waits for this reply, and the plugin sends none meanwhile.
     if (this.isChanging && !client.commandQueue.peekFront()) {
       this.isChanging = false;
@@ -113,7 +149,7 @@ export class Upstream implements Transport {
   private updateClient(): void {
     const { client, modes } = this;
     if (client.status === 'end') return;
-    client.status = this.isChanging || this.isReserved || modes.refusesKeys ? 'busy' : 'ready';
+    client.status = this.isChanging || this.isOnTrial || modes.refusesKeys ? 'busy' : 'ready';
     client.condition.select = modes.db;
     client.options.protocol = modes.isResp3 ? 3 : 2;
   }

@@ -3,7 +3,7 @@ import type { Check, Routing } from '../api/routing';
 import type { ParsedCall } from '../api/pending';
 import { Call, type Caller } from '../commands/call';
 import { HASH_READS } from '../commands/hash-reads';
-import { MOST_ARGUMENTS } from '../commands/native';
+import { MOST_ARGUMENTS, rightsOf } from '../commands/native';
 import { NamespaceHandle } from '../commands/namespace-handle';
 import { type CheckedRead, checkedReadOf } from '../commands/reads';
 import type { Request } from '../commands/request';
@@ -19,7 +19,7 @@ import { listOf } from '../young';
 import { Guard } from './guard';
 import type { Route } from './route';
 import { RouteTable } from './route-table';
-import { isScan, scanTicket } from './scan';
+import { isScan, mayListOurs, scanTicket } from './scan';
 
 /** A command on routed keys, as a pack call. Its other keys may have other routes than the first, or none. */
 class RoutedCall implements ParsedCall {
@@ -44,7 +44,10 @@ class RoutedCall implements ParsedCall {
     request.isAtomic = request.operations.length > 1;
     request.name = this.commandName;
     const routes = listOf(first);
+    // The script uses other commands on other keys, so the server's own checks do not cover this one.
+    const rights = session.connection.isProxied ? rightsOf(command, keysOf(command)) : undefined;
     for (const operation of request.operations) {
+      operation.rights = rights;
       const route = request.operations.length === 1 ? first : table.routeOver(operation.key);
       if (route) operation.key = route.keyOf(operation.key);
       if (route && !routes.includes(route)) routes.push(route);
@@ -117,9 +120,8 @@ export class Router extends RouteTable implements Routing {
   }
 
   scanOf(command: Command, node: Client): Ticket | undefined {
-    return isScan(command) && !this.session.connection.state.inTransaction
-      ? scanTicket(this, command, node)
-      : undefined;
+    const isRouted = isScan(command) && !this.session.connection.state.inTransaction && mayListOurs(this, command);
+    return isRouted ? scanTicket(this, command, node) : undefined;
   }
 
   checkOf(command: Command): Check | undefined {

@@ -6,11 +6,12 @@ import { barrier, type Ticket } from '../send/gate';
 import { replyError } from '../errors';
 import { MAX_COUNT, scanKeys } from '../commands/scan';
 import type { Data } from '../format/data';
-import { compileGlob, overlaps } from '../format/glob';
+import { compileGlob, overlaps, startingWith } from '../format/glob';
 import { isBookkeeping } from '../format/manifest';
 import { slotOf } from '../format/slots';
 import type { KeyType } from '../format/types';
 import type { Layout } from '../namespace/layout';
+import { runScript } from '../server/retry';
 import type { RouteTable } from './route-table';
 
 /** A cursor holds the number of moves modulo this, so that a scan can start over when a move begins or ends. */
@@ -30,6 +31,12 @@ export const patternOf = (command: string, args: readonly Data[]): Data =>
 export function isScan(command: Command): boolean {
   const { name } = traitsOf(command);
   return name === 'scan' || name === 'keys';
+}
+
+/** Whether its pattern can match a routed key or one of a namespace's own. Otherwise the server's reply is right. */
+export function mayListOurs({ routes }: RouteTable, command: Command): boolean {
+  const wanted = patternOf(traitsOf(command).name, command.args);
+  return routes.some(({ pattern, names }) => overlaps(pattern, wanted) || overlaps(startingWith(names.stem), wanted));
 }
 
 /** A SCAN or KEYS at the gate. It takes several round trips, and later commands wait until it has its answer. */
@@ -114,6 +121,10 @@ class RoutedScan {
   }
 
   async all(pattern: Data): Promise<Buffer[]> {
+    const { connection } = this.table.session;
+    // A user may have the right to SCAN, which this sends, and not to KEYS.
+    if (connection.isProxied)
+      await runScript(connection, 'permit', this.db, { keys: [], args: ['keys', '*'], readOnly: true });
     const found = new Map<string, Buffer>();
     for (let cursor = ''; cursor !== '0';) {
       const [next, keys] = await this.step([cursor || '0', 'MATCH', pattern, 'COUNT', KEYS_PER_STEP]);

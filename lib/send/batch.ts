@@ -14,8 +14,9 @@ const BATCH_WORDS = 3990;
 const [OPERATION_WORDS, RUN_WORDS, LAYOUT_WORDS] = [4, 4, 8];
 
 /** The most words that an operation adds to a script, behind `previous`. */
-function wordsOf({ args, layout, name, sequence }: Operation, previous: Operation | undefined): number {
-  const words = args.length + OPERATION_WORDS;
+function wordsOf({ args, layout, name, sequence, rights }: Operation, previous: Operation | undefined): number {
+  const ofRights = rights === previous?.rights ? 0 : 2 + (rights?.length ?? 0) + RUN_WORDS;
+  const words = args.length + OPERATION_WORDS + ofRights;
   if (layout !== previous?.layout) return words + RUN_WORDS + LAYOUT_WORDS;
   const isSameRun = name === previous.name && sequence === previous.sequence && args.length === previous.args.length;
   return isSameRun ? words : words + RUN_WORDS;

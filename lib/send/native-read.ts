@@ -42,7 +42,7 @@ export class NativeReads implements NativeReader {
 
   read(operation: Operation): Promise<Reply | undefined> | undefined {
     const { connection, manifest } = this;
-    const { name, bucket, plainName, args, layout } = operation;
+    const { name, bucket, plainName, args, layout, rights } = operation;
     if (this.skips > 0 && this.skips--) return undefined;
     const field = args[0] as Data;
     const expected = this.headers.get(bucket) ?? this.lastHeader;
@@ -55,6 +55,8 @@ export class NativeReads implements NativeReader {
     const commands: Data[][] = [MULTI, headerRead];
     if (plainName !== undefined) commands.push([name === 'get' ? 'get' : 'exists', plainName]);
     for (const hash of hashes) commands.push(['hget', hash, field]);
+    // The server checks the rights to a command by running it. A GET of the ordinary key is there already.
+    if (rights && rights[0] !== 'get') commands.push([...rights]);
     if (hasDeadlines(expected)) commands.push(TIME);
     commands.push(EXEC);
 

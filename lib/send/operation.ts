@@ -140,6 +140,8 @@ export class Operation {
   shownKey: Data | undefined;
   /** Set if its script must not read its bucket beforehand, which would count as a use. See lua/includes/inspect.lua. */
   hidesBucket = false;
+  /** A command that the user must have the right to run. The operations of one call share the list. */
+  rights: readonly Data[] | undefined;
   /** How often it has been prepared anew. */
   revisions = 0;
 

@@ -33,6 +33,7 @@ export class EntriesPayload implements Payload {
 
     let layout: ScriptLayout | undefined;
     let sequence: Sequence | undefined;
+    let rights: Operation['rights'];
     let [name, width, countAt, count] = ['', 0, 0, 0];
     operations.forEach((operation, at) => {
       const isNewLayout = operation.layout !== layout && !(layout && operation.kind.isKeyless);
@@ -40,12 +41,17 @@ export class EntriesPayload implements Payload {
         isNewLayout ||
         operation.name !== name ||
         operation.sequence !== sequence ||
+        operation.rights !== rights ||
         operation.args.length !== width
       ) {
         if (layout) args[countAt] = String(count * PLACES + width + 1);
         if (isNewLayout) this.introduce((layout = operation.layout), at, declared, stores);
         if (operation.sequence !== sequence) args.push('tie', operation.sequence?.kind ?? '');
-        ({ name, sequence } = operation);
+        if (operation.rights !== rights) {
+          args.push('rights', String(operation.rights?.length ?? 0));
+          for (const word of operation.rights ?? []) args.push(word);
+        }
+        ({ name, sequence, rights } = operation);
         width = operation.args.length;
         countAt = args.push(name, '') - 1;
         count = 0;

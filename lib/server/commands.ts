@@ -27,6 +27,9 @@ function parse(reply: Reply[]): [string, CommandInfo] {
   ];
 }
 
+/** No server has this many commands, or one with a longer name. This bounds what a client of the proxy can make it keep. */
+const [MOST_COMMANDS, LONGEST_NAME] = [2000, 100];
+
 /** Asks the server about each command that the application uses in a way that needs the answer, once per connection. */
 export class ServerCommands {
   /** Null for a command that the server does not have. */
@@ -39,8 +42,9 @@ export class ServerCommands {
 
   /** Gives a promise unless the server has been asked about the command. It rejects if the server cannot be reached. */
   learn(command: Command): Promise<void> | undefined {
-    const { name } = traitsOf(command);
+    const { name, isKnown } = traitsOf(command);
     if (this.known.has(name)) return undefined;
+    if (!isKnown && (this.known.size >= MOST_COMMANDS || name.length > LONGEST_NAME)) return undefined;
     const asking = this.asking.get(name) ?? this.ask(name).finally(() => this.asking.delete(name));
     this.asking.set(name, asking);
     return asking;

@@ -4,17 +4,11 @@ local Native = {}
 -- Lua's numbers are exact below this.
 local EXACT = 2 ^ 53
 
-local function denial(command)
-  return { err = "NOPERM this user has no permissions to run the '" .. command .. "' command or to access its keys" }
-end
-
 -- What Redis checks before it queues a command in a MULTI. If one of these two fails, the transaction is not applied.
 -- Arguments: the command.
 function Native.permit(_, at, last)
-  if not redis.acl_check_cmd(unpack(ARGV, at, last)) then
-    error(denial(ARGV[at]))
-  end
-  return 1
+  local denial = require('denial')(at, last)
+  return denial and error(denial) or 1
 end
 
 -- Fails on a full server and on a replica.
@@ -48,12 +42,8 @@ function Native.read(_, at, last)
     return { false, exactly(reply, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]) }
   end
   if type(reply) == 'table' and reply.err then
-    local isChecked, isAllowed = pcall(redis.acl_check_cmd, unpack(ARGV, at + 1, last))
-    if isChecked and not isAllowed then
-      return denial(ARGV[at + 1])
-    end
     -- Redis 6.2 puts the script's name before an error that is not the command's own.
-    return string.find(reply.err, '^@') and require('failure')(reply) or reply
+    return require('denial')(at + 1, last) or string.find(reply.err, '^@') and require('failure')(reply) or reply
   end
   return { reply or false }
 end

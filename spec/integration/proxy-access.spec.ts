@@ -52,11 +52,14 @@ test('a stranger cannot send a large request, and a user can', async () => {
   const { proxy } = await guarded();
   for (const [text, what] of [
     ['*11\r\n', 'multibulk'],
+    ['watch a\r\nmulti\r\n*11\r\n', 'multibulk'],
     ['*2\r\n$3\r\nget\r\n$16385\r\n', 'bulk'],
   ]) {
     const client = proxy.connect();
     client.write(text);
-    expect(await client.rest()).toBe(`-ERR Protocol error: unauthenticated ${what} length\r\n`);
+    expect((await client.rest()).replace(/-NOAUTH .*\r\n/g, '')).toBe(
+      `-ERR Protocol error: unauthenticated ${what} length\r\n`,
+    );
   }
   const long = 'x'.repeat(3_000_000);
   const replies = await proxy
@@ -90,6 +93,64 @@ test.each([
   ]);
 });
 
+const WRITES = [
+  ...['set k:secret x', 'set k:secret x get', 'mset k:own 2 k:secret x', 'del k:own k:secret', 'expire k:secret 9000'],
+  ...['incr k:own', 'append k:secret x', 'hset k:hash f x', 'hdel k:hash f', 'keys k:own'],
+];
+
+test.each([
+  ['~n:* %R~k:* +@all'],
+  ['~n:* %W~k:* +@all'],
+  ['~n:* ~k:own +@all'],
+  ['~* +@all -del -getdel -getex -getset -mset -expire -ttl -hgetall -hscan -keys'],
+  ['~* +@all -exec'],
+])('the user %s is refused whatever the server would refuse, and then changes nothing', async (rules) => {
+  const { proxy, admin, direct } = await guarded();
+  // Redis 6.2 has no such key patterns, and its scripts cannot ask for a command's rights.
+  const isOld = (await admin.info()).includes('redis_version:6');
+  await admin.acl('setuser', 'limited', 'on', '>pw', ...(isOld ? ['~*', '+@all', '-@scripting'] : rules.split(' ')));
+  const [client, plain, owner] = [proxy.connect(), direct(), proxy.connect()];
+  await Promise.all([client.call('auth limited pw'), plain.call('auth limited pw'), owner.call(['auth', PASSWORD])]);
+  const contents = () => owner.pipeline('mget k:own k:secret', 'hgetall k:hash', 'ttl k:secret');
+  const before = await contents();
+
+  let refused = 0;
+  for (const command of [...READS, ...WRITES]) {
+    // This runs nothing.
+    const [, queued, ended] = await plain.pipeline('multi', command, 'get', 'exec').then((all) => all.toSpliced(2, 1));
+    const ways = isOld || queued[0] === '-' ? [[command], [command], [command]] : [];
+    if (ways.length > 0 || ended.includes('NOPERM')) ways.push(['multi', 'set k:own 5', command, 'exec']);
+    for (const way of ways) {
+      expect([way, (await client.pipeline(...way)).at(-1)]).toEqual([way, expect.stringMatching(/^-/)]);
+      refused++;
+    }
+  }
+  expect([refused > 20, await contents()]).toEqual([true, before]);
+});
+
+test('a transaction that is typed runs once or not at all, whatever rights its user has or loses', async () => {
+  const { proxy, admin } = await guarded();
+  await admin.acl('setuser', 'limited', 'on', '>pw', '~*', '+@all', '-discard', '-unwatch');
+  const client = proxy.connect();
+  expect((await client.inTurn('auth limited pw', 'multi', 'incr n', 'incr k:own', 'exec')).at(-1)).toBe(
+    '*2\r\n:1\r\n:2\r\n',
+  );
+  const stillWatched = await client.inTurn('watch n', 'unwatch', 'incr n', 'multi', 'incr k:own', 'exec');
+  expect(stillWatched.at(-1)).toBe('*-1\r\n');
+  await admin.acl('setuser', 'limited', '-multi');
+  expect([await client.inTurn('multi', 'incr n', 'exec'), await admin.get('n')]).toEqual([
+    [OK, 'closed', 'closed'],
+    '2',
+  ]);
+});
+
+test('a user with no right to a namespace can list other keys', async () => {
+  const { proxy, admin } = await guarded();
+  await admin.acl('setuser', 'limited', 'on', '>pw', '~other:*', '+@all');
+  const replies = await proxy.connect().inTurn('auth limited pw', 'set other:a 1', 'keys other:*');
+  expect(replies.at(-1)).toBe(`*1\r\n${bulk('other:a')}`);
+});
+
 test('a user who may only read does so, and writes nothing', async () => {
   const { proxy, admin } = await guarded();
   await admin.acl('setuser', 'reader', 'on', '>pw', '~*', '+@all', '-@write');
@@ -98,6 +159,9 @@ test('a user who may only read does so, and writes nothing', async () => {
     .inTurn('auth reader pw', 'get k:secret', 'hget k:hash f', 'set k:own 2', 'del k:own', 'get k:own');
   const refusal = expect.stringMatching(/^-/);
   expect(replies).toEqual([OK, bulk(SECRET), bulk(SECRET), refusal, refusal, bulk('1')]);
+  // Nor does the proxy's own connection write for this user.
+  await proxy.connect().inTurn('auth reader pw', 'select 3', 'get k:a', 'get k:b', 'get k:c', 'get k:d', 'quit');
+  expect(await admin.info('keyspace')).not.toContain('db3');
 });
 
 test("proxy.url has the caller's credentials and database", async () => {

@@ -41,8 +41,9 @@ multi; select 0; select 99; exec; get k:a; move k:a 4; select 4; keys *`,
       HELLO: 'hset k:h f 1; hello 3; hgetall k:h; get k:none; hello 4; hgetall k:h; hello 2; hgetall k:h; get k:none',
       RESET: 'select 2; set k:a 2; watch a; set a 1; multi; set k:a 3; reset; get k:a; multi; set k:a 0; exec',
       'CLIENT REPLY': `client reply off; set k:a 1; client reply skip; incr k:a; nonsense; client reply on; get k:a
-client reply skip; incr k:a; incr k:a; client reply skip; client reply on; client reply maybe; client reply off; reset; get k:a`,
-      subscriptions: `set k:a 1; subscribe k:news b; psubscribe p*; get k:a; ping; multi; discard; subscribe; unsubscribe; get k:a
+client reply skip; incr k:a; incr k:a; client reply skip; client reply on; client reply maybe; client reply off; reset; get k:a
+client reply skip; reset; get k:a`,
+      subscriptions: `set k:a 1; subscribe k:news b; psubscribe p*; get k:a; ping; multi; discard; subscribe; unsubscribe b; unsubscribe; get k:a
 unsubscribe none; punsubscribe; punsubscribe; get k:a; subscribe a; reset; get k:a`,
       scripts: 'set k:a 1; eval return{KEYS[1],false,1.5} 1 other; evalsha ffff 0; get k:a',
       QUIT: 'set k:a 1; multi; incr k:a; quit; incr k:a',
@@ -98,13 +99,64 @@ test('a client that tracks other keys is told of their changes, after the replie
   expect(frames.filter((one) => one.includes('invalidate'))).toHaveLength(2);
 });
 
+const invalidation = (key) => `>2\r\n${bulk('invalidate')}*1\r\n${bulk(key)}`;
+
+test('a client that tracks its reads may keep other keys, and is told at once to drop routed ones', async () => {
+  const proxy = await startProxy(servers.target);
+  const [client, other] = [proxy.connect(), proxy.connect()];
+  await client.inTurn('hello 3', 'set k:a 1', 'client tracking on', 'get other');
+  await other.call('set other 1');
+  expect(await client.read()).toEqual([invalidation('other')]);
+  client.send('get k:a', 'multi', 'get k:a', 'exec');
+  const [value, dropped] = [bulk('1'), invalidation('k:a')];
+  expect(await client.read(6)).toEqual([value, dropped, OK, '+QUEUED\r\n', `*1\r\n${value}`, dropped]);
+});
+
+test.each(['pipeline', 'inTurn'])('CLIENT CACHING holds for the next command or transaction, by %s', async (way) => {
+  const frames = await compare(async (connect, admin) => {
+    const client = connect();
+    await client.inTurn('hello 3', 'client tracking on optin');
+    await client[way]('client caching yes', 'multi', 'get a', 'exec');
+    await client[way]('get b', 'client caching yes', 'get c', 'get d');
+    for (const key of ['b', 'd', 'a', 'c']) await admin.set(key, 1);
+    return client.read(2);
+  });
+  expect(frames).toEqual(['a', 'c'].map(invalidation));
+});
+
+test('messages keep their order among the replies of routed commands', async () => {
+  const client = (await startProxy(servers.target)).connect();
+  await client.inTurn('hello 3', 'set k:a 1', 'subscribe news');
+  client.send(...range(300).flatMap(() => ['get k:a', 'dbsize']));
+  for (const i of range(300)) await servers.target.admin.publish('news', i);
+  const messages = (await client.read(900)).filter((one) => one[0] === '>');
+  expect(messages.map((one) => Number(one.split('\r\n').at(-2)))).toEqual(range(300));
+});
+
+test('a transaction is answered as far as it has come, even if its next request is unfinished', async () => {
+  const client = (await startProxy(servers.target)).connect();
+  client.write('multi\r\nincr k:a\r\nEX');
+  expect(await client.read(2)).toEqual([OK, '+QUEUED\r\n']);
+  client.write('EC\r\n');
+  expect(await client.read()).toEqual(['*1\r\n:1\r\n']);
+});
+
+test('a reply that is too deep to decode ends only its connection, and a long HRANDFIELD is left to the server', async () => {
+  const proxy = await startProxy(servers.target);
+  const [deep, other] = [proxy.connect(), proxy.connect()];
+  deep.send('multi', 'select 1', ['eval', 'local a = {} a[1] = a return a', 0], 'exec', 'quit');
+  await deep.closed;
+  await other.inTurn('hset k:h f 1', 'quit');
+  expect(await proxy.connect().call('hrandfield k:h -5000')).toBe(`*5000\r\n${bulk('f').repeat(5000)}`);
+});
+
 test('MONITOR shows the traffic', async () => {
   const proxy = await startProxy(servers.target);
   const client = proxy.connect();
   expect(await client.inTurn('set k:a 1', 'monitor')).toEqual([OK, OK]);
   await servers.target.admin.set('seen', 1);
   await until(() => client.text.includes('"set" "seen" "1"'));
-  client.send('reset', 'get k:a');
+  client.send('monitor', 'client reply skip', 'ping', 'reset', 'get k:a');
   await until(() => client.text.endsWith(`+RESET\r\n${bulk('1')}`));
 });
 
@@ -137,7 +189,9 @@ test.each(['x', '*'])('a line that starts with %j and never ends is refused', as
 test('what a route refuses starts with its code, and discards a transaction', async () => {
   const client = (await startProxy(servers.target)).connect();
   const refusal = expect.stringMatching(/^-ROUTED_KEY \w+ [^\r\n]+\r\n$/);
-  expect(await client.pipeline('eval return 1 k:a', 'watch k:a', 'client tracking on')).toEqual(Array(3).fill(refusal));
+  expect(await client.pipeline('eval return 1 k:a', 'watch k:a', 'client tracking on bcast')).toEqual(
+    Array(3).fill(refusal),
+  );
   for (const way of ['pipeline', 'inTurn']) {
     for (const first of ['ping', 'watch a']) {
       const replies = await client[way](first, 'multi', 'set k:a 1', 'eval return 1 k:a', 'exec', 'exists k:a');
@@ -213,7 +267,11 @@ test('a client that leaves has its writes applied, and its BLPOP takes nothing',
       .join(''),
   );
 
-  for (const lines of ['blpop list 0', 'blpop k:list 0; get k:a']) {
+  for (const lines of [
+    'blpop list 0',
+    'blpop k:list 0; get k:a',
+    `blpop list 0${`; set a ${'x'.repeat(1000)}`.repeat(3000)}`,
+  ]) {
     const waiter = proxy.connect();
     waiter.write(script(lines));
     await until(async () => /blocked_clients:1/.test(await admin.info('clients')));

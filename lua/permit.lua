@@ -1,0 +1,5 @@
+-- Fails if the user may not run a command.
+--
+-- ARGV[1]   see includes/clock.lua
+-- ARGV[2-]  the command
+return require('denial')(2, #ARGV) or 1
