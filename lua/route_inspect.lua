@@ -5,7 +5,8 @@
 -- ARGV[2]    see includes/parse_settings.lua
 -- ARGV[3-]   for each key: its field and its name
 -- Reply      two items for each key. First its bytes: 0 if it is gone, and -1 where MEMORY is denied. Then, if it is no
---            string and hides an entry, the stored value of a hash or '' for a string. Otherwise nil
+--            string and hides an entry, the stored value of a hash or '' for a string. If it is a string that hides
+--            one, 1. Otherwise nil
 local Ordinary = require('ordinary')
 
 local function hiddenValue(context, bucket, field)
@@ -21,7 +22,8 @@ local ok, reply = pcall(function()
     local field, name = ARGV[2 * i + 1], ARGV[2 * i + 2]
     local kind = redis.call('TYPE', name).ok
     items[2 * i - 1] = kind == 'none' and 0 or tonumber(redis.pcall('MEMORY', 'USAGE', name)) or -1
-    items[2 * i] = kind ~= 'none' and kind ~= 'string' and hiddenValue(context, bucket, field)
+    local hidden = kind ~= 'none' and hiddenValue(context, bucket, field)
+    items[2 * i] = hidden and kind == 'string' and 1 or hidden
   end
   return items
 end)

@@ -118,7 +118,10 @@ function steps(plan: RoutePlan, out: string | undefined, connection: string[]): 
     paragraph(out ? `This plan is now in ${out}:` : `Save this plan as ${file}, or have --out write it:`),
     planText(plan),
     paragraph('1. Add this to every process that uses these keys, and deploy. Nothing stored changes yet.', '   '),
+    "  require('ioredis-packhash');",
     `  redis.packRoute(require(${inCode(isAbsolute(file) || /^\.\.?\//.test(file) ? file : `./${file}`)}));`,
+    '   Point clients other than ioredis at a proxy:',
+    command(['proxy', `--routes ${inShell(file)}`, ...connection]),
     '2. Then move the keys. Adding --back undoes a move.',
     command(['move', `--routes ${inShell(file)}`, ...connection]),
   ];

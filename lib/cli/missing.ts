@@ -27,3 +27,9 @@ export async function missingNamespace(redis: Redis | Cluster, name: string): Pr
   const namespaces: Namespaces = (await namespacesOf(redis).catch(ignoreRefusal)) ?? new Map();
   return `There is no namespace ${describe(name)}. ${hint(name, namespaces, sessionOf(redis).connection.prefix)}`;
 }
+
+/** Doing nothing to a mistyped name must not look like success. */
+export async function requireNamespace(redis: Redis | Cluster, name: string): Promise<void> {
+  const missing = await missingNamespace(redis, name);
+  if (missing) throw new Error(missing);
+}

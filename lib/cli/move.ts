@@ -122,7 +122,12 @@ function inTheWay({ blockers, obstacles }: MoveResult): string[] {
 
 /** What to know, or to do next. `target` is what names the routes on the command line. */
 function afterwards(result: MoveResult, target: string, { back, except }: MoveOptions): string[] {
-  if (back) return ['Nothing is packed now, so the application can drop its packRoute line.'];
+  if (back) {
+    return [
+      'Nothing is packed now. Take the routes out of every process, and stop any proxy. ' +
+        `Then this deletes what is left: npx ioredis-packhash drop ${target}`,
+    ];
+  }
   if (except) {
     const keep = 'Add the pattern to the except option of packRoute too, so that it outlasts a flush of the server.';
     const rest = 'Other keys that were created meanwhile are ordinary keys until the next move.';
@@ -280,6 +285,7 @@ export async function runMoves(
   const failures = [
     failed.length > 0 &&
       `${failed.length} of ${names.length} routes ${dryRun ? 'would fail' : 'failed'}: ${someOf(failed)}`,
+    !dryRun && failed.length > 0 && failed.length < names.length && 'The others have been moved',
     !force &&
       needed > (first?.room?.free ?? Infinity) &&
       `Together the routes need about ${size(needed)} more. ${MAKE_ROOM}`,

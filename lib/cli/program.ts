@@ -3,33 +3,24 @@ import { writeFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import type { Cluster, Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
-import { describe, hasCode, PackError, someOf } from '../errors';
+import { describe, PackError, someOf } from '../errors';
 import { Dictionary } from '../format/dictionary';
 import type { PackLayout } from '../namespace/layout';
-import { ALL_FIELDS, Strays } from '../namespace/strays';
 import { analyzeDatabase } from '../tools/analyze/analyze';
-import { measure } from '../tools/maintain/stats';
 import { KEEP_CHOICES } from '../tools/maintain/resolve';
 import { action, type Context, inNamespace, onNamespace, openLayout, type Output } from './action';
 import { analysis, planText } from './analysis';
-import { confirm } from './confirm';
+import { addErasing } from './erase';
 import { newFile, planFile } from './files';
 import { count, layoutFrom, literalPrefix, seconds, withCompressFlags, withLayoutFlags } from './flags';
 import { type FoundKey, keyFor, withKeys } from './keys';
-import { missingNamespace, namespacesOf } from './missing';
+import { missingNamespace, namespacesOf, requireNamespace } from './missing';
 import { forecast, repeated, runMove, runMoves, watchEvictions, withRoomFlags } from './move';
 import { addProxy } from './proxy';
 import * as report from './report';
 import { hashAt, printScan } from './scan';
-import { number } from './text';
 import { tlsOptions } from './tls';
 import { UsageError } from './usage-error';
-
-/** Doing nothing to a mistyped name must not look like success. */
-async function requireNamespace(redis: Redis | Cluster, name: string): Promise<void> {
-  const missing = await missingNamespace(redis, name);
-  if (missing) throw new Error(missing);
-}
 
 async function routeOf(redis: Redis | Cluster, name: string): Promise<PackLayout['route']> {
   return (await openLayout(redis, name)).describe().route;
@@ -193,20 +184,6 @@ async function showStats(context: Context): Promise<Output> {
   });
 }
 
-/** What `clear` and `drop` would delete, and the keys that they would leave. */
-async function contentsOf(redis: Redis | Cluster, name: string): Promise<{ entries: number; strays: string[] }> {
-  const layout = await openLayout(redis, name);
-  const strays = await new Strays(layout).find(ALL_FIELDS);
-  const { entries } = await measure(layout, strays.all);
-  return { entries: entries + [...strays.entriesAmong.values()].flat().length, strays: strays.names };
-}
-
-/** The entries of a route are keys that the application uses under other names. */
-async function routeWarning(redis: Redis | Cluster, name: string): Promise<string> {
-  const route = await routeOf(redis, name);
-  return route ? `The keys ${describe(route.pattern)} are packed here. To keep them, run move --back first. ` : '';
-}
-
 function addUpkeep(program: Command): void {
   const add = adderFor(program);
 
@@ -277,25 +254,7 @@ function addUpkeep(program: Command): void {
     return { json: { purged }, text: `${purged} expired entries purged`, notice };
   });
 
-  for (const [verb, method, description, alsoGoes] of [
-    ['clear', 'packClear', 'delete every entry, and keep the layout', ''],
-    ['drop', 'packDrop', 'delete every entry and the layout', ' and its layout'],
-  ] as const) {
-    add(`${verb} <namespace>`, description, async ({ redis, flags }, namespace) => {
-      await requireNamespace(redis, namespace);
-      const { entries: deleted, strays } = await contentsOf(redis, namespace);
-      const what = `${number(deleted)} ${deleted === 1 ? 'entry' : 'entries'} of ${describe(namespace)}${alsoGoes}`;
-      if (!flags.yes) await confirm(`${deleted > 0 ? await routeWarning(redis, namespace) : ''}Delete ${what}?`);
-      try {
-        await redis[method](namespace);
-      } catch (error) {
-        // With strays, the call deletes everything else and then fails.
-        if (strays.length === 0 || !hasCode(error, 'NAMESPACE_TAKEN')) throw error;
-        return { json: { deleted, strays }, text: `Deleted ${what}`, failure: report.straysLeft(strays) };
-      }
-      return { json: { deleted }, text: `Deleted ${what}` };
-    }).option('-y, --yes', 'do not ask first');
-  }
+  addErasing(program);
 }
 
 /** What to tell the user if keys are not found. */

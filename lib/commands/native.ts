@@ -23,9 +23,9 @@ const SHAPED_NAMES = new Set([
 const isShaped = (name: string, { flags }: CommandInfo) =>
   SHAPED_NAMES.has(name) || !FLAT.some((flag) => flags.has(flag));
 
-/** The writes that can reply with a null list, which Lua turns into a null string. */
-function mayGiveNullList(name: string, { length }: readonly Data[]): boolean {
-  return name === 'lmpop' || name === 'zmpop' || ((name === 'lpop' || name === 'rpop') && length > 1);
+/** The writes whose bytes Lua can change. It turns a null list into a null string, and rounds a coordinate. */
+function losesBytes(name: string, { length }: readonly Data[]): boolean {
+  return /^(?:[lz]mpop|georadius(?:bymember)?)$/.test(name) || (/^[lr]pop$/.test(name) && length > 1);
 }
 
 /** Redis 6.2 has no flag for it. */
@@ -41,7 +41,7 @@ export function isScriptable(connection: Connection, command: Command, info: Com
   if (isOfModule(name, info) && (connection.speaksResp3 || connection.stringNumbers)) return false;
   // In RESP3, Lua would drop the nulls from the end of a read.
   const isShapedRead = !info.flags.has('write') && isShaped(name, info);
-  if (connection.isProxied ? isShapedRead || mayGiveNullList(name, command.args) : isShapedRead && connection.mapsResp3)
+  if (connection.isProxied ? isShapedRead || losesBytes(name, command.args) : isShapedRead && connection.mapsResp3)
     return false;
   return command.args.length <= MOST_ARGUMENTS;
 }

@@ -17,7 +17,7 @@ export function warnOfConflict(location: Location, name: Data): void {
     location,
     'PACKHASH_CONFLICT',
     `A client without the route of ${describe(location.name)} has written ${describe(name.toString())}, which now ` +
-      'hides a packed key of that name. Both are kept. Give every client the route, and then run npx ioredis-packhash repair',
+      'hides a packed key of that name. Both are kept. Give every client the route or the proxy, and then run npx ioredis-packhash repair',
   );
 }
 

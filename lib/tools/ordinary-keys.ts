@@ -20,7 +20,11 @@ export interface OrdinaryKeys {
   bytes: number | null;
   /** Those that a client without the route has created beside a packed key, which they hide. With the `keyPrefix`. */
   conflicts: string[];
+  /** A few of the strings that such a client has written in place of a packed key. The ordinary string counts. */
+  replaced: string[];
 }
+
+const MOST_REPLACED = 100;
 
 export interface Conflict {
   readonly name: Buffer;
@@ -29,7 +33,7 @@ export interface Conflict {
 }
 
 export const CONFLICT_REMEDY =
-  'Give that client the route. Then run npx ioredis-packhash repair with --keep packed, --keep ordinary or --keep both';
+  'Give that client the route or the proxy. Then run npx ioredis-packhash repair with --keep packed, --keep ordinary or --keep both';
 
 export const describeConflicts = (names: readonly string[]) =>
   `A client without the route has written to ${someOf(names.map(describe))}. ` +
@@ -65,7 +69,7 @@ export async function ordinaryKeys(
   resolve?: (conflicts: Conflict[]) => Promise<Conflict[]>,
 ): Promise<OrdinaryKeys | null> {
   const { location, manifest } = layout;
-  const found: Omit<OrdinaryKeys, 'conflicts'> = { keys: 0, bytes: 0 };
+  const found: Omit<OrdinaryKeys, 'conflicts'> = { keys: 0, bytes: 0, replaced: [] };
   const left = new Set<string>();
   const filter = { match: patternOf(manifest.route ?? { prefix: '' }), count: SMALL_PAGE };
   const isComplete = await scan(location.servers, filter, async (page) => {
@@ -77,6 +81,7 @@ export async function ordinaryKeys(
       if (bytes !== 0) found.keys++;
       found.bytes = found.bytes === null || bytes < 0 ? null : found.bytes + bytes;
       if (Buffer.isBuffer(stored)) conflicts.push({ name, stored });
+      else if (stored && found.replaced.length < MOST_REPLACED) found.replaced.push(name.toString());
     }
     for (const { name } of resolve ? await resolve(conflicts) : conflicts) left.add(name.toString());
   });

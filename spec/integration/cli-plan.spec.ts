@@ -188,6 +188,13 @@ describe.each(TOPOLOGIES)('on a %s', (topology) => {
     expect(await outcome('--back --dry-run', 'packed')).toEqual([0, values]);
     expect(await outcome('--back', 'plain')).toEqual([120, values]);
     expect(await plain.ttl('user:10')).toBeGreaterThan(900);
+
+    redis.disconnect();
+    expect([await run('drop user --yes'), await run('drop --routes FILE --yes')]).toMatchObject([
+      { code: 0 },
+      { code: 0, stdout: 'Deleted 0 entries of "sess" and its layout, 0 entries of "cart" and its layout\n' },
+    ]);
+    expect([await ordinary(), await servers.keys('*packhash*')]).toEqual([120, []]);
   });
 
   test('move --routes finds a client without the routes on any server, and moves the routes that it leaves alone', async () => {

@@ -54,6 +54,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect((await packhash('stats n')).output).toMatch(/packed keys 9, in [\d.]+ k?B ordinary keys 2, in \d+ B/);
   });
 
+  test('stats names a counter that a client without the route has started again', async () => {
+    await Promise.all([foreign.del('u:1'), redis.set('u:hits', 500), foreign.set('u:new', 1)]);
+    await foreign.incr('u:hits');
+    const { ordinary, warnings } = await redis.packStats('n');
+    expect([ordinary.replaced, warnings.map(({ code }) => code)]).toEqual([
+      ['u:hits'],
+      expect.arrayContaining(['KEY_REPLACED']),
+    ]);
+  });
+
   test('stats, repair and move name the key, and keep both', async () => {
     expect(await packhash('stats n')).toEqual(naming(0));
     expect((await redis.packStats('n')).warnings.map(({ code }) => code)).toContain('KEY_CONFLICT');

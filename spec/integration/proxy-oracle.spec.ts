@@ -23,9 +23,12 @@ const WAYS = {
   watched: (client, ...parts) => client.inTurn('watch other', 'multi', ...around(...parts), 'exec'),
 };
 
+/** Servers word this error differently, and a route follows Redis 7. */
+const inOneWording = (replies) => replies.join('').replace(/(invalid expire time in )'?(\w+)(?:' command)?/g, '$1$2');
+
 /** Gives each key one name for both prefixes, and hides the digits that depend on the clock or on the memory. */
 function comparable(command, replies) {
-  let text = replies.join('').replaceAll(`${ROUTED}{`, `${PLAIN}{`);
+  let text = inOneWording(replies).replaceAll(`${ROUTED}{`, `${PLAIN}{`);
   if (VOLATILE.test(command)) text = text.replace(/^:\d+/gm, ':n');
   if (/^p?(?:ttl|expiretime) /.test(command)) text = text.replace(/^:(\d+)/gm, (_, n) => Number(n).toPrecision(2));
   // Valkey 9.1 stores a number as text if a script sets it.
@@ -84,7 +87,6 @@ test.each([2, 3])('RESP%i: random pipelines, cut anywhere, while the keys move i
   const place = (key) =>
     Buffer.concat([Buffer.from(random(4) ? 'k:' : 'other:'), Buffer.from(Buffer.isBuffer(key) ? key : String(key))]);
   const isKey = (name, i) => (name === 'mset' ? i % 2 === 0 : /^(?:del|exists|mget)/.test(name) || i === 0);
-  const inOneWording = (replies) => replies.join('').replace(/(invalid expire time in )'?(\w+)(?:' command)?/g, '$1$2');
 
   async function burst() {
     const steps = range(1 + random(12))

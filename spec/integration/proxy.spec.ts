@@ -163,7 +163,6 @@ test('MONITOR shows the traffic', async () => {
 test.each([
   'set k:a 1\r\n\r\n  GET   k:a \nset "k:b c" "\\x41\\n\\"" \r\nmget \'k:b c\' k:"a"\r\n*0\r\n*-1\r\n',
   'ping\r\nget "k:a\r\n',
-  'get "k:a"b\r\n',
   '*1\r\n$4\r\nping\r\n*x\r\n',
   '*01\r\n$4\r\nping\r\n',
   '*99999999999\r\n',

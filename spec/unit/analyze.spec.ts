@@ -244,6 +244,7 @@ const planOf = async (usage = undefined, server = SERVER) =>
 test.each([
   ['300 tenants, of whom a few have most keys', (i) => name(Math.floor(300 * ((i * 0.618034) % 1) ** 4))],
   ['12 tenants', (i) => name(i % 12)],
+  ['4 tenants', (i) => name(i % 4)],
 ])('%s share a route for each kind of key', async (_, tenant) => {
   put(1500, (i) => `t:${tenant(i)}:sess:${token(i)}`);
   putHashes(600, (i) => `t:${tenant(i)}:cart:${i}`);

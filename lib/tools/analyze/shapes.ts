@@ -19,7 +19,7 @@ const MANY_WORDS = 20;
 /** After the first word, a word must also have this share of the keys, or each tenant's name would be a shape. */
 const COMMON_SHARE = 0.02;
 /** More words than this that have the same word after them are ids, however common, as in t:acme:sess and t:zeta:sess. */
-const MANY_TENANTS = 8;
+const MANY_TENANTS = 3;
 
 const UUID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/i;
 const WORD_OR_SIGN = new RegExp(String.raw`${UUID.source}|[\p{L}\p{N}]+|.`, 'gisu');

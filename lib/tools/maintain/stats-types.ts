@@ -38,6 +38,7 @@ export interface PackWarning {
     | 'NO_NAMESPACE'
     | 'MODEL_LOST'
     | 'KEY_CONFLICT'
+    | 'KEY_REPLACED'
     | 'OVERLAP'
     | 'PROMOTED'
     | 'MOSTLY_OVERFLOW'

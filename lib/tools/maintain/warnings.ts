@@ -1,5 +1,5 @@
 /** What `stats` advises, given what it has measured. */
-import { someOf } from '../../errors';
+import { describe, someOf } from '../../errors';
 import { describeLoss, LOSS_REMEDY, type LostModel } from '../lost-models';
 import { CONFLICT_REMEDY, describeConflicts } from '../ordinary-keys';
 import type { Compression } from './compress';
@@ -39,9 +39,18 @@ export function* warningsFor(
 ): Generator<PackWarning> {
   const { entries, promoted, overflowEntries, expiredEntries, buckets, grownBuckets, compression } = stats;
   if (lost.length > 0) yield { code: 'MODEL_LOST', message: describeLoss(lost), remedy: LOSS_REMEDY };
-  const { conflicts = [] } = stats.ordinary ?? {};
+  const { conflicts = [], replaced = [] } = stats.ordinary ?? {};
   if (conflicts.length > 0)
     yield { code: 'KEY_CONFLICT', message: describeConflicts(conflicts), remedy: CONFLICT_REMEDY };
+  if (replaced.length > 0) {
+    yield {
+      code: 'KEY_REPLACED',
+      message:
+        `A client without the route has written to ${someOf(replaced.map(describe))}, and so replaced the packed value. ` +
+        'If it used INCR or APPEND, it started from an empty key',
+      remedy: 'Give that client the route or the proxy, and check those values. The next move packs them as they are',
+    };
+  }
   if (strays.length > 0) {
     yield {
       code: 'STRAY_KEYS',

@@ -72,7 +72,7 @@ async function leaveOut({ location, manifest }: Layout, keys: string[]): Promise
   const patterns = await exceptionsFor(new Keyspace(location.connection, location.db), patternOf(route), keys);
   return patterns.length > 0
     ? addExcept(patterns)
-    : 'take the route out, since no except pattern tells those keys from its others';
+    : 'take the route out. An except pattern for those keys would cover the rest of the route too';
 }
 
 async function listClients(servers: Server[]): Promise<[string, ClientInfo][] | undefined> {
@@ -119,7 +119,7 @@ async function bypassesOfRoute(evidence: Evidence): Promise<Finding[]> {
           : {
               code: 'UNROUTED_CLIENT',
               message: `The client ${client} has no route, and cannot find packed keys: ${used}`,
-              remedy: `Give it the packRoute line, which needs ioredis, or ${except}`,
+              remedy: `Give it the packRoute line if it uses ioredis, or point it at npx ioredis-packhash proxy, or ${except}`,
             },
       );
     }
@@ -141,7 +141,7 @@ async function unusedRoute({ layout: { manifest }, watch, source }: Evidence): P
     {
       code: 'UNUSED_ROUTE',
       message: `No client with the route has used a key ${describe(patternOf(route))}, so these keys may belong to another client`,
-      remedy: 'Put the packRoute line on the client that uses them, and let the application run for a while',
+      remedy: 'Give the client that uses them the packRoute line or the proxy, and let the application run for a while',
     },
   ];
 }
