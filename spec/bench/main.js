@@ -18,6 +18,7 @@ const { FULL, QUICK, publishedServers, wholeNumber } = require('./plans');
 const { profile } = require('./profile');
 const { proxy } = require('./proxy');
 const { isPublished, publish, publishFailure } = require('./publish');
+const { replication } = require('./replication');
 const { format, render } = require('./report');
 const { longestScript, tenfold } = require('./scale');
 const { SCENARIOS } = require('./scenarios');
@@ -51,6 +52,7 @@ const SECTIONS = {
   'hot-counter': figures([hotCounter]),
   uncovered: figures([], [uncovered]),
   proxy: figures([], [proxy]),
+  replication: figures([], [replication]),
   backlog: figures([], [backlog]),
   'memory-targets': figures([memory.targets, compress.rewritten]),
   'hash-targets': figures([memory.hashTargets]),

@@ -85,7 +85,10 @@ describe('on one server', () => {
     await redis.eval('return 1', 1, `sess:${name(0)}:busy`);
     await until(async () => (await servers.keys('*:commands')).length > 0);
     const { code, stdout, stderr } = await run('move --routes FILE');
-    expect([code, stderr]).toEqual([1, expect.stringMatching(/2 of 3 routes.*"b", "c"\n$/)]);
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringMatching(/2 of 3 routes.*"b", "c". The others have been moved\n$/),
+    ]);
     expect(stdout.replace(/\s+/g, ' ')).toMatch(/^a: .*keys moved 1 .* b: .*"sess:\*:busy".* c: .*no namespace/);
     expect((await run('stats')).stdout).toMatch(/^a +1 .*\(packed\)\nb +0 .*\(plain\)\ntotal +1 /ms);
   });
