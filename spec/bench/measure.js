@@ -128,13 +128,13 @@ async function timeCalls(server, width, milliseconds, call) {
 
 /** Waits out the work that a trial has left in the background, such as learning a model, which would slow the next. */
 async function untilIdle() {
-  for (let waited = 0; waited < 10_000; waited += 20) {
+  for (let waited = 0; waited < 120_000; waited += 20) {
     const before = process.cpuUsage();
     await sleep(20);
     const { user, system } = process.cpuUsage(before);
     if (user + system < 6000) return;
   }
-  throw new Error('The process is still busy, ten seconds after a trial');
+  throw new Error('The process is still busy, two minutes after a trial');
 }
 
 /** Runs each trial once to warm up, then all in turn for some rounds. Gives each one's medians, the spread of its rate, and its runs. */

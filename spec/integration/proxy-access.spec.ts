@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createClient } from 'redis';
 import { serve } from '../../lib/proxy';
+import { placeOf } from '../../lib/proxy/listen';
 import { inThisProcess, packhash } from '../support/cli';
 import { failure, useDeployment, useThrowaways } from '../support/harness';
 import { addressOf, bulk, frame, PACKED_PLAN, useProxies } from '../support/raw';
@@ -203,6 +204,10 @@ test('it listens on a socket, also on one that a killed proxy has left', async (
 
 test.each([0, '0', ' 127.0.0.1:0 ', ':0', 'redis://127.0.0.1:0/'])('%j listens on loopback', async (listen) => {
   expect((await startProxy(servers.target, { listen })).address).toMatch(/^127\.0\.0\.1:\d+$/);
+});
+
+test('another address is taken with the flag', async () => {
+  expect(await placeOf('0.0.0.0:6380', true)).toEqual({ host: '0.0.0.0', port: 6380 });
 });
 
 test('what cannot work is refused at the start, with its cause', async () => {

@@ -3,8 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { serverOf } from '../support/binaries';
 import { inThisProcess, packhash } from '../support/cli';
 import { range, until } from '../support/harness';
+import { addressOf, bulk, PACKED_PLAN, useProxies } from '../support/raw';
 import { HOST, startServer } from '../support/servers';
 
 const folder = mkdtempSync(join(tmpdir(), 'packhash-tls-'));
@@ -29,16 +31,19 @@ afterAll(() => rmSync(folder, { recursive: true }));
 const started = [];
 afterEach(() => Promise.all(started.splice(0).map((server) => server.stop())));
 
-async function serve(name, settings = {}) {
-  const server = await startServer((port) => ({
-    port: 0,
-    'tls-port': port,
-    'tls-cert-file': file(`${name}.crt`),
-    'tls-key-file': file(`${name}.key`),
-    'tls-ca-cert-file': file('authority.crt'),
-    'tls-auth-clients': 'no',
-    ...settings,
-  }));
+async function serve(name, settings = {}, options = {}) {
+  const server = await startServer(
+    (port) => ({
+      port: 0,
+      'tls-port': port,
+      'tls-cert-file': file(`${name}.crt`),
+      'tls-key-file': file(`${name}.key`),
+      'tls-ca-cert-file': file('authority.crt'),
+      'tls-auth-clients': 'no',
+      ...settings,
+    }),
+    options,
+  );
   started.push(server);
   const args = (scheme) => ['set', 'n', 'a', '1', '--url', `${scheme}://${HOST}:${server.port}`];
   return { server, args, run: (flags = [], scheme = 'rediss') => inThisProcess([...args(scheme), ...flags]) };
@@ -85,6 +90,31 @@ test("a server may ask for the client's certificate", async () => {
   expect(await run(['--insecure'])).toEqual(fails(/--cert and --key/));
   expect(await as('self.crt', 'self.key')).toEqual(fails(/--cert and --key/));
   expect([await as('client.crt', 'client.key'), await as('both.pem', 'both.pem')]).toEqual([WORKS, WORKS]);
+});
+
+const { rawClient } = useProxies();
+
+test("the proxy reaches a server over TLS, and its certificate logs in none of the proxy's clients", async () => {
+  const users = { user: 'client on nopass ~* +@all', requirepass: 'pw' };
+  const settings = { 'tls-auth-clients': 'yes', 'tls-auth-clients-user': 'CN', ...users };
+  const { server } = await serve('self', settings, { binary: serverOf('valkey-9.1') });
+  writeFileSync(file('routes.json'), JSON.stringify(PACKED_PLAN));
+  const args = ['proxy', '--routes', file('routes.json'), '--listen', '0', '--url', `rediss://${HOST}:${server.port}`];
+  expect(await inThisProcess(args)).toEqual(fails(/--cacert/));
+
+  const proxy = packhash([
+    ...args,
+    '--cacert',
+    file('self.crt'),
+    '--cert',
+    file('client.crt'),
+    '--key',
+    file('client.key'),
+  ]);
+  const replies = await rawClient(await addressOf(proxy.child)).inTurn('get k:a', 'auth pw', 'set k:a 1', 'get k:a');
+  proxy.child.kill();
+  expect(replies).toEqual([expect.stringMatching(/^-NOAUTH/), '+OK\r\n', '+OK\r\n', bulk('1')]);
+  expect(await proxy).toMatchObject({ code: 0, stderr: '' });
 });
 
 test('the flags reach the nodes of a Cluster', async () => {
