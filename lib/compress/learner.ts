@@ -80,6 +80,7 @@ export class Learner {
     const { layout } = this.namespace;
     if (!layout?.manifest.compress) return false;
     const trained = await train({ values, entries }, layout);
+    if (!trained) await this.keepModel(layout, entries).catch(ignore);
     return trained !== undefined && this.publish(trained, layout, true);
   }
 
@@ -121,11 +122,20 @@ export class Learner {
     const found = await sample(layout, note ? SAMPLES : FIRST_SAMPLES, isUrgent);
     const trained = await train(found, layout, goal, isUrgent);
     // A new model starts the counts again, so this gap holds only if none comes of the try.
-    // A model that is only outgrown is tried again once the namespace can have doubled.
-    const gap = Math.max(FEWEST_WRITES * 2 ** ++this.tries, note && !hasDrifted ? entries : 0);
-    this.nextReview = this.writes + Math.min(gap, MOST_GAP_AFTER_TRY);
-    if (!trained) return;
-    await this.publish(note ? trained : { ...trained, entries: Math.min(trained.entries, FIRST_SAMPLES) }, layout);
+    this.nextReview = this.writes + Math.min(FEWEST_WRITES * 2 ** ++this.tries, MOST_GAP_AFTER_TRY);
+    if (!trained) await this.keepModel(layout, entries);
+    else await this.publish(note ? trained : { ...trained, entries: Math.min(trained.entries, FIRST_SAMPLES) }, layout);
+  }
+
+  /** Notes that an outgrown model is as good as a new one for this many entries, so that no client tries again. */
+  private async keepModel(layout: CompressedLayout, entries: number): Promise<void> {
+    const note = noteOf(layout);
+    if (!note || !isOutgrown(note, entries)) return;
+    await this.namespace.amend((found) => ({
+      ...found,
+      models: found.models.map((one) => (one.id === note.id ? { ...one, entries } : one)),
+    }));
+    this.tries = 0;
   }
 
   /** Makes a model the successor of the newest in `layout`. Resolves to whether that has a successor afterwards. */

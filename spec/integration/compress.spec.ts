@@ -659,3 +659,21 @@ describe('failover', () => {
     await expectHolds(reader, 'n', SESSIONS);
   });
 });
+
+describe('a namespace that has outgrown its model', () => {
+  const servers = useDeployment();
+
+  test('keeps it if no new one is better, and notes that, so that other clients do not try again', async () => {
+    const redis = servers.connect();
+    await fill(redis);
+    await redis.packCompress('n');
+    const manifest = JSON.parse(await redis.get('n:packhash'));
+    const [note] = manifest.models;
+    await redis.set('n:packhash', JSON.stringify({ ...manifest, models: [{ ...note, entries: 10 }] }));
+    redis.disconnect();
+
+    const other = servers.connect();
+    expect(await other.packCompress('n')).toMatchObject({ learned: false });
+    expect(JSON.parse(await other.get('n:packhash')).models).toEqual([{ ...note, entries: SESSIONS.size }]);
+  });
+});

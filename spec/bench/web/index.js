@@ -109,7 +109,7 @@ function compareRoutes(plan, data, baselineRoutes, routes, targets) {
 
 const web = (plan) =>
   compareRoutes(plan, makeData(plan.web.sessions), [], ROUTES, {
-    cpu: { most: 1.5 },
+    cpu: { most: 1.4 },
     nodeCpu: { most: 1.15 },
     rate: { least: 0.85 },
   });
