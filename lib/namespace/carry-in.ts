@@ -64,8 +64,8 @@ export async function carryIn(
   for (let tries = 1; ; tries++) {
     // A `packClear` may be waiting for a write that in turn waits for this packing.
     const layout = teaches ? (namespace.ready(true) ?? (await namespace.open(true))) : await namespace.whenOpen(true);
-    // The first try may have failed because the server lacks the model, so the others do without it.
-    const model = tries > 1 ? undefined : layout.modelToWrite();
+    // One stall must not leave the values uncompressed. After more failures, the server may lack the model.
+    const model = tries > 2 ? undefined : layout.modelToWrite();
     // A packed key that matches an exception would be out of every client's sight.
     if (sources.some(({ name }) => layout.isExcepted(name))) throw anotherMoveError(namespace);
     const keys: Data[] = sources.map(({ key, name }) => layout.bucketOf(hashKey(key), name));
