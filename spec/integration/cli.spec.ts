@@ -81,7 +81,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test('analyze prints a plan, and on a cluster an import, that work as they stand, in 80 columns', async () => {
     const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
     const keys = (i) => [`o'u[x]:${i}`, `o'u[x]:${i}:an-unusually-long-named-lock`];
-    await Promise.all(range(500).flatMap((i) => keys(`{a}${i}`).map((key) => redis.set(key, record(i)))));
+    await Promise.all(range(500).flatMap((i) => keys(`{a}${i}`).map((key) => redis.set(key, i))));
     await Promise.all([...range(2000).map(() => redis.set(randomUUID(), 1)), redis.hset('profile', 'a', 1)]);
     await redis.packDefine('first', { buckets: 1 });
     const { stdout } = await run('analyze --samples 40 --watch 0');
