@@ -217,7 +217,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     );
     expect(() => redis.packRoute({ ...good, 'p:c': { match: 's:?' } })).toThrow(/"s:\?" of "p:c" overlaps/);
     expect(() => redis.packRoute(good, PACKED)).toThrow(/only argument/);
-    expect(() => redis.packRoute('routes.json')).toThrow('Pass require("./routes.json")');
+    const fileName = 'routes.json';
+    expect(() => redis.packRoute(fileName)).toThrow('Pass require("./routes.json")');
     await redis.set('a:1', 1);
     expect(await servers.keys('[ab]:*')).toEqual(['a:1']);
 
