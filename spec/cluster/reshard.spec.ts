@@ -75,6 +75,17 @@ test.each(['{t}n', 'n'])('a slot of plain buckets moves under load in %s', async
   expect(await Promise.all(calls)).toEqual(range(8).flatMap(() => [1, null, '1.5']));
 });
 
+test('a write does not store a second manifest on the node that is importing its slot', async () => {
+  const redis = servers.connect();
+  await redis.packDefine('{t}n', { buckets: 1, reshardTimeout: 200 });
+  await redis.packSet('{t}n', 'a', 1);
+  const migration = await openSlot(servers, '{t}n');
+  await migration.move(['{t}n:0']);
+  await expect(redis.packSet('{t}n', 'b', 2)).rejects.toMatchObject(failure('SLOT_MOVING'));
+  await migration.finish();
+  expect(await redis.packMget('{t}n', 'a', 'b')).toEqual(['1', null]);
+});
+
 test('a call outlasts the retries of ioredis, and fails clearly at reshardTimeout', async () => {
   const [patient, hasty] = [servers.connect(), servers.connect()];
   await hasty.packDefine('n', { buckets: 1, reshardTimeout: 200 });

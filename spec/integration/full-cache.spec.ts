@@ -15,6 +15,9 @@ import {
 import { isScript, useProxies } from '../support/proxies';
 import { serveCache } from '../support/zipf';
 
+/** See "Eviction" in docs/operating.md. */
+const FREEING_AT_ONCE = { 'lazyfree-lazy-eviction': 'no' };
+
 const start = useThrowaways();
 const proxies = useProxies();
 
@@ -48,7 +51,7 @@ async function age(redis, manifest) {
 }
 
 describe.each(TOPOLOGIES)('%s', (topology) => {
-  const servers = useDeployment(topology);
+  const servers = useDeployment(topology, FREEING_AT_ONCE);
 
   test.each(['allkeys-lru', 'allkeys-lfu'])('under %s the manifest stays while it is in use', async (policy) => {
     const [redis, observer] = [servers.connect(), servers.connect()];
@@ -146,7 +149,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 });
 
 describe('after SWAPDB', () => {
-  const servers = useDeployment();
+  const servers = useDeployment('standalone', FREEING_AT_ONCE);
 
   test.each([
     ['another layout', { buckets: 11 }],
