@@ -51,7 +51,7 @@ export function scriptedCall(session: Session, step: Step, { scriptKey }: Plan, 
   const purpose = step.info?.flags.has('readonly') ? 'read' : (operation.name as Purpose);
   const unpackings = keysToUnpack(step).map((needed) => unpacking(needed, purpose, mayCreatePackable(step, needed)));
   const placed = [...unpackings, [operation, key] as const];
-  // An unpacked key is read after the write. For a user who may only write it, that would fail too late.
+  // The script reads the key after writing it. A user who may only write has to be refused before the write.
   const rights =
     session.connection.isProxied && step.routed.length > 0 && purpose !== 'read' ? ['mget', ...step.keys] : undefined;
   for (const [one] of placed) one.rights = rights;

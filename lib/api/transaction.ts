@@ -5,7 +5,7 @@ import type { Data } from '../format/data';
 import { stateOf } from '../ioredis/client-state';
 import { traitsOf } from '../ioredis/command-table';
 import { type Client, type Command, copyBuffers, type Outcome, type Reply } from '../ioredis/internals';
-import { withType } from '../ioredis/reply-types';
+import { OK, QUEUED } from '../ioredis/reply-types';
 import type { Session } from '../namespace/session';
 import { type Queued, sendMulti } from '../send/multi';
 import { Operation } from '../send/operation';
@@ -18,8 +18,6 @@ import type { StepList } from './planned';
 import { keysToUnpack, type ListKind, type Plan } from './planner';
 import type { Check, Routing } from './routing';
 import { type Source, Step } from './step';
-
-const [OK, QUEUED] = [withType('+', Buffer.from('OK')), withType('+', Buffer.from('QUEUED'))];
 
 /** Whether an error is about the connection or the slot, so that ioredis would fail a whole transaction with it. */
 const failsWhole = (error: unknown) =>

@@ -1,8 +1,7 @@
 /** What `analyze` prints, for a terminal of 80 columns. */
-import { isAbsolute } from 'node:path';
 import { MOST_HASH_BYTES, MOST_HASH_FIELDS } from '../format/constants';
 import { someOf } from '../errors';
-import type { RoutePlan } from '../routes/plan';
+import { requirePathOf, type RoutePlan } from '../routes/plan';
 import { pays } from '../tools/analyze/advice';
 import type { Analysis, KeyGroup } from '../tools/analyze/analyze';
 import { sum } from '../tools/analyze/estimate';
@@ -119,7 +118,7 @@ function steps(plan: RoutePlan, out: string | undefined, connection: string[]): 
     planText(plan),
     paragraph('1. Add this to every process that uses these keys, and deploy. Nothing stored changes yet.', '   '),
     "  require('ioredis-packhash');",
-    `  redis.packRoute(require(${inCode(isAbsolute(file) || /^\.\.?\//.test(file) ? file : `./${file}`)}));`,
+    `  redis.packRoute(require(${inCode(requirePathOf(file))}));`,
     '   Point clients other than ioredis at a proxy:',
     command(['proxy', `--routes ${inShell(file)}`, ...connection]),
     '2. Then move the keys. Adding --back undoes a move.',

@@ -1,10 +1,10 @@
 /** The TLS flags, which are named as in redis-cli. */
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readdirSync } from 'node:fs';
-import { isIP } from 'node:net';
 import { join } from 'node:path';
 import type { ConnectionOptions } from 'node:tls';
 import { Option } from 'commander';
+import { serverNameOf } from '../server/address';
 import { badFile, readFile, reading } from './files';
 import { UsageError } from './usage-error';
 
@@ -81,8 +81,7 @@ export function tlsSettings(
     throw new UsageError('The --key file is not the key of the first certificate in the --cert file');
   }
   return {
-    // Node names the server in the handshake only if told to, and some hosts route by that name.
-    servername: sni ?? (isIP(host) ? undefined : host),
+    servername: sni ?? serverNameOf(host),
     ...ofUrl,
     ...((cacert ?? cacertdir) && { ca: [...(cacert ?? []), ...(cacertdir ?? [])] }),
     ...(cert && { cert: cert.join(''), key }),

@@ -12,3 +12,6 @@ export function withType<T extends object>(type: ReplyType, reply: T): T {
 }
 
 export const replyTypeOf = (reply: object) => types.get(reply);
+
+export const OK = withType('+', Buffer.from('OK'));
+export const QUEUED = withType('+', Buffer.from('QUEUED'));

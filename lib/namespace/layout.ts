@@ -112,7 +112,7 @@ export class Layout implements ScriptLayout {
     this.mayTouchAnyKey = grow;
     this.isRouted = route !== undefined;
     this.expectsLeaves = compress;
-    // A route that is not spread is on a single server. Only the hash tag of another namespace may choose a shard.
+    // Behind a proxy with shards, a hash tag chooses the shard. A route is never there, so its tag does not matter.
     const tag = route || server.holdsEverything ? undefined : location.names.tag;
     this.group = location.isSpread ? undefined : (tag ?? '');
 

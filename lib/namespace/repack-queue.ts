@@ -45,7 +45,7 @@ interface Waiting {
   readonly key: Data;
   readonly writtenAt: number;
   readonly bytes: number;
-  /** A new key gets no placeholder while a move changes the route, or from a script that cannot be sure that none has. */
+  /** A script gives a new key no placeholder during a move, or if the route's state that it was sent is too old to trust. */
   readonly mayLackPlaceholder: boolean;
 }
 

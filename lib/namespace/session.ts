@@ -20,7 +20,7 @@ export class Session {
   readonly outbox: Outbox;
   readonly gate: Gate;
   readonly server: ServerFacts;
-  /** Makes a client that has `shareWith` keep the beat of its upkeep even while it is idle. */
+  /** After `shareWith`, upkeep stops while the client is idle, unless this is set. */
   keepsBeat = false;
   private shared: Session | undefined;
   private readonly upkeep: Upkeep;
@@ -42,8 +42,8 @@ export class Session {
   }
 
   /**
-   * Leaves to another client of the same server what need be done only once: fetching models, learning and sweeping.
-   * This client then sends nothing while it is idle. It passes on nothing that it reads, because the other may not trust it.
+   * Has another client of the same server fetch models, learn and sweep for this one, which then sends nothing while it
+   * is idle. Data goes only from the shared client to this one, so a proxy's client cannot plant a model for the others.
    */
   shareWith(shared: Session): void {
     this.shared = shared;

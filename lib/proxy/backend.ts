@@ -1,4 +1,4 @@
-import { connect as connectPlainly, isIP, type Socket } from 'node:net';
+import { connect as connectPlainly, type Socket } from 'node:net';
 import { connect as connectSecurely } from 'node:tls';
 import { Redis } from 'ioredis';
 import { sessionOf } from '../api/sessions';
@@ -8,7 +8,7 @@ import type { Server } from '../ioredis/connection';
 import type { Session } from '../namespace/session';
 import { type RoutePlan, routesOf } from '../routes/plan';
 import type { Route } from '../routes/route';
-import type { Address } from '../server/address';
+import { type Address, serverNameOf } from '../server/address';
 import { isClusterNode, open } from '../server/connect';
 import { configOf } from '../server/info';
 
@@ -38,8 +38,7 @@ export class Backend {
     private readonly timeout: number,
   ) {
     const { place, access, keyPrefix } = address;
-    // Node names the server in the handshake only if told to, and some hosts route by that name.
-    this.tls = access.tls && { servername: isIP(place.host) ? undefined : place.host, ...access.tls };
+    this.tls = access.tls && { servername: serverNameOf(place.host), ...access.tls };
     this.hasCertificate = Boolean(this.tls?.cert ?? this.tls?.pfx);
     this.keyPrefix = keyPrefix;
     this.routes = routesOf(plan, { prefix: keyPrefix ?? '', isCluster: false });

@@ -2,6 +2,7 @@ import type { Dispatcher } from '../api/dispatcher';
 import { dispatcherOf } from '../api/sessions';
 import { ignore, isRefusal, PackError } from '../errors';
 import type { RawCommand } from '../ioredis/internals';
+import { OK } from '../ioredis/reply-types';
 import { routerOf } from '../routes/pack-route';
 import { codeOf, isError } from '../server/failures';
 import type { Backend } from './backend';
@@ -12,7 +13,7 @@ import { encodeReply } from './replies';
 import type { ReplyQueue, Slot } from './reply-queue';
 import { MOST_BYTES, type Request, requestOf } from './requests';
 import { Tracking } from './tracking';
-import { OK, OpenTransaction } from './transaction';
+import { OpenTransaction } from './transaction';
 import { NO_REPLY, type Upstream } from './upstream';
 
 /** No request is taken while this many, or this many bytes of them, are unanswered. */
@@ -228,7 +229,7 @@ export class Conversation {
 
   private queue(slot: Slot, transaction: OpenTransaction): void {
     const { name, args } = slot.request;
-    // A DISCARD that the server refuses does not end the transaction, and an EXEC always does.
+    // A DISCARD with arguments is refused, and leaves the transaction open. An EXEC with arguments ends it.
     if (name !== 'exec' && (name !== 'discard' || args.length > 0)) {
       transaction.add(slot);
       if (transaction.cost > MOST_BYTES) this.fail();

@@ -1,17 +1,14 @@
 import type { Dispatcher } from '../api/dispatcher';
 import { notInTransaction } from '../api/inline-transaction';
 import type { Command, RawCommand } from '../ioredis/internals';
-import { withType } from '../ioredis/reply-types';
+import { OK, QUEUED } from '../ioredis/reply-types';
 import { type Answer, commandOf } from './command';
 import { refusalOf } from './refusals';
 import type { Slot } from './reply-queue';
 import { costOf, requestOf } from './requests';
 import type { Upstream } from './upstream';
 
-export const OK = withType('+', Buffer.from('OK'));
-const QUEUED = withType('+', Buffer.from('QUEUED'));
-
-/** Whether they discard the transaction that they are refused in depends on the server. */
+/** Inside a transaction, every server refuses these two, but only some then discard the transaction. */
 const LEFT_TO_SERVER = new Set(['multi', 'watch']);
 
 /**

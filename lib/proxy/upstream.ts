@@ -132,7 +132,7 @@ export class Upstream implements Transport {
     client.commandQueue.shift();
     if (command.isIgnored) return;
     modes.answered(command, frame);
-    // The plugin takes each of these to have worked.
+    // The plugin assumes that UNWATCH and DISCARD succeed. An ACL can refuse them, and the server's state then differs.
     if (command.name === 'unwatch' && modes.isWatching)
       Object.assign(stateOf(client), { watches: true, isWatching: true });
     if (command.name === 'discard' && modes.isQueueing && !this.isOnTrial) throw new Error('Still inside MULTI');

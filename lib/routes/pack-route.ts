@@ -1,10 +1,9 @@
 /** Gives a client its routes, and passes them on to its duplicates. */
-import { isAbsolute } from 'node:path';
 import { dispatcherOf, sessionOf } from '../api/sessions';
 import type { PackCommands } from '../api/types';
 import { ignore, PackError } from '../errors';
 import { type Client, isMock, type Methods } from '../ioredis/internals';
-import { routesOf } from './plan';
+import { requirePathOf, routesOf } from './plan';
 import { Route } from './route';
 import { Router } from './router';
 
@@ -63,10 +62,9 @@ export function packRoute(this: object, ...args: unknown[]): PromiseLike<unknown
       "A plan is the only argument of packRoute. Put each route's options in its entry",
     );
   if (typeof args[0] === 'string' && /\.json$/i.test(args[0]) && args[1] === undefined) {
-    const path = isAbsolute(args[0]) || /^\.\.?\//.test(args[0]) ? args[0] : `./${args[0]}`;
     throw new PackError(
       'INVALID_ARGUMENT',
-      `packRoute takes a plan, and not the name of its file. Pass require(${JSON.stringify(path)})`,
+      `packRoute takes a plan, and not the name of its file. Pass require(${JSON.stringify(requirePathOf(args[0]))})`,
     );
   }
   const openers = addRoutes(this, isPlan, args);

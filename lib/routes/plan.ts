@@ -1,4 +1,5 @@
 /** A plan gives all routes of an application as one JSON object. */
+import { isAbsolute } from 'node:path';
 import { describe, PackError } from '../errors';
 import { literalStart } from '../format/glob';
 import { splitOptions, STRING } from '../namespace/options';
@@ -117,3 +118,6 @@ export function namespaceFor(pattern: string): string {
   const words = pattern.replace(/\\(.)|\[(?:\\.|[^\]])*\]/gs, '$1').match(/[\p{L}\p{N}]+(?:[-_.][\p{L}\p{N}]+)*/gu);
   return `packed:${words?.join(':') ?? 'keys'}`;
 }
+
+/** The path of a plan's file as `require` needs it, which would take a bare name for a package. */
+export const requirePathOf = (file: string) => (isAbsolute(file) || /^\.\.?\//.test(file) ? file : `./${file}`);

@@ -123,8 +123,10 @@ class RoutedScan {
   async all(pattern: Data): Promise<Buffer[]> {
     const { connection } = this.table.session;
     // A user may have the right to SCAN, which this sends, and not to KEYS.
-    if (connection.isProxied)
-      await runScript(connection, 'permit', this.db, { keys: [], args: ['keys', '*'], readOnly: true });
+    if (connection.isProxied) {
+      const keys = this.table.routes.slice(0, 1).map(({ names }) => names.manifest);
+      await runScript(connection, 'permit', this.db, { keys, args: ['keys', '*'], readOnly: true });
+    }
     const found = new Map<string, Buffer>();
     for (let cursor = ''; cursor !== '0';) {
       const [next, keys] = await this.step([cursor || '0', 'MATCH', pattern, 'COUNT', KEYS_PER_STEP]);

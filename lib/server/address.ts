@@ -1,4 +1,5 @@
 /** Reads the address of a server, in any form that ioredis takes. */
+import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { Redis, type RedisOptions } from 'ioredis';
 import { PackError } from '../errors';
@@ -69,3 +70,6 @@ export function parseAddress(text: string): Address {
     },
   };
 }
+
+/** The name for the TLS handshake. Node sends one only if told to, and some hosts route by it. */
+export const serverNameOf = (host: string) => (isIP(host) ? undefined : host);

@@ -137,7 +137,7 @@ describe.each([5, 6])('with ioredis %i', (major) => {
 
   test('every call in the manual compiles, and shows a sentence and named parameters', () => {
     const calls = manualCalls();
-    expect(calls.length).toBeGreaterThan(8);
+    expect(calls.length).toBeGreaterThan(10);
     editor.type(`${HEADER}declare const anything: any;\n${calls.join('\n')}`);
     expect(editor.errors()).toEqual([]);
     for (const call of packCalls(editor.source())) {
