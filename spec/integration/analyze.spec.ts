@@ -294,8 +294,11 @@ describe.each(TOPOLOGIES)('the estimates on a %s are within 15%% of used_memory'
       expectNear('plain', group.bytes, (await used()) - (await emptied()));
     });
 
+  // Redis 8 spends 16 bytes on each collision in a hash table, which MEMORY USAGE does not show. Keys with the same
+  // fields all have the same collisions, and the server's random seed decides how many. Different fields average that out.
+  const ownFields = (i) => Object.entries(user(i)).flatMap(([field, value]) => [field + i.toString(36), value]);
   const overLimits = [
-    ['hashes with a URL', COUNT / 2, (i) => ['hset', user(i)], /^hash-max-\w+-value$/, 128],
+    ['hashes with a URL', COUNT / 2, (i) => ['hset', ownFields(i)], /^hash-max-\w+-value$/, 128],
     ['sorted sets of 200', 200, (i) => ['zadd', scored(i % 5, 200)], /^zset-max-\w+-entries$/, 256],
   ];
 

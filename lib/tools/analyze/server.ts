@@ -32,7 +32,7 @@ const REDIS_8: Costs = {
   listed: 4.5,
   expiry: 4.5,
   field: 36,
-  element: -17,
+  element: -14,
   member: -17,
   slot: 100,
   omitsRounding: true,
