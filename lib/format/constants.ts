@@ -38,6 +38,11 @@ export const MOST_HASH_FIELDS = 128;
 export const MOST_HASH_BYTES = 8192;
 /** A split copies whole values, so an overflow is kept to a few values that are larger than this. */
 export const HEAVY_BYTES = 4096;
+/**
+ * A leaf splits when its overflow has this many entries. Valkey frees an evicted hash table of over 64 in the background,
+ * and goes on evicting until that is done.
+ */
+export const CROWDED_OVERFLOW = 56;
 
 /** An operation's place holds its bucket's index below this number, and its hint above. A run's size is split alike. */
 export const PLACES = 8192;

@@ -17,5 +17,6 @@ return function(leaf, leaves, overflow, coded, hash, size, field, value, stamp, 
   local count = redis.pcall('HLEN', target)
   local neighbours = overflow and redis.pcall('HLEN', short and leaf .. '+' or leaf) or 0
   local isCounted = type(count) == 'number' and (neighbours == 0 or type(neighbours) == 'number')
-  return target, item, isCounted and count + neighbours < (leaves > 0 and crowded or maxEntries), count
+  local hasRoom = isCounted and count + neighbours < (leaves > 0 and crowded or maxEntries)
+  return target, item, hasRoom and (short or count < CROWDED_OVERFLOW), count
 end

@@ -39,14 +39,15 @@ local function staysUngrown(write)
   return write.short and write.hasRoom
 end
 
--- A leaf splits when it is crowded, or when its overflow has several entries and gets a large value. To keep
+-- A leaf splits when it or its overflow is crowded, or when that has several entries and gets a large value. To keep
 -- a script short, a crowded leaf waits once the script has rehashed 64 entries plus two or so per key.
 local function wantsSplit(write)
   local context = write.context
   if write.size > HEAVY_BYTES and write.entry.size <= HEAVY_BYTES and write.spilled >= HEAVY_ENTRIES then
     return true
   end
-  return write.isNew and write.count + write.spilled >= context.crowded and context.rehashed < 64 + #ARGV / 3
+  local isCrowded = write.count + write.spilled >= context.crowded or write.spilled >= CROWDED_OVERFLOW
+  return write.isNew and isCrowded and context.rehashed < 64 + #ARGV / 3
 end
 
 local function purgeAndSplit(write)

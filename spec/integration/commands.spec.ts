@@ -150,6 +150,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect(Math.max(...(await servers.hashes()).map(({ size }) => size))).toBeLessThan(16);
     });
 
+    // Valkey frees a larger hash table in the background, and evicts other keys while it waits.
+    test.each([1, 200])('keeps nearly all overflows within 64 entries, with %i keys to a call', async (together) => {
+      await redis.packDefine('n', { buckets: 1 });
+      const long = [...pairs(2000, () => 'x'.repeat(100))];
+      while (long.length > 0) await redis.packMset('n', new Map(long.splice(0, together)));
+      const sizes = (await servers.hashes()).map(({ size }) => size);
+      expect(sizes.filter((size) => size > 64).length).toBeLessThan(sizes.length / 10);
+      expect(await redis.packCount('n')).toBe(2000);
+    });
+
     test('does not revive the leaves of a lost header', async () => {
       await redis.packDefine('n', { buckets: 1 });
       const old = pairs(2000, (i) => (i % 2 ? 'old' : 'old'.repeat(30)));

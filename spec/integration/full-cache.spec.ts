@@ -15,9 +15,6 @@ import {
 import { isScript, useProxies } from '../support/proxies';
 import { serveCache } from '../support/zipf';
 
-/** See "Eviction" in docs/operating.md. */
-const FREEING_AT_ONCE = { 'lazyfree-lazy-eviction': 'no' };
-
 const start = useThrowaways();
 const proxies = useProxies();
 
@@ -51,7 +48,7 @@ async function age(redis, manifest) {
 }
 
 describe.each(TOPOLOGIES)('%s', (topology) => {
-  const servers = useDeployment(topology, FREEING_AT_ONCE);
+  const servers = useDeployment(topology);
 
   test.each(['allkeys-lru', 'allkeys-lfu'])('under %s the manifest stays while it is in use', async (policy) => {
     const [redis, observer] = [servers.connect(), servers.connect()];
@@ -149,7 +146,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
 });
 
 describe('after SWAPDB', () => {
-  const servers = useDeployment('standalone', FREEING_AT_ONCE);
+  const servers = useDeployment('standalone');
 
   test.each([
     ['another layout', { buckets: 11 }],

@@ -14,8 +14,8 @@ const ROOM = 900_000;
 const BATCH = 100;
 
 describe('a cache with one lasting entry in 100', () => {
-  // Redis 8 needs the first setting, and Valkey the second. See "Eviction" in docs/operating.md.
-  const servers = useDeployment('standalone', { 'maxmemory-samples': 20, 'lazyfree-lazy-eviction': 'no' });
+  // Redis 8 needs this setting. See "Eviction" in docs/operating.md.
+  const servers = useDeployment('standalone', { 'maxmemory-samples': 20 });
 
   const WAYS = {
     async 'a route'(redis) {

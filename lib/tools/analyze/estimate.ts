@@ -1,4 +1,5 @@
 /** A model of what keys and namespaces add to `used_memory`, on a 64-bit server with jemalloc. */
+import { CROWDED_OVERFLOW } from '../../format/constants';
 import type { Data } from '../../format/data';
 import { SLOTS } from '../../format/slots';
 import type { Sample } from './inspect';
@@ -92,7 +93,9 @@ export function estimatePacked(entries: readonly Entry[], buckets: number, compr
   if (!compress && keysThat((entry) => entry.expires || !fits(entry)) < buckets / 2) return bytes;
 
   // The buckets have grown leaves. A leaf has a hash for each kind of entry: short or long, with a deadline or without.
-  const leaves = Math.max(buckets, count / (LEAF_FILL * Math.min(128, limits.entries / 2)));
+  const long = keysThat((entry) => !fits(entry));
+  const fullLeaves = Math.max(count / Math.min(128, limits.entries / 2), long / CROWDED_OVERFLOW);
+  const leaves = Math.max(buckets, fullLeaves / LEAF_FILL);
   const hashes = (short: boolean, timed: boolean) => {
     const keys = keysThat((entry) => fits(entry) === short && entry.expires === timed);
     return occupied(leaves, keys) * (key + LEAF_BYTES + (short ? 0 : TABLE_BYTES) + (timed ? costs.expiry : 0));
