@@ -11,7 +11,7 @@ local Bucket = require('bucket')
 local MOST_LEAVES = 16
 
 -- Version 2 stores this header with no leaves at `<ns>:0`, if the buckets have other names.
-local FENCE = HEADER_MAGIC .. '\3\0\0\0\0\0'
+local EMPTY_HEADER = HEADER_MAGIC .. '\3\0\0\0\0\0'
 
 local function sampleLeaves(bucket)
   require('guard').settled(require('settings')(2), bucket.bucket)
@@ -29,7 +29,7 @@ end
 local function describe(name, kind)
   if kind == 'hash' then
     return kind, redis.call('HRANDFIELD', name, ARGV[3])
-  elseif kind == 'string' and redis.call('MGET', name)[1] ~= FENCE then
+  elseif kind == 'string' and redis.call('MGET', name)[1] ~= EMPTY_HEADER then
     local ours, bucket = pcall(Bucket.load, name)
     if ours then
       return bucket.coded and 'coded header' or 'header', ARGV[4] == '0' and {} or sampleLeaves(bucket)

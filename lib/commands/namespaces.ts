@@ -63,10 +63,10 @@ async function dropBookkeeping(layout: Layout, strays: Strays): Promise<void> {
   // Other clients may have written with a model until it went, and would store it again for those entries.
   if (hadModels) await walk(layout, 'clear', undefined, strays.all);
   const keys = [names.sweepLease, names.routeLog];
-  // The application may have a key of the fence's name.
-  const { found } = (await location.exchange(names.fence).catch(ignore)) ?? {};
-  if (names.scheme !== 'numbered' && found && isBookkeeping(Buffer.from(names.fence), found as Buffer))
-    keys.push(names.fence);
+  // The application may have its own key of that name.
+  const { found } = (await location.exchange(names.emptyHeader).catch(ignore)) ?? {};
+  if (names.scheme !== 'numbered' && found && isBookkeeping(Buffer.from(names.emptyHeader), found as Buffer))
+    keys.push(names.emptyHeader);
   for (const key of new Set([...keys, names.manifest])) await location.run('drop', { keys: [key], args: [] });
   if (hadModels) await location.run('drop', { keys: [names.dropNotice], args: [] });
 }

@@ -8,7 +8,7 @@ import type { Layout } from '../namespace/layout';
 import type { Namespace } from '../namespace/namespace';
 import type { OpenOptions } from '../namespace/reconcile';
 import type { Session } from '../namespace/session';
-import { type Place, stride, WALK_BUDGET } from '../storage/walk';
+import { type Place, walkOnce, WALK_BUDGET } from '../storage/walk';
 import type { Reply } from '../ioredis/connection';
 import { Operation } from '../send/operation';
 import { integer, spread, syntaxError, text, word, wrongArity } from './arguments';
@@ -76,7 +76,7 @@ async function page(
       continue;
     }
     const budget = Math.min(count - items.length / width, WALK_BUDGET);
-    const { next, found } = await stride(layout, 'scan', place, end, budget, what);
+    const { next, found } = await walkOnce(layout, 'scan', place, end, budget, what);
     items = items.concat(found);
     for (const item of found) if (Buffer.isBuffer(item)) bytes += item.length;
     const spentBudget = next.position !== 0 || next.bucket < Math.min(end, place.bucket + layout.location.span);

@@ -49,7 +49,7 @@ export class Names {
   /** What the names of buckets start with. */
   readonly bucketStem: string;
   /** Where version 2 stores a header with no entries, if the buckets have other names. A drop deletes it. */
-  readonly fence: string;
+  readonly emptyHeader: string;
   readonly bySlot: boolean;
   private readonly kept: (string | undefined)[] = [];
 
@@ -68,7 +68,7 @@ export class Names {
     this.manifest = this.stem + MANIFEST;
     this.bySlot = scheme === 'by slot';
     this.bucketStem = scheme === 'own' ? `${this.manifest}:` : this.stem;
-    this.fence = `${this.stem}0`;
+    this.emptyHeader = `${this.stem}0`;
     this.importLock = `${this.manifest}:import`;
     this.sweepLease = `${this.manifest}:sweep`;
     this.routeLog = `${this.manifest}:commands`;

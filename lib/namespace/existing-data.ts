@@ -16,7 +16,7 @@ import {
   type ScannedNames,
 } from '../storage/buckets';
 import type { Location } from '../storage/location';
-import { type Place, stride, WALK_BUDGET } from '../storage/walk';
+import { type Place, walkOnce, WALK_BUDGET } from '../storage/walk';
 
 /** How many buckets are sampled within a layout's names, and how many past them. */
 const ENOUGH_BUCKETS = 64;
@@ -65,7 +65,7 @@ async function readCompactKeys(location: Location, samples: BucketSample[]): Pro
   for (const { index } of samples) {
     let place: Place = { bucket: index, position: 0 };
     while (shown === undefined && place.bucket === index && read < MOST_KEYS_READ) {
-      const { next, found } = await stride(layout, 'scan', place, index + 1, WALK_BUDGET, 'keys');
+      const { next, found } = await walkOnce(layout, 'scan', place, index + 1, WALK_BUDGET, 'keys');
       [shown, place, read] = [shownBy(found.flat() as Buffer[]), next, read + found.length];
     }
   }

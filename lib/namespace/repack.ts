@@ -1,11 +1,11 @@
 /** Packs keys that are ordinary for the moment. That changes nothing that a client can see, so it skips the gate. */
 import { type Data, toBuffer } from '../format/data';
 import { Keyspace } from '../server/keyspace';
-import { carryIn, inScripts, type KeyToPack } from './carry-in';
+import { packKeys, inScripts, type KeyToPack } from './pack-keys';
 import type { Namespace } from './namespace';
 import { list, unlist } from './unpacked-list';
 
-/** Replies of lua/carry_in.lua. */
+/** Replies of lua/pack_keys.lua. */
 const [CHANGED, PACKED] = [0, 1];
 
 const NO_FIELDS = Buffer.alloc(0);
@@ -35,7 +35,7 @@ export async function repack(
     },
   );
   const sources = [...byName.values()];
-  const replies = await inScripts(location, sources, (group) => carryIn(namespace, mode, group, { teaches: true }));
+  const replies = await inScripts(location, sources, (group) => packKeys(namespace, mode, group, { teaches: true }));
   const left = new Set(sources.filter((_, i) => Number(replies[i]) === CHANGED).map(({ key }) => key));
   const done = keys.filter((key) => !left.has(key));
   await Promise.all([list(layout, [...left]), unlist(layout, done)]);

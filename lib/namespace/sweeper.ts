@@ -8,7 +8,7 @@ import type { Layout } from './layout';
 import type { Namespace } from './namespace';
 import type { Location } from '../storage/location';
 import type { Job } from './upkeep';
-import { type Place, stride } from '../storage/walk';
+import { type Place, walkOnce } from '../storage/walk';
 
 /** What one step may spend, in entries. Looking at a bucket's name counts as one. */
 const BUDGET = 512;
@@ -69,7 +69,7 @@ class SweepCursor {
     let [earned, read, spent] = [0, 0, 0];
     const advanced = await Promise.all(
       this.ranges.map(async ({ place, end }) => {
-        const { next, found } = await stride(layout, 'sweep', place, end, BUDGET / width, this.depth).catch(() => ({
+        const { next, found } = await walkOnce(layout, 'sweep', place, end, BUDGET / width, this.depth).catch(() => ({
           next: { bucket: end, position: 0 },
           found: [],
         }));

@@ -150,14 +150,15 @@ class RoutedScan {
   private async plainKeys(layouts: Layout[], cursor: bigint, options: Data[]): Promise<[string, Buffer[]]> {
     const server = this.table.session.connection.serverAt(this.node, this.db);
     const [next, keys] = (await server('scan', String(cursor), ...options)) as [Buffer, Buffer[]];
-    const fences = new Set<string>();
-    // The application may have a key of a fence's name, so its value decides.
-    for (const name of keys.filter((key) => layouts.some(({ location }) => location.names.fence === String(key)))) {
+    const emptyHeaders = new Set<string>();
+    const names = layouts.map(({ location }) => location.names.emptyHeader);
+    // The application may have its own key of such a name, so the value decides.
+    for (const name of keys.filter((key) => names.includes(String(key)))) {
       const [value] = (await server('mget', name)) as [Buffer | null];
-      if (value && isBookkeeping(name, value)) fences.add(String(name));
+      if (value && isBookkeeping(name, value)) emptyHeaders.add(String(name));
     }
     const isOwn = (key: string) =>
-      fences.has(key) || layouts.some(({ location, manifest }) => location.names.owns(key, manifest.buckets));
+      emptyHeaders.has(key) || layouts.some(({ location, manifest }) => location.names.owns(key, manifest.buckets));
     return [next.toString(), keys.filter((key) => !isOwn(key.toString()))];
   }
 

@@ -21,7 +21,7 @@ export interface Place {
 }
 
 /** Runs a walking script once, from `place` up to the bucket `end` at the most. */
-export async function stride(
+export async function walkOnce(
   { location, settings }: Omit<Walkable, 'manifest'>,
   script: WalkScript,
   place: Place,
@@ -66,7 +66,7 @@ export async function walk(
         place = { bucket: end + 1, position: 0 };
         continue;
       }
-      const { next, found } = await stride(layout, script, place, end, WALK_BUDGET, ...extra);
+      const { next, found } = await walkOnce(layout, script, place, end, WALK_BUDGET, ...extra);
       collect?.(found);
       place = next;
     }

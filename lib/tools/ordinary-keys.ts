@@ -8,7 +8,7 @@ import { type Data, toKey } from '../format/data';
 import { hashKey } from '../format/fnv1a';
 import { patternOf } from '../format/manifest';
 import type { Reply } from '../ioredis/connection';
-import { inScripts } from '../namespace/carry-in';
+import { inScripts } from '../namespace/pack-keys';
 import type { Layout } from '../namespace/layout';
 import { SMALL_PAGE, scan } from '../server/scan';
 

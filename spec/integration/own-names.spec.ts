@@ -89,7 +89,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await other.packCount('users')).toBe(200);
   });
 
-  test("a route's SCAN gives the application's users:0, and not the fence of version 2", async () => {
+  test("a route's SCAN gives the application's users:0, and not the empty header of version 2", async () => {
     const redis = servers.connect();
     await redis.packRoute('users', 'u:*', { start: 'packed' });
     await redis.set('users:0', 'Ada');

@@ -1,7 +1,7 @@
 /** Ends the conflicts of a route, in the way that the user has chosen. See ../ordinary-keys.ts. */
 import { decodeLate } from '../../commands/decode';
 import { decodeHash } from '../../format/hash';
-import type { KeyToPack } from '../../namespace/carry-in';
+import type { KeyToPack } from '../../namespace/pack-keys';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import { Keyspace } from '../../server/keyspace';

@@ -4,7 +4,7 @@ import { until } from '../../commands/arguments';
 import { decodeLate } from '../../commands/decode';
 import { setOperation } from '../../commands/writes';
 import type { Reply } from '../../ioredis/connection';
-import { carryIn, inScripts, type KeyToPack } from '../../namespace/carry-in';
+import { packKeys, inScripts, type KeyToPack } from '../../namespace/pack-keys';
 import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import { Condition, Operation } from '../../send/operation';
@@ -21,7 +21,7 @@ interface Destination {
   readonly deleteSources: boolean;
 }
 
-/** In the order of the numbers in lua/carry_in.lua. The last stands for a conflict. */
+/** In the order of the numbers in lua/pack_keys.lua. The last stands for a conflict. */
 const OUTCOMES: Outcome[] = ['changed', 'written', 'present', 'tooLarge', 'different', 'different'];
 
 /** An application that writes a value both as an ordinary key and packed gives the two slightly different deadlines. */
@@ -44,7 +44,7 @@ const outcomeOf = (reply: Reply | undefined): Outcome =>
 /** For a move. A script checks the source, stores it and deletes it in one step. Only a string replaces a packed value. */
 export const routeSink = (namespace: Namespace): Sink<KeyToPack> => ({
   async write(keys) {
-    const replies = await inScripts(namespace.location, keys, (group) => carryIn(namespace, 'take over', group));
+    const replies = await inScripts(namespace.location, keys, (group) => packKeys(namespace, 'take over', group));
     return replies.map(outcomeOf);
   },
 });
@@ -53,13 +53,13 @@ export const routeSink = (namespace: Namespace): Sink<KeyToPack> => ({
 export const atomicSink = ({ namespace, deleteSources }: Destination): Sink<KeyToPack> => ({
   async write(keys) {
     const mode = deleteSources ? 'move' : 'copy';
-    const replies = await inScripts(namespace.location, keys, (group) => carryIn(namespace, mode, group));
+    const replies = await inScripts(namespace.location, keys, (group) => packKeys(namespace, mode, group));
     const outcomes: Outcome[] = [];
     for (const [i, source] of keys.entries()) {
       let reply = replies[i];
       // The same value may be stored as other bytes, under another dictionary or model.
       if (Buffer.isBuffer(reply) && (await decodeLate(namespace, reply)).equals(source.value)) {
-        [reply] = await carryIn(namespace, mode, [source], { stored: reply });
+        [reply] = await packKeys(namespace, mode, [source], { stored: reply });
       }
       outcomes.push(outcomeOf(reply));
     }

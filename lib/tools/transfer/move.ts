@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, ignore, PackError } from '../../errors';
 import { compileGlob } from '../../format/glob';
 import { patternOf, type RouteState, type StoredRoute } from '../../format/manifest';
-import { anotherMoveError } from '../../namespace/carry-in';
+import { anotherMoveError } from '../../namespace/pack-keys';
 import type { Layout } from '../../namespace/layout';
 import type { Namespace } from '../../namespace/namespace';
 import { BOOLEAN, FUNCTION, wholeNumber } from '../../namespace/options';

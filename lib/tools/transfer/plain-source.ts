@@ -1,7 +1,7 @@
 import { MAX_KEY_BYTES, toKey } from '../../format/data';
 import { escapeGlob } from '../../format/glob';
 import { isBookkeeping, patternOf } from '../../format/manifest';
-import type { KeyToPack } from '../../namespace/carry-in';
+import type { KeyToPack } from '../../namespace/pack-keys';
 import type { Namespace } from '../../namespace/namespace';
 import type { Keyspace, Reading } from '../../server/keyspace';
 import { SMALL_PAGE } from '../../server/scan';

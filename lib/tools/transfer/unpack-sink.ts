@@ -3,12 +3,12 @@ import { type Data, toKey } from '../../format/data';
 import { hashKey } from '../../format/fnv1a';
 import { isPlaceholder } from '../../format/types';
 import type { Reply } from '../../ioredis/connection';
-import { inScripts } from '../../namespace/carry-in';
+import { inScripts } from '../../namespace/pack-keys';
 import type { Layout } from '../../namespace/layout';
 import { packedBytes, plainBytes, type SizedSink } from './room';
 import type { Outcome } from './transfer';
 
-/** In the order of the numbers in lua/carry_out.lua. The last stands for a conflict. */
+/** In the order of the numbers in lua/unpack_keys.lua. The last stands for a conflict. */
 const OUTCOMES: Outcome[] = ['changed', 'written', 'different'];
 
 /**
@@ -24,7 +24,7 @@ export function unpackSink(layout: Layout, prefix: string, mayGoOn: () => Promis
       keys.push(layout.bucketOf(hashKey(key), name));
       args.push(layout.codec.encodeKey(key), entry.stored, name, entry.value);
     }
-    return (await layout.location.run('carry_out', { keys, args })) as Reply[];
+    return (await layout.location.run('unpack_keys', { keys, args })) as Reply[];
   }
 
   return {

@@ -1,4 +1,4 @@
-/** Runs lua/carry_in.lua, which packs ordinary keys that are still as they were read. */
+/** Runs lua/pack_keys.lua, which packs ordinary keys that are still as they were read. */
 import { describe, hasCode, PackError } from '../errors';
 import { type Data, sha1 } from '../format/data';
 import { hashKey } from '../format/fnv1a';
@@ -47,7 +47,7 @@ export const anotherMoveError = ({ location }: Namespace) =>
     `Another move of ${describe(location.name)} has started. Run this one again afterwards`,
   );
 
-interface CarryOptions {
+interface Extras {
   /** The bytes to store, in place of a new coding. */
   readonly stored?: Buffer;
   /** Whether the values are the application's own writes, from which the namespace learns. */
@@ -55,11 +55,11 @@ interface CarryOptions {
 }
 
 /** One script must be able to reach all the keys. The script lists the modes and the replies. */
-export async function carryIn(
+export async function packKeys(
   namespace: Namespace,
   mode: 'copy' | 'move' | 'take over' | 'repack',
   sources: readonly KeyToPack[],
-  { stored, teaches }: CarryOptions = {},
+  { stored, teaches }: Extras = {},
 ): Promise<Reply[]> {
   for (let tries = 1; ; tries++) {
     // A `packClear` may be waiting for a write that in turn waits for this packing.
@@ -78,7 +78,7 @@ export async function carryIn(
       if (teaches && layout.manifest.compress && value.length > 0) namespace.learner.saw(layout, value, bytes);
     }
     try {
-      return (await layout.location.run('carry_in', { keys, args })) as Reply[];
+      return (await layout.location.run('pack_keys', { keys, args })) as Reply[];
     } catch (error) {
       if (tries === MOST_TRIES || !hasCode(error, 'LAYOUT_CONFLICT')) throw error;
       await namespace.open(true);

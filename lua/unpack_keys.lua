@@ -7,7 +7,7 @@
 -- Reply      for each entry: 1 if it is no longer packed, 0 if it has changed, 2 if `Ordinary.conflicts` holds
 local Ordinary = require('ordinary')
 
-local function carry(context, entry, stored, key, value)
+local function restore(context, entry, stored, key, value)
   if Ordinary.conflicts(entry, key) then
     return 2
   elseif entry.value and redis.call('EXISTS', key) == 0 then
@@ -35,7 +35,7 @@ local ok, reply = pcall(function()
     local entry, at = require('new_entry')(bucket), 4 * i - 1
     entry.field = ARGV[at]
     require('find')(context, entry, redis.call('MGET', bucket)[1])
-    outcomes[i] = carry(context, entry, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3])
+    outcomes[i] = restore(context, entry, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3])
   end
   return outcomes
 end)

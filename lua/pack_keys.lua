@@ -26,7 +26,7 @@ local function isPinned(context, entry)
   return Placeholder.isPinned(context, entry) or redis.call('EXISTS', Placeholder.counterOf(entry)) == 1
 end
 
-local function carry(context, entry, value, source, digest)
+local function pack(context, entry, value, source, digest)
   if Ordinary.conflicts(entry, source) then
     return CONFLICT
   elseif mode == 'repack' and not entry.isPlaceholder then
@@ -87,7 +87,7 @@ local ok, reply = pcall(function()
     local entry = require('new_entry')(KEYS[#outcomes + 1])
     entry.field = ARGV[at]
     find(context, entry, redis.call('MGET', entry.bucket)[1])
-    outcomes[#outcomes + 1], at = carry(context, entry, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]), at + 4
+    outcomes[#outcomes + 1], at = pack(context, entry, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]), at + 4
   end
   return outcomes
 end)
