@@ -264,13 +264,19 @@ local tryChange = inline(function(first, field, leaves, leaf, lasting, stored, h
   return reply
 end)
 
--- An 'unpack' is done if nothing is packed, and it needs no pin and no new placeholder. Once the script has stopped, it
--- adds to the details.
+-- An 'unpack' is done if nothing is packed, and it needs no pin and no new placeholder. It stops the script if the
+-- client has yet to decode the value. Once the script has stopped, it adds to the details.
 local tryUnpack = inline(function(first, found)
   if not found or found == PLACEHOLDER then
     return ARGV[first + 4] ~= 'pin' and (found or ARGV[first + 5] == '') and 0 or nil
   elseif stop then
     stop[#stop + 1], stop[#stop + 2] = done, found
+  elseif ARGV[first + 2] == '' and not (mayBePlain or hasChanged or tie == 'queued') then
+    local tag, nextTag = string.byte(found, 1, 2)
+    if ((tag == HASH_TAG and nextTag or tag) or 0) > ESCAPE then
+      stop, mayHaveFailed, replies = { { err = PACK_UNDECIDED .. ' value' }, found }, true, replies or {}
+      replies[done] = stop
+    end
   end
   return nil
 end)
@@ -308,7 +314,7 @@ end)
 -- A native command needs no context if nothing follows it, and nothing has asked whether the server is full.
 local tryNative = inline(function(first)
   local isNative = name == 'store' or name == 'write' or name == 'read'
-  if not (isNative and isUsual and not context and (isSettled or not cluster) and not ARGV[first + width]) then
+  if context or stop or not (isNative and isUsual and (isSettled or not cluster) and not ARGV[first + width]) then
     return nil
   end
   mayHaveFailed = true
