@@ -119,8 +119,12 @@ function steps(plan: RoutePlan, out: string | undefined, connection: string[]): 
     paragraph('1. Add this to every process that uses these keys, and deploy. Nothing stored changes yet.', '   '),
     "  require('ioredis-packhash');",
     `  redis.packRoute(require(${inCode(requirePathOf(file))}));`,
-    '   Point clients other than ioredis at a proxy:',
-    command(['proxy', `--routes ${inShell(file)}`, ...connection]),
+    ...(connection.includes('--cluster')
+      ? ['   On a Cluster only ioredis finds packed keys. Leave out what others use.']
+      : [
+          '   Point clients other than ioredis at a proxy:',
+          command(['proxy', `--routes ${inShell(file)}`, ...connection]),
+        ]),
     '2. Then move the keys. Adding --back undoes a move.',
     command(['move', `--routes ${inShell(file)}`, ...connection]),
   ];
@@ -207,7 +211,7 @@ function whatMatters({
         : null,
       policy ? eviction(policy) : null,
       /[KE]/.test(notifications ?? '')
-        ? `notify-keyspace-events is ${notifications}. A packed key sends no events, not even when it expires, and the move sends a del event for each key. Put keys that someone listens for in the route's except.`
+        ? `notify-keyspace-events is ${notifications}. A packed key sends no events, not even when it expires, and the move sends a rename_from event for each key. Put keys that someone listens for in the route's except.`
         : null,
       RESIDENT_MEMORY,
     );

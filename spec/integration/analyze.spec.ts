@@ -75,6 +75,16 @@ describe('on one server', () => {
     }
   });
 
+  test('finds every type although keys are added while it runs', async () => {
+    await put(100, (i) => `k:${i}`);
+    await redis.hset('profile', 'a', 1);
+    let added;
+    // This write follows the first scan on the same connection, and so comes before the others.
+    const onProgress = () => void (added ??= redis.set('k:100', 1));
+    const { groups } = await analyzeDatabase(sessionOf(redis), { ...FEW, onProgress });
+    expect(counts(groups)).toEqual({ 'k:<id>': 101, profile: 1 });
+  });
+
   test('recommends no name that is taken, and no route that overlaps one', async () => {
     await redis.packSet('packed:cart', 'a', 1);
     await servers.connect().packRoute('mine', 'sess:*');

@@ -96,6 +96,8 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       `npx ioredis-packhash move --routes routes.json${servers.isCluster ? ' --cluster' : ''} --key-prefix app:\n`,
     );
 
+    expect(stdout.includes('ioredis-packhash proxy')).toBe(!servers.isCluster);
+
     // The UUIDs are too few for a route on a Cluster.
     const [, line] = /packhash (import(?:.*\\\n)*.*)/.exec(stdout) ?? [];
     expect([Object.keys(plan).length, line !== undefined]).toEqual(servers.isCluster ? [1, true] : [2, false]);

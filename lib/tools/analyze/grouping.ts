@@ -144,7 +144,7 @@ interface Grouping {
 
 /**
  * Groups and measures the keys that start with the fixed text of `match`.
- * It scans once to learn the words in the names, and then once for each type until it has met every key.
+ * It scans once to learn the words in the names, and then once for each type.
  */
 export async function groupKeys(
   reader: KeyReader,
@@ -170,7 +170,6 @@ export async function groupKeys(
   const sample = new Reservoir<Buffer>(VOCABULARY_KEYS);
   // Each kept name is a copy, as a name is a slice of a large network buffer.
   for await (const page of pages()) for (const name of page) if (!isPacked(name)) sample.offer(() => Buffer.from(name));
-  const total = done;
   const used = scripted.filter((name) => name.toString().startsWith(server.keyPrefix + given));
   const vocabulary = new Vocabulary([...sample.items, ...used].map((name) => restOf(name).slice(0, 1024)));
   const typed = await reader.inspect(sample.items.slice(0, TYPED_KEYS), '');
@@ -181,7 +180,6 @@ export async function groupKeys(
   const all = seen.all;
   let namespaceBytes = 0;
   for (const type of new Set([...Object.keys(TYPES), ...typed.map((key) => key.type)])) {
-    if (done === 2 * total) break;
     const groups = new Groups(type, given, samples);
     const packed = new Group(type, new Shape(given, [ANY]), true, 0);
     for await (const page of pages(type)) {

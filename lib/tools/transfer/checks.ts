@@ -107,6 +107,7 @@ async function bypassesOfRoute(evidence: Evidence): Promise<Finding[]> {
             some.map(({ key }) => key),
           )
         : '';
+    const viaProxy = layout.location.connection.isCluster ? '' : 'or point it at npx ioredis-packhash proxy, ';
     for (const [address, commands] of byClient) {
       const [client, used] = [nameOf(address, evidence), someOf(commands)];
       findings.push(
@@ -119,7 +120,7 @@ async function bypassesOfRoute(evidence: Evidence): Promise<Finding[]> {
           : {
               code: 'UNROUTED_CLIENT',
               message: `The client ${client} has no route, and cannot find packed keys: ${used}`,
-              remedy: `Give it the packRoute line if it uses ioredis, or point it at npx ioredis-packhash proxy, or ${except}`,
+              remedy: `Give it the packRoute line if it uses ioredis, ${viaProxy}or ${except}`,
             },
       );
     }
