@@ -183,18 +183,15 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect([models, compression.modelBytes, warnings]).toEqual([[id], await redis.strlen(modelKey(id)), []]);
       expect(compression.ratio).toBeGreaterThan(4);
 
-      const model = await redis.getBuffer(modelKey(id));
-      await lose(id);
-      // Deleting the model makes this a namespace that was written before it had one.
-      const early = servers.connect();
-      await early.packMset('n', SESSIONS);
-      early.disconnect();
-      await redis.set(modelKey(id), model);
-      expect(await redis.packStats('n')).toMatchObject({
+      // These entries are written before their namespace has a model.
+      await fill(redis, SESSIONS, 'early');
+      await redis.packDefine('early', { compress: true });
+      await publish(redis, 'early', MODEL, { entries: SESSIONS.size, ratio: 0.17 });
+      expect(await redis.packStats('early')).toMatchObject({
         compression: { ratio: 1, ratioIfRewritten: expect.closeTo(compression.ratio, 0) },
         warnings: [{ code: 'REWRITE_WOULD_PAY' }],
       });
-      expect(await redis.packCompress('n')).toMatchObject({ learned: false, rewritten: SESSIONS.size });
+      expect(await redis.packCompress('early')).toMatchObject({ learned: false, rewritten: SESSIONS.size });
 
       await redis.packDefine('long', { compress: true });
       await redis.packSet('long', 'document', DOCUMENT);
@@ -436,7 +433,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       await redis.packSet('n', KEY, OTHER);
       redis.disconnect();
       const later = servers.connect();
-      expect([await tagsOf(later, [KEY]), await later.packGet('n', KEY)]).toEqual([[RAW], OTHER]);
+      expect(await later.packGet('n', KEY)).toBe(OTHER);
+      // The client's upkeep may have stored the model again before the write.
+      const isBack = (await servers.keys(`${modelKey(id)}*`)).length > 0;
+      expect(isBack ? [RAW, MODELLED] : [RAW]).toContain((await tagsOf(later, [KEY]))[0]);
     });
 
     test('a client that has been idle does not trust its model', async () => {

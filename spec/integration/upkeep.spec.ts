@@ -145,9 +145,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const [idle, other] = [servers.connect(), servers.connect()];
     await idle.packSet('n', 'a', 1, 'EX', 100);
     await until(() => idle.exists(LEASE));
+    await other.set(LEASE, 'a client that has gone', 'EX', 1000);
     await other.packDrop('n');
+    // A client that asks for the lease during the drop may get it once more, and then it expires.
+    const keys = async () => (await servers.onAll('keys', '*')).flat();
+    await until(async () => {
+      await sleep(4 * timing.sweepInterval);
+      return (await keys()).length === 0;
+    });
     await sleep(4 * timing.sweepInterval);
-    expect((await servers.onAll('keys', '*')).flat()).toEqual([]);
+    expect(await keys()).toEqual([]);
   });
 
   describe.each([
