@@ -70,6 +70,11 @@ export function ignoreRefusal(error: unknown): undefined {
   if (!isRefusal(error)) throw error;
 }
 
+/** Like `ignoreRefusal`, where the answer is kept. A server that is busy or loading has not said what it allows. */
+export function ignoreLastingRefusal(error: unknown): undefined {
+  if (!isRefusal(error) || /^(?:BUSY|LOADING) /.test((error as Error).message)) throw error;
+}
+
 /** Names a wrong argument in a message, briefly. */
 export function describe(value: unknown): string {
   if (typeof value === 'string') return JSON.stringify(value.length > 60 ? `${value.slice(0, 60)}…` : value);

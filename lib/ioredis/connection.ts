@@ -1,4 +1,4 @@
-import { closedError, ignore, ignoreRefusal, isRefusal, PackError } from '../errors';
+import { closedError, ignore, ignoreLastingRefusal, ignoreRefusal, isRefusal, PackError } from '../errors';
 import { type Data, sha1 } from '../format/data';
 import { slotOf } from '../format/slots';
 import { keysOf } from './command-table';
@@ -181,7 +181,7 @@ export class Connection {
 
   /** Like `send`, for a command that the server may refuse in any way, even by hanging up. Gives undefined then. */
   ask(db: number, key: Data, name: string, ...args: Data[]): Promise<Reply | undefined> {
-    return this.tryOn(this.raw, db, name, args, key).catch(ignoreRefusal);
+    return this.tryOn(this.raw, db, name, args, key).catch(ignoreLastingRefusal);
   }
 
   masters(db: number): Server[] {
@@ -197,7 +197,7 @@ export class Connection {
     return this.nodes().map(
       (node) =>
         async (name, ...args) =>
-          (await this.tryOn(node, db, name, args).catch(ignoreRefusal)) ?? null,
+          (await this.tryOn(node, db, name, args).catch(ignoreLastingRefusal)) ?? null,
     );
   }
 

@@ -145,8 +145,7 @@ export class Conversation {
 
   /** Packs what this client has left unpacked, and closes the connection to the server. */
   close(): void {
-    const end = () => this.upstream.end();
-    void this.dispatcher.session.whenIdle(() => Promise.resolve()).then(end);
+    void this.dispatcher.session.whenIdle(() => Promise.resolve()).then(() => this.upstream.end());
   }
 
   private endWith(slot: Slot, reply: Buffer): void {
@@ -196,22 +195,16 @@ export class Conversation {
     this.alone(slot, () => this.send(slot));
   }
 
-  private async setReplyMode(slot: Slot): Promise<void> {
+  private async setReplyMode(slot: Slot): Promise<unknown> {
     const [, given = '', ...more] = slot.request.args;
     const mode = given.toString('latin1').toLowerCase();
-    if (more.length > 0 || !['on', 'off', 'skip'].includes(mode)) {
-      await this.send(slot);
-      return;
-    }
+    if (more.length > 0 || !['on', 'off', 'skip'].includes(mode)) return this.send(slot);
     // This tells whether the user has the right.
     const reply = await this.upstream.ask(REPLY_ON);
-    if (isError(reply)) {
-      this.answerFor(slot)(reply, true);
-      return;
-    }
+    if (isError(reply)) return this.answerFor(slot)(reply, true);
     if (mode !== 'skip' || this.replyMode !== 'off') this.replyMode = mode;
     slot.isMuted = false;
-    this.replies.fill(slot, mode === 'on' ? encodeReply(OK, false) : NO_REPLY);
+    return this.replies.fill(slot, mode === 'on' ? encodeReply(OK, false) : NO_REPLY);
   }
 
   /** If the server refuses MULTI, it runs the commands that follow one by one. So it is asked once for each user. */

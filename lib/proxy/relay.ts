@@ -19,7 +19,7 @@ const MOST_WAITING = 16 * 2 ** 20;
 /** How many milliseconds a client has to close its side, once it has been sent everything. */
 const LINGER = 1000;
 
-/** After the client has left, a command that may block has this many milliseconds to show that it does not. */
+/** After the client has left, the requests that wait behind a command that may block have this many milliseconds. */
 const GRACE = 100;
 
 /** After this many milliseconds, a client whose last request is unfinished counts as waiting for its replies. */
@@ -88,6 +88,11 @@ export class Relay {
     return this.output.waiting > MOST_WAITING;
   }
 
+  private get mayBeBlocked(): boolean {
+    const { first } = this.replies;
+    return first !== undefined && this.conversation.mayBlock(first);
+  }
+
   private advance(): void {
     const { conversation } = this;
     if (this.isClosing) return;
@@ -145,19 +150,19 @@ export class Relay {
 
   /** Otherwise a BLPOP would take an element for a client that has left. */
   private giveUpBlocking(): void {
-    const { conversation, replies, upstream } = this;
-    const { first } = replies;
-    clearTimeout(this.grace);
-    if (!first || !conversation.mayBlock(first)) return;
-    if (first.command?.isWritten && !first.next) upstream.end();
-    else this.grace = setTimeout(() => upstream.end(), GRACE);
+    if (!this.mayBeBlocked) return;
+    if (this.conversation.isOver && this.replies.areAllSent) return this.upstream.end();
+    this.grace ??= setTimeout(() => {
+      this.grace = undefined;
+      if (this.mayBeBlocked) this.upstream.end();
+    }, GRACE);
   }
 
   /** Stops reading from a side whose bytes pile up. The server then keeps the replies, as it would without the proxy. */
   private pace(): void {
-    const { isBehind, conversation, replies } = this;
+    const { isBehind } = this;
     // A socket that is paused does not tell that its client has left.
-    const mayWaitLong = isBehind || (replies.first !== undefined && conversation.mayBlock(replies.first));
+    const mayWaitLong = isBehind || this.mayBeBlocked;
     const hasRoom = this.reader.input.length <= (mayWaitLong ? MOST_WAITING : READ_AHEAD);
     setFlowing(this.upstream.socket, !isBehind);
     setFlowing(this.socket, this.wantsInput || hasRoom || this.hasAllInput);

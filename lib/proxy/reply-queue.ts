@@ -30,6 +30,12 @@ export class ReplyQueue {
 
   constructor(private readonly output: Output) {}
 
+  /** Whether the server has every request that still needs a reply, so that the proxy has nothing left to send. */
+  get areAllSent(): boolean {
+    for (let slot = this.first; slot; slot = slot.next) if (!slot.reply && !slot.command?.isWritten) return false;
+    return true;
+  }
+
   add(request: Request, isMuted: boolean): Slot {
     const slot = new Slot(request, isMuted);
     if (this.last) this.last.next = slot;

@@ -61,8 +61,10 @@ export class Tracking {
   /** Takes each request that may read keys, and the slot in which the client gets their values. */
   note(request: Request, slot: Slot): void {
     if (!this.invalidates || !this.upstream.modes.isResp3 || !traitsOf(request).isReadOnly) return;
-    for (const key of keysOf(request as unknown as Command)) {
-      if (!this.table.routeOf(key)) continue;
+    const keys = keysOf(request as unknown as Command);
+    if (!keys.some((key) => this.table.routeOf(key))) return;
+    // A script reads the request's other keys too, and Redis 6.2 does not track those.
+    for (const key of keys) {
       (slot.pushes ??= []).push(encodeReply(withType('>', [INVALIDATE, [toBuffer(key)]]), true));
     }
   }

@@ -1,5 +1,5 @@
 import type { Data } from '../format/data';
-import { keysOf, tableFlagsOf, traitsOf } from '../ioredis/command-table';
+import { hasWrongArity, keysOf, tableFlagsOf, traitsOf } from '../ioredis/command-table';
 import type { Connection, Reply } from '../ioredis/connection';
 import type { Command } from '../ioredis/internals';
 
@@ -55,7 +55,8 @@ export class ServerCommands {
     const { args } = command;
     const whole = this.known.get(traitsOf(command).name) ?? undefined;
     const info = whole?.subcommands ? whole.subcommands.get(String(args[0]).toLowerCase()) : whole;
-    const { arity = -1 } = info ?? {};
+    const arity = info?.arity;
+    if (arity === undefined) return hasWrongArity(command) ? undefined : info;
     return (arity < 0 ? args.length + 1 >= -arity : args.length + 1 === arity) ? info : undefined;
   }
 

@@ -25,6 +25,18 @@ local function readsValue(name, at)
   return reads == true or condition == 'IFEQ' or condition == 'IFNE' or isLenient, isLenient
 end
 
+-- These need no TTL, which a user who may only write could not read. A call on many keys would then fail half-way.
+local IGNORES_TTL = { set = true, mset = true, psetex = true, del = true, expect = true }
+
+local function deadlineOf(context, key, name, at)
+  if IGNORES_TTL[name] or (name == 'setif' and ARGV[at + 5] ~= 'KEEPTTL') then
+    return false
+  end
+  -- Redis 6.2 can only tell the time that is left.
+  local time = redis.call(redis.REDIS_VERSION_NUM and 'PEXPIRETIME' or 'PTTL', key)
+  return time >= 0 and time + (redis.REDIS_VERSION_NUM and 0 or require('now')(context))
+end
+
 local function wrongType(name)
   local text = 'WRONGTYPE Operation against a key holding the wrong kind of value'
   return { err = name == 'delex' and 'ERR Key should be of string type if conditions are specified' or text }
@@ -57,10 +69,8 @@ function Plain.find(context, entry, name, at)
     value = (string.byte(value) or 0) >= ESCAPE and string.char(ESCAPE) .. value or value
     entry.size = #value
   end
-  -- Redis 6.2 can only tell the time that is left.
-  local time = redis.call(redis.REDIS_VERSION_NUM and 'PEXPIRETIME' or 'PTTL', entry.plain)
   entry.packedValue, entry.packedDeadline = entry.value, entry.deadline
-  entry.value, entry.deadline = value, time >= 0 and time + (redis.REDIS_VERSION_NUM and 0 or require('now')(context))
+  entry.value, entry.deadline = value, deadlineOf(context, entry.plain, name, at)
 end
 
 -- Makes the entry follow a change to its ordinary key.
@@ -96,7 +106,7 @@ function Plain.apply(context, entry, change, value, deadline, name, at)
     redis.call('UNLINK', key)
     Ordinary.create(key, row, bytes, deadline)
   else
-    local keeps = entry.type and deadline == entry.deadline
+    local keeps = entry.type and deadline and deadline == entry.deadline
     redis.call('SET', key, bytes, unpack(keeps and { 'KEEPTTL' } or deadline and { 'PXAT', text } or {}))
   end
   if entry.type then

@@ -129,6 +129,21 @@ test.each([
   expect([refused > 20, await contents()]).toEqual([true, before]);
 });
 
+test.each(['mset k:a 1 k:b 2', 'del k:a k:b', 'set k:b 2 xx ex 100', 'msetnx k:c 1 k:b 2'])(
+  '%s works for a user who may only write, on a key that is ordinary',
+  async (command) => {
+    const { proxy, admin, direct } = await guarded();
+    const rights = (await admin.info()).includes('redis_version:6') ? '~k:*' : '%W~k:*';
+    await admin.acl('setuser', 'writer', 'on', '>pw', '~n:*', rights, '+@all');
+    async function play(client, db) {
+      const asOwner = ['auth', 'default', PASSWORD];
+      await client.inTurn(asOwner, `select ${db}`, 'set k:a 5', 'append k:b 6', 'expire k:b 500', 'auth writer pw');
+      return client.inTurn(command, asOwner, 'mget k:a k:b k:c', 'persist k:b');
+    }
+    expect(await play(proxy.connect(), 0)).toEqual(await play(direct(), 1));
+  },
+);
+
 test('a transaction that is typed runs once or not at all, whatever rights its user has or loses', async () => {
   const { proxy, admin } = await guarded();
   await admin.acl('setuser', 'limited', 'on', '>pw', '~*', '+@all', '-discard', '-unwatch');

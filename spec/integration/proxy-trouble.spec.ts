@@ -95,6 +95,28 @@ test('clients lose their connections with the server, nothing is sent again, and
   expect(await proxy.connect().inTurn('mget k:n other', 'set k:a 1')).toEqual(['*2\r\n$-1\r\n$-1\r\n', OK]);
 });
 
+test.each(['has been busy', 'denies COMMAND'])(
+  'a step with too few arguments discards its transaction on a server that %s',
+  async (what) => {
+    const { target } = await start();
+    const client = (await startProxy(target)).connect();
+    await client.call('set k:a 1');
+    if (what === 'has been busy') {
+      await target.admin.config('set', 'lua-time-limit', 10);
+      const other = rawClient(target.port);
+      rawClient(target.port).send(['eval', 'while true do end', 0]);
+      await until(async () => (await other.call('ping')).startsWith('-BUSY'));
+      expect(await client.call('append k:a 1')).toMatch(/^-BUSY/);
+      await other.call('script kill');
+      await until(async () => (await other.call('ping')) === '+PONG\r\n');
+    } else {
+      await target.admin.acl('setuser', 'default', '-command');
+    }
+    const replies = await client.pipeline('multi', 'incr k:a', 'append k:a', 'exec', 'get k:a');
+    expect(replies.slice(3)).toEqual([expect.stringMatching(/^-EXECABORT/), bulk('1')]);
+  },
+);
+
 test('a connection that the server closes, and one that breaks the protocol, end alone', async () => {
   const proxy = await startProxy(servers.target);
   const [killed, broken, other] = range(3).map(proxy.connect);

@@ -1,5 +1,5 @@
 // What a connection through the proxy can do, beyond commands on keys. Most tests compare it with a direct one.
-import { range, until, useDeployment, useShortWaits } from '../support/harness';
+import { range, sleep, until, useDeployment, useShortWaits } from '../support/harness';
 import { bulk, frame, PACKED_PLAN, useProxies } from '../support/raw';
 
 useShortWaits();
@@ -110,6 +110,8 @@ test('a client that tracks its reads may keep other keys, and is told at once to
   client.send('get k:a', 'multi', 'get k:a', 'exec');
   const [value, dropped] = [bulk('1'), invalidation('k:a')];
   expect(await client.read(6)).toEqual([value, dropped, OK, '+QUEUED\r\n', `*1\r\n${value}`, dropped]);
+  client.send('exists other k:a');
+  expect(await client.read(3)).toEqual([':2\r\n', invalidation('other'), dropped]);
 });
 
 test.each(['pipeline', 'inTurn'])('CLIENT CACHING holds for the next command or transaction, by %s', async (way) => {
@@ -277,4 +279,18 @@ test('a client that leaves has its writes applied, and its BLPOP takes nothing',
     waiter.socket.destroy();
     await until(async () => /blocked_clients:0/.test(await admin.info('clients')));
   }
+});
+
+test.each([
+  ['', 1],
+  ['; quit', 1],
+  ['; get k:a', 10],
+])('a client that has left with many BLPOPs%s does not go on taking jobs', async (more, mostLost) => {
+  const [proxy, { admin }] = [await startProxy(servers.target), servers.target];
+  const waiter = proxy.connect();
+  waiter.write(script(`blpop jobs 0${'; blpop jobs 0'.repeat(29)}${more}`));
+  await until(async () => /blocked_clients:1/.test(await admin.info('clients')));
+  waiter.socket.destroy();
+  for (const job of range(30)) await sleep(30).then(() => admin.rpush('jobs', job));
+  expect(await admin.llen('jobs')).toBeGreaterThanOrEqual(30 - mostLost);
 });
