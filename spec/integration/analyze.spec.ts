@@ -33,6 +33,8 @@ const startPacking = (redis) => redis.packDefine('first', { buckets: 1 });
 /** With no client but the one that asks, and with what the server frees in the background gone. */
 async function settledMemory(servers) {
   servers.disconnect();
+  // From Redis 7.4 on, Lua's garbage counts, and there can be 200 kB of it.
+  await servers.onAll('eval', "collectgarbage('collect')", 0);
   const own = async (admin) =>
     (await infoNumber(admin, 'memory', 'used_memory')) - (await infoNumber(admin, 'memory', 'mem_clients_normal'));
   let last = NaN;

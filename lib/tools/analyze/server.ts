@@ -14,6 +14,8 @@ export interface Costs {
   /** What MEMORY USAGE leaves out: a key's place in the table of keys, and in the table of expiries. */
   readonly listed: number;
   readonly expiry: number;
+  /** What a key takes in either table only if another key has the same place there. */
+  readonly collision?: number;
   /** A field of a hash that is a hash table. */
   readonly field: number;
   /** What MEMORY USAGE leaves out for each element of a hash table. Negative where it counts too much. */
@@ -29,8 +31,9 @@ export interface Costs {
 const REDIS_7: Costs = { key: 50, listed: 0, expiry: 24, field: 50, element: 5, member: 5, slot: 75 };
 const REDIS_8: Costs = {
   key: 26,
-  listed: 4.5,
-  expiry: 4.5,
+  listed: 0,
+  expiry: 0,
+  collision: 16,
   field: 36,
   element: -14,
   member: -17,
@@ -48,7 +51,7 @@ const SLOT_INDEX_BYTES = 48;
 /** What a first route and its move add to a master's `used_memory`, beyond what the analysis itself has added. */
 const SCRIPT_BYTES = 200_000;
 /** Only Redis, from 7.4 on, counts Lua's heap. */
-const LUA_HEAP_BYTES = 250_000;
+const LUA_HEAP_BYTES = 150_000;
 /** With `latency-tracking`, each command gets a histogram of 24 kB at its first use, and packing brings about 17. */
 const HISTOGRAM_BYTES = 400_000;
 
@@ -86,10 +89,12 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
 
   const keys = masters.reduce((sum, master) => sum + master.keys, 0);
   // A table doubles when it is full, so a key has between one and two pointers.
-  function pointersIn(table: 'keys' | 'expires'): number {
+  function bytesIn(table: 'keys' | 'expires'): number {
     const total = masters.reduce((sum, master) => sum + master[table], 0);
     const each = total / masters.filter((master) => master[table] > 0).length / (base === VALKEY ? 7 : 1);
-    return hasSlotTables || total < 100 ? 12 : (8 * 2 ** Math.ceil(Math.log2(each))) / each;
+    const pointers = hasSlotTables || total < 100 ? 1.5 : 2 ** Math.ceil(Math.log2(each)) / each;
+    const colliding = 1 - pointers * (1 - Math.exp(-1 / pointers));
+    return 8 * pointers + colliding * (base.collision ?? 0);
   }
 
   const [first] = connection.askMasters(db);
@@ -107,8 +112,8 @@ export async function describeServer(keyspace: Keyspace, connection: Connection)
     limits: (await askLimits(connection, db)) ?? USUAL_LIMITS,
     costs: {
       ...base,
-      listed: base.listed + padding + pointersIn('keys') + (isCluster && isRedis6 ? SLOT_INDEX_BYTES : 0),
-      expiry: base.expiry + padding + pointersIn('expires'),
+      listed: base.listed + padding + bytesIn('keys') + (isCluster && isRedis6 ? SLOT_INDEX_BYTES : 0),
+      expiry: base.expiry + padding + bytesIn('expires'),
       member: base === REDIS_7 && isFrom('redis', '7.2') ? REDIS_8.member : base.member,
       slot: hasSlotTables ? base.slot : 0,
     },
