@@ -415,6 +415,8 @@ while ARGV[at] do
   at = last + 1
 end
 
+-- A step of a kilobyte for every four operations. See includes/collect.lua.
+collectgarbage('step', done / 4)
 if mayHaveFailed then
   return require('common_failure')(replies) or replies
 end

@@ -217,12 +217,23 @@ describe('standalone', () => {
     const [routed, { admin }] = [await routedClient(servers, {}, 'u:*'), servers.target];
     await Promise.all(range(2000).map((i) => routed.set(`u:${i}`, STRINGS.long)));
     // As ordinary keys they would take 2.5 MB. From Redis 7.4 on, Lua's garbage counts as used memory too.
-    const maxmemory = (await infoNumber(admin, 'memory', 'used_memory')) + 1_000_000;
-    await servers.configure({ maxmemory, 'maxmemory-policy': 'allkeys-lru' });
-    const sizes = [];
-    for await (const keys of routed.scanStream({ match: 'u:*', count: 100 })) {
-      sizes.push(...(await Promise.all(keys.map((key) => routed.memory('USAGE', key)))));
+    async function audit() {
+      const sizes = [];
+      for await (const keys of routed.scanStream({ match: 'u:*', count: 100 })) {
+        sizes.push(...(await Promise.all(keys.map((key) => routed.memory('USAGE', key)))));
+      }
+      return sizes;
     }
+    // Left alone, Lua lets its garbage grow as large as all the loaded scripts.
+    await admin.script('load', `return '${'x'.repeat(1_000_000)}'`);
+    // The first use of a script or a command takes memory for good.
+    await audit();
+    await admin.eval("collectgarbage('collect')", 0);
+    const maxmemory = (await infoNumber(admin, 'memory', 'used_memory')) + 600_000;
+    await servers.configure({ maxmemory, 'maxmemory-policy': 'allkeys-lru' });
+    for (const from of range(200))
+      await Promise.all(range(50, (from * 50) % 2000).map((i) => routed.memory('USAGE', `u:${i}`)));
+    const sizes = await audit();
     expect([await infoNumber(admin, 'stats', 'evicted_keys'), await servers.keys('u:*')]).toEqual([0, []]);
     expect(sizes.filter((size) => size > 10 && size < 100)).toHaveLength(2000);
   });
