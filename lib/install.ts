@@ -2,7 +2,7 @@ import type { ClientContext } from 'ioredis';
 import * as ioredis from 'ioredis';
 import { createMixin } from './api/mixin';
 import type { PackCommands } from './api/types';
-import { packRoute } from './routes/pack-route';
+import { packRoute, WITH_PACK } from './routes/pack-route';
 import { describe, PackError } from './errors';
 import { TOOLS } from './tools/calls';
 import type { PackTools } from './tools/types';
@@ -26,7 +26,7 @@ export interface PackClient {
   defineCommand(name: string, definition: { lua: string }): void;
 }
 
-const mixin = createMixin(TOOLS, { packRoute });
+const mixin = createMixin(TOOLS, { packRoute, [WITH_PACK]: withPack });
 
 /** Under a mock of ioredis, some of its classes may be missing. */
 const prototypeOf = (Class: unknown) => (Class as { prototype?: object } | undefined)?.prototype ?? {};

@@ -7,11 +7,18 @@ import { requirePathOf, routesOf } from './plan';
 import { Route } from './route';
 import { Router } from './router';
 
+/** The key under which each client has `withPack`. */
+export const WITH_PACK = Symbol.for('ioredis-packhash.withPack');
+
 export function routerOf(client: object): Router {
   const dispatcher = dispatcherOf(client);
   if (dispatcher.routing instanceof Router) return dispatcher.routing;
   const router = (dispatcher.routing = new Router(dispatcher.session));
-  dispatcher.session.connection.forEachNode((node) => dispatcher.listenTo(node));
+  dispatcher.session.connection.forEachNode((node) => {
+    // The nodes of a Cluster from another copy of ioredis are of a class that the plugin may not have met.
+    (client as Record<symbol, ((node: Client) => void) | undefined>)[WITH_PACK]?.(node);
+    dispatcher.listenTo(node);
+  });
   // This goes on the client and not on its class, so that it also wraps a subclass's own `duplicate`.
   const real = dispatcher.session.connection.client as unknown as Methods;
   const { duplicate } = real;

@@ -69,6 +69,22 @@ test('withPack on a subclass of iovalkey reaches its duplicates, and routes work
   ]);
 });
 
+describe('withPack on a cluster of iovalkey', () => {
+  const cluster = useDeployment('cluster');
+
+  test('reaches its nodes', async () => {
+    // A fresh copy, whose Redis class no other test has given to withPack.
+    let copy;
+    jest.isolateModules(() => void (copy = require('iovalkey')));
+    const client = cluster.adopt(withPack(new copy.Cluster([{ host: HOST, port: cluster.admins[0].options.port }])));
+    await client.packRoute('routed', 's:*', { start: 'packed' });
+    await client.set('s:a', 41);
+    const onAll = (call) => Promise.all(client.nodes('master').map((node) => call(node).catch(() => [])));
+    expect((await onAll((node) => node.keys('*'))).flat()).toEqual(['s:a']);
+    expect((await onAll((node) => node.get('s:a'))).flat()).toContain('41');
+  });
+});
+
 describe.each([
   ["jest.mock('ioredis')", undefined],
   ['a factory that gives a bare function', () => jest.fn(() => ({ get: jest.fn() }))],
