@@ -161,12 +161,17 @@ export class Call<T = unknown> implements Ticket, ParentCall, Reader {
     else operation.options = [sha1(stored), value ?? '', ...operation.options.slice(2)];
   }
 
+  typeError({ kind, type }: Operation, reply: Reply): Error | undefined {
+    const isChecked = kind.givesValue && !kind.skipsOtherTypes && !this.request.isForTool;
+    return isChecked && Buffer.isBuffer(reply) && typeOf(reply) !== type ? wrongType() : undefined;
+  }
+
   accept(operation: Operation, reply: Reply): void {
     const { index, kind, key } = operation;
     if (kind.mayUnpack || Array.isArray(reply)) this.noteForm(operation, reply);
     if (!kind.givesValue || !Buffer.isBuffer(reply)) return this.store(index, reply);
     if (typeOf(reply) !== operation.type && !this.request.isForTool) {
-      return this.store(index, kind.skipsOtherTypes ? null : wrongType());
+      return this.store(index, this.typeError(operation, reply) ?? null);
     }
     if (!isTagged(reply) || this.request.isRaw) return this.store(index, reply);
     const { namespace, layout } = this.handleOf(operation);

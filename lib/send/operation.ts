@@ -107,6 +107,8 @@ export interface ScriptLayout {
 /** The call that an operation is a part of. */
 export interface ParentCall {
   accept(operation: Operation, reply: Reply): void;
+  /** The error that the call is going to fail with, if the script has replied with a value of another type. */
+  typeError(operation: Operation, reply: Reply): Error | undefined;
   /** For a tracer: the command that the application called, and the operation's key as the application knows it. */
   describe(operation: Operation): [command: string, key: Data | undefined];
   /** Tells `reconnectOnError` of an error that is about to fail the call. Gives whether to send the call again. */

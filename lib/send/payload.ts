@@ -87,10 +87,13 @@ export class EntriesPayload implements Payload {
 
   /** The command fails if one of its operations has, so that a tracer records the error. */
   inspect(reply: Reply): Error | undefined {
-    if (!Array.isArray(reply)) return undefined;
-    const failure = reply.find(isError);
+    const replies = Array.isArray(reply) ? reply : listOf(reply);
+    let failure = replies.find(isError);
+    this.operations.forEach(
+      (operation, at) => (failure ??= operation.parent.typeError(operation, replies[at] ?? null)),
+    );
     if (!failure || RESENT.test(failure.message)) return undefined;
-    this.replies = reply;
+    this.replies = replies;
     return failure;
   }
 

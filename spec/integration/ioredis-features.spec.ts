@@ -165,6 +165,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     tracingChannel('ioredis:command').subscribe(listener);
     try {
       await expect(redis.hset('k:a', 'field', 1)).rejects.toThrow(/^WRONGTYPE/);
+      await expect(redis.hgetall('k:a')).rejects.toThrow(/^WRONGTYPE/);
       await expect(redis.packIncr('n', 'a')).rejects.toThrow(/^ERR value/);
     } finally {
       unpatch(Redis);
@@ -174,7 +175,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       .getFinishedSpans()
       .filter(({ status }) => status.code === 2)
       .map(({ name }) => name);
-    for (const names of [failed, errors]) expect(names).toEqual(expect.arrayContaining(['hset', 'incr']));
+    for (const names of [failed, errors]) expect(names).toEqual(expect.arrayContaining(['hset', 'hgetall', 'incr']));
   });
 
   test.each(['plain', 'packed'])('hash reads count hits and misses in the state %s', async (start) => {
