@@ -1,4 +1,5 @@
 /** Reads the files that flags name. A failure names the file and the cause. */
+import { isUtf8 } from 'node:buffer';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
@@ -43,8 +44,9 @@ const MOST_PLAN_BYTES = 10_000_000;
 /** Reads the file that `--routes` names. */
 export function planFile(path: string): RoutePlan {
   const contents = readFile(path, MOST_PLAN_BYTES);
+  if (!isUtf8(contents)) throw badFile(path, 'is not in UTF-8. Save it with that encoding');
   try {
-    const plan = parsePlan(new TextDecoder('utf-8', { fatal: true }).decode(contents));
+    const plan = parsePlan(contents.toString());
     if (Object.keys(plan).length === 0) throw new Error('It has no routes');
     return plan;
   } catch (error) {

@@ -43,7 +43,7 @@ const AFTER_FLUSH =
   'After a flush, or a restart without persistence, the route packs nothing until the next move. To prevent that, ' +
   "add start: 'packed' to the options of packRoute, now that every process has the route.";
 
-const EVICTING =
+export const EVICTING =
   'The server is at its maxmemory, and evicts keys for every write and for the buffers of this command. ' +
   'Those that it evicted to take the connection cannot be counted';
 
@@ -224,12 +224,16 @@ async function notDeployed(redis: Redis | Cluster, plan: RoutePlan, back = false
         );
       }
       const lacking = [
-        ...options.route.except.filter((glob) => !stored.except.includes(glob)),
-        ...(options.route.types ?? []).filter((type) => !stored.types?.includes(type)),
+        ...options.route.except
+          .filter((glob) => !stored.except.includes(glob))
+          .map((glob) => `the exception ${describe(glob)}`),
+        ...(options.route.types ?? [])
+          .filter((type) => !stored.types?.includes(type))
+          .map((type) => `the type ${type}`),
       ];
       if (back || lacking.length === 0) continue;
       throw new Error(
-        `Its stored route lacks ${someOf(lacking.map(describe))}. Deploy this plan first. ` +
+        `Its stored route lacks ${someOf(lacking)}. Deploy this plan first. ` +
           'A route that is packed already takes a new exception from move <namespace> --except',
       );
     } catch (error) {

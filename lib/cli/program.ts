@@ -15,7 +15,7 @@ import { newFile, planFile } from './files';
 import { count, layoutFrom, literalPrefix, seconds, withCompressFlags, withLayoutFlags } from './flags';
 import { type FoundKey, keyFor, withKeys } from './keys';
 import { missingNamespace, namespacesOf, requireNamespace } from './missing';
-import { forecast, repeated, runMove, runMoves, watchEvictions, withRoomFlags } from './move';
+import { EVICTING, forecast, repeated, runMove, runMoves, watchEvictions, withRoomFlags } from './move';
 import { addProxy } from './proxy';
 import * as report from './report';
 import { hashAt, printScan } from './scan';
@@ -36,6 +36,7 @@ function addRouting(program: Command): void {
     .option('--watch <seconds>', 'how long to look for keys that scripts use (default: 5)', count)
     .action(
       action(async ({ redis, flags, onProgress }) => {
+        const evictions = await watchEvictions(redis);
         const found = await analyzeDatabase(sessionOf(redis), {
           match: flags.match,
           samples: flags.samples,
@@ -45,7 +46,12 @@ function addRouting(program: Command): void {
         const writes = Boolean(flags.out) && Object.keys(found.plan).length > 0;
         if (writes) writeFileSync(flags.out, `${planText(found.plan)}\n`, { flag: 'wx' });
         const isLiteral = found.groups.length === 0 && flags.match !== undefined && !/[*?[]/.test(flags.match);
-        const notice = isLiteral ? `--match takes a pattern, such as ${describe(`${flags.match}*`)}` : undefined;
+        const evicted = await evictions.count();
+        const notices = [
+          isLiteral && `--match takes a pattern, such as ${describe(`${flags.match}*`)}`,
+          (evicted > 0 || evictions.wasFull) && `${evicted} keys were evicted meanwhile. ${EVICTING}`,
+        ];
+        const notice = notices.filter(Boolean).join('. ');
         const failure =
           flags.out && !writes
             ? `There is no route to recommend, so ${describe(flags.out)} was not written`

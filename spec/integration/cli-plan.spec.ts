@@ -99,7 +99,10 @@ describe('on one server', () => {
     await redis.set('t:1:sess:a:lock', 1);
     writeFileSync(file, JSON.stringify({ n: { match: 't:*:sess:*', except: '*:lock', types: ['string', 'hash'] } }));
     const { code, stdout } = await run('move --routes FILE');
-    expect([code, stdout.replace(/\s+/g, ' ')]).toEqual([1, expect.stringMatching(/lacks "app:\*:lock".*"hash"/)]);
+    expect([code, stdout.replace(/\s+/g, ' ')]).toEqual([
+      1,
+      expect.stringMatching(/lacks the exception "app:\*:lock".*the type hash/),
+    ]);
     expect(await connect().get('t:1:sess:a:lock')).toBe('1');
   });
 
@@ -146,7 +149,8 @@ describe('on one server', () => {
     ['move --routes FILE --except s:1', '{"n":{"match":"s:*"}}', /cannot be used with/],
     ['move --routes FILE', undefined, /cannot be read/],
     ['move --routes FILE', '{}', /has no routes/],
-    ['move --routes FILE', Buffer.from('{"n":{"match":"café:*"}}', 'latin1'), /not valid for encoding utf-8/],
+    ['move --routes FILE', Buffer.from('{"n":{"match":"café:*"}}', 'latin1'), /is not in UTF-8/],
+    ['move --routes FILE', Buffer.from('\ufeff{"n":{"match":"a:*"}}', 'utf16le'), /is not in UTF-8/],
     ['move --routes FILE', '{"n":', /routes\.json.*JSON/],
     ['move --routes FILE', '{"n":{"match":"s:*","exept":[]}}', /"n".*exept/],
   ])('%s with the file %s is refused', async (line, contents, message) => {

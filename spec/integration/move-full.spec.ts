@@ -96,6 +96,8 @@ describe('a dry run on a cache', () => {
     expect((await running).stdout).toMatch(/evicted by the server meanwhile +\d+\s+The server is at its maxmemory/);
     // The keys that make room for its connection are gone before it can count.
     expect((await dryRun()).stdout).toMatch(/at its maxmemory[^]*cannot\sbe\scounted/);
+    const analysis = await inThisProcess(['analyze', '--samples', '40', '--watch', '0', '--url', servers.target.url]);
+    expect(analysis.stderr).toMatch(/\d+ keys were evicted meanwhile/);
   });
 
   test('passes over traffic that it has fallen behind, says so, and goes on watching', async () => {
