@@ -195,16 +195,22 @@ export class Conversation {
     this.alone(slot, () => this.send(slot));
   }
 
-  private async setReplyMode(slot: Slot): Promise<unknown> {
+  private async setReplyMode(slot: Slot): Promise<void> {
     const [, given = '', ...more] = slot.request.args;
     const mode = given.toString('latin1').toLowerCase();
-    if (more.length > 0 || !['on', 'off', 'skip'].includes(mode)) return this.send(slot);
+    if (more.length > 0 || !['on', 'off', 'skip'].includes(mode)) {
+      await this.send(slot);
+      return;
+    }
     // This tells whether the user has the right.
     const reply = await this.upstream.ask(REPLY_ON);
-    if (isError(reply)) return this.answerFor(slot)(reply, true);
+    if (isError(reply)) {
+      this.answerFor(slot)(reply, true);
+      return;
+    }
     if (mode !== 'skip' || this.replyMode !== 'off') this.replyMode = mode;
     slot.isMuted = false;
-    return this.replies.fill(slot, mode === 'on' ? encodeReply(OK, false) : NO_REPLY);
+    this.replies.fill(slot, mode === 'on' ? encodeReply(OK, false) : NO_REPLY);
   }
 
   /** If the server refuses MULTI, it runs the commands that follow one by one. So it is asked once for each user. */

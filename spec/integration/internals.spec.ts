@@ -75,7 +75,7 @@ describe('withPack on a cluster of iovalkey', () => {
   test('reaches its nodes', async () => {
     // A fresh copy, whose Redis class no other test has given to withPack.
     let copy;
-    jest.isolateModules(() => void (copy = require('iovalkey')));
+    jest.isolateModules(() => void (copy = jest.requireActual('iovalkey')));
     const client = cluster.adopt(withPack(new copy.Cluster([{ host: HOST, port: cluster.admins[0].options.port }])));
     await client.packRoute('routed', 's:*', { start: 'packed' });
     await client.set('s:a', 41);

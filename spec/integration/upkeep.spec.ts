@@ -280,7 +280,8 @@ describe('an idle client', () => {
       return callsOf(where, 'time');
     };
     // Clients that had backed off would read a manifest three times at most.
-    for (const count of await Promise.all([cache, servers].map(reads))) expect(count).toBeGreaterThan(8);
+    const keepsBeat = (where) => until(async () => (await reads(where)) > 8);
+    expect(await Promise.all([cache, servers].map(keepsBeat))).toEqual([true, true]);
   });
 
   test('is not taken by a move for a client without the route', async () => {
