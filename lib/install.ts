@@ -26,7 +26,7 @@ export interface PackClient {
   defineCommand(name: string, definition: { lua: string }): void;
 }
 
-const mixin = createMixin(TOOLS, { packRoute, [WITH_PACK]: withPack });
+const mixin = createMixin(TOOLS, { packRoute, [WITH_PACK]: (node) => withPack(node as PackClient) });
 
 /** Under a mock of ioredis, some of its classes may be missing. */
 const prototypeOf = (Class: unknown) => (Class as { prototype?: object } | undefined)?.prototype ?? {};
