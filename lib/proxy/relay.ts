@@ -59,6 +59,7 @@ export class Relay {
     this.upstream = new Upstream(backend.connect(), backend.keyPrefix, {
       pushed: (frame) => this.replies.push(frame),
       read: () => this.pace(),
+      turnedAway: (frame) => this.output.write(frame),
       closed: () => this.hangUp(),
     });
     this.conversation = new Conversation(backend, this.upstream, this.replies, () => this.advanceSoon());

@@ -17,11 +17,16 @@ interface Listener {
   pushed(frame: Buffer): void;
   /** Called when a chunk of replies has been handed out. */
   read(): void;
+  /** Takes the error with which the server has refused the connection. */
+  turnedAway(frame: Buffer): void;
   closed(): void;
 }
 
 const [MULTI, EXEC, DISCARD] = [requestOf('multi'), requestOf('exec'), requestOf('discard')];
 const CACHING = requestOf('client', 'caching', 'yes');
+
+/** The server sends this before any command, so it is not the reply to one of the plugin's. */
+const TOO_MANY_CLIENTS = '-ERR max number of clients';
 
 export const NO_REPLY = Buffer.alloc(0);
 
@@ -37,6 +42,7 @@ export class Upstream implements Transport {
   /** Whether the state of the connection depends on a reply that has not come. */
   private isChanging = false;
   private isOnTrial = false;
+  private hasHeard = false;
 
   constructor(
     readonly socket: Socket,
@@ -116,6 +122,11 @@ export class Upstream implements Transport {
     const { reader, modes, listener } = this;
     reader.input.append(chunk);
     for (let frame = reader.next(); frame; frame = reader.next()) {
+      if (!this.hasHeard && frame.toString('latin1', 0, TOO_MANY_CLIENTS.length) === TOO_MANY_CLIENTS) {
+        listener.turnedAway(frame);
+        return void this.socket.destroy();
+      }
+      this.hasHeard = true;
       const command = this.client.commandQueue.peekFront()?.command;
       if (command && !modes.isPush(frame, command)) {
         this.answer(command, frame);

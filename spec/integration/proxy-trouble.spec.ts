@@ -129,6 +129,21 @@ test('a connection that the server closes, and one that breaks the protocol, end
   ]);
 });
 
+test.each(['get other', 'get k:a', 'hset k:h f v', 'multi'])(
+  'a server with too many clients tells so to one that begins with %s',
+  async (command) => {
+    const { target } = await start('standalone');
+    const proxy = await startProxy(target);
+    await target.admin.config('set', 'maxclients', 1);
+    const client = proxy.connect();
+    client.send(command);
+    expect(await client.rest()).toBe('-ERR max number of clients reached\r\n');
+
+    await target.admin.config('set', 'maxclients', 100);
+    expect(await proxy.connect().inTurn('set k:a 1', 'get k:a')).toEqual([OK, bulk('1')]);
+  },
+);
+
 test('close answers what has come, gives up what blocks, and packs the hashes that were written', async () => {
   const [proxy, { admin }] = [await startProxy(servers.target), servers.target];
   const [busy, waiter, listener] = range(3).map(proxy.connect);
