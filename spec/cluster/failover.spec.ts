@@ -80,8 +80,9 @@ test('Sentinel fails over to a server with smaller limits', async () => {
   );
   await redis.packMset('n', pairs(100));
   await redis.packDefine('small', { buckets: 1 });
-  await replicas.configure(limits(16));
+  // A replica that got these writes under the smaller limits would promote their hashes.
   await until(() => isInStep(master, replicas.target));
+  await replicas.configure(limits(16));
   await until(async () => (await sentinel.admin.call('sentinel', 'replicas', 'main')).length > 0);
 
   await master.kill();
