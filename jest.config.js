@@ -13,7 +13,8 @@ const SUITES = {
   // The matrix repeats these on each server. They depend on its commands, its Lua, its encodings or its eviction.
   server: [
     'integration/(analyze|commands|every-command|expiry|faults|format|full-cache|hashes|hosted|move)',
-    'integration/(native-read|newer-commands|opening|oracle|proxy|proxy-access|proxy-oracle|reads|routes-oracle|scan|volatile)',
+    'integration/(native-read|newer-commands|opening|oracle|proxy|proxy-access|proxy-oracle|reads|repacking)',
+    'integration/(routes-oracle|scan|volatile)',
     'cluster/(failover|reshard)',
   ],
   // It repeats these once with ioredis 5. They depend on the private parts of ioredis, or on how it sends.

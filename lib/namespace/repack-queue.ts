@@ -64,6 +64,7 @@ class RepackQueue {
   /** The commands of the present group, and how many more keys it takes. */
   private group: Promise<unknown>[] = [];
   private room = FIRST_GROUP;
+  private typicalBytes = BYTES_PER_KEY;
   private readonly admissions = new Mutex();
   private allowance = { bytes: LEAST_BYTES, readAt: -Infinity };
 
@@ -71,6 +72,10 @@ class RepackQueue {
 
   get isIdle(): boolean {
     return this.waiting.size + this.underWay.size === 0;
+  }
+
+  private get isAllowanceOld(): boolean {
+    return performance.now() - this.allowance.readAt >= timing.recheckInterval;
   }
 
   /**
@@ -85,6 +90,8 @@ class RepackQueue {
     };
     const hasRoom = () => this.room > 0 && this.bytes <= this.allowance.bytes;
     if (count === 0) return undefined;
+    // The server may have filled up since the group's size was chosen.
+    if (this.isAllowanceOld) this.room = Math.min(this.room, FIRST_GROUP);
     if (hasRoom() && this.admissions.isIdle) {
       join();
       return undefined;
@@ -160,21 +167,20 @@ class RepackQueue {
   /** Half of the allowance is for the keys that wait, and half for the next group. */
   private async nextGroup(): Promise<void> {
     const { connection } = this.namespace.location;
-    let typical = BYTES_PER_KEY;
     const makeRoom = async () => {
       await Promise.all([...this.group.splice(0), this.readAllowance()]);
-      typical = Math.max(typical, this.bytes / (this.waiting.size || 1));
+      if (this.bytes > 0) this.typicalBytes = Math.max(BYTES_PER_KEY, this.bytes / this.waiting.size);
       await Promise.all([...this.underWay, this.pack(() => this.bytes > this.allowance.bytes / 2)]);
     };
     const timer = new AbortController();
     const longest = connection.isCluster ? LONGEST_CLUSTER_HOLD : LONGEST_HOLD;
     await Promise.race([makeRoom(), sleep(longest, undefined, { ref: false, signal: timer.signal })]).catch(ignore);
     timer.abort();
-    this.room = Math.min(Math.ceil(this.allowance.bytes / 2 / typical), LARGEST_GROUP);
+    this.room = Math.min(Math.ceil(this.allowance.bytes / 2 / this.typicalBytes), LARGEST_GROUP);
   }
 
   private async readAllowance(): Promise<void> {
-    if (performance.now() - this.allowance.readAt < timing.recheckInterval) return;
+    if (!this.isAllowanceOld) return;
     this.allowance.readAt = performance.now();
     const masters = await Promise.all(this.namespace.location.servers.map((server) => infoOf(server)));
     const shares = masters.map((info) => {

@@ -3,6 +3,7 @@
 local Hash = require('hash')
 
 -- See lib/format/hash.ts, which writes the same bytes.
+local SPECIAL = '[\27\30\31]'
 local ESCAPED = { ['\27'] = '\27[', ['\30'] = '\27^', ['\31'] = '\27_' }
 local UNESCAPED = { ['['] = '\27', ['^'] = '\30', ['_'] = '\31' }
 
@@ -22,13 +23,16 @@ local function readHash(key)
   if redis.call('HLEN', key) > MOST_HASH_FIELDS or (type(memory) == 'number' and memory > 8 * MOST_HASH_BYTES) then
     return false
   end
-  local items, fields = redis.call('HGETALL', key), {}
+  local items, fields, parts = redis.call('HGETALL', key), {}, {}
   for i = 1, #items, 2 do
-    fields[#fields + 1] = items[i]
-    items[i] = string.gsub(items[i], '[\27\30\31]', ESCAPED) .. '\31'
-    items[i + 1] = string.gsub(items[i + 1], '[\27\30\31]', ESCAPED) .. '\30'
+    local field, value = string.gsub(items[i], SPECIAL, ESCAPED), string.gsub(items[i + 1], SPECIAL, ESCAPED)
+    fields[#fields + 1], parts[#parts + 1] = items[i], field .. '\31' .. value .. '\30'
   end
-  local bytes = table.concat(items)
+  -- A hash table has no order, and reads change its listing while it is being resized. Two readings must be equal.
+  if redis.pcall('OBJECT', 'ENCODING', key) == 'hashtable' then
+    table.sort(parts)
+  end
+  local bytes = table.concat(parts)
   return #bytes <= MOST_HASH_BYTES and not hasFieldTTLs(key, fields) and bytes
 end
 

@@ -62,6 +62,18 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect([(await redis.ttl('u:{a}3')) > 400, await redis.ttl('u:set')]).toEqual([true, -1]);
   });
 
+  test('a hash table that has just been resized is packed at the first try', async () => {
+    const redis = await routed();
+    const hashOf = (size) => Object.fromEntries(range(size).map((i) => [`f${i}`, `${i}`.repeat(i ? 1 : 100)]));
+    const sizes = range(40).map((i) => i + 1);
+    await Promise.all(sizes.map((size) => redis.hset(`u:${size}`, hashOf(size - 1 || 1))));
+    await packNow(redis);
+    await Promise.all(sizes.map((size) => redis.hset(`u:${size}`, `f${size - 1}`, hashOf(size)[`f${size - 1}`])));
+    await packNow(redis);
+    expect(await ordinary()).toEqual([]);
+    expect(await Promise.all(sizes.map((size) => redis.hgetall(`u:${size}`)))).toEqual(sizes.map(hashOf));
+  });
+
   test.each(['a running client', 'a sweep', 'a sweep with no list'])('%s packs what a writer has left', async (who) => {
     (await withUsers()).disconnect();
     const writer = await routed();
@@ -115,6 +127,21 @@ describe('on one server', () => {
     const refusals = await Promise.all(keys.slice(0, 100).map((key) => redis.hset(key, 'a', 1).catch(String)));
     expect(refusals.filter((text) => !/OOM/.test(text))).toEqual([]);
     expect(await servers.keys()).toEqual(before);
+  });
+
+  test('a client that was quiet while the server filled up evicts nothing either', async () => {
+    const [redis, keys] = [await routed(), range(600).map((i) => `u:${i}`)];
+    await Promise.all(keys.map((key, i) => redis.hset(key, { ...user(i), bio: 'lorem '.repeat(1000) })));
+    await packNow(redis);
+    const increment = (some) => Promise.all(some.map((key) => redis.hincrby(key, 'visits', 1)));
+    await increment(keys.slice(0, 10));
+    await packNow(redis);
+    await sleep(2 * timing.recheckInterval);
+    const evicted = () => infoNumber(servers.admins[0], 'stats', 'evicted_keys');
+    const evictedBefore = await evicted();
+    await servers.configure({ 'maxmemory-policy': 'allkeys-lru', maxmemory: (await used()) + 400_000 });
+    for (let i = 0; i < keys.length; i += 100) await increment(keys.slice(i, i + 100));
+    expect(await evicted()).toBe(evictedBefore);
   });
 
   test('a hash that a client without the route has split stays whole, and a routed client warns once', async () => {
