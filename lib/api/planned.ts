@@ -95,7 +95,8 @@ export class Planned implements Ticket {
 
   pass(script: Holder | undefined, since: number | undefined): Promise<unknown> | undefined {
     // A replica that lags may still have a key that has been packed, or lack one that has just been unpacked.
-    if (this.list.steps[0]?.routed.length) keepOnMaster(this.list.last);
+    const [first] = this.list.steps;
+    if (first?.routed.length || first?.check) keepOnMaster(this.list.last);
     // A read that has had to wait goes in a script, so that later writes of its key need not wait for it in turn.
     const hasWaited = script !== undefined || since !== undefined || this.isBegun;
     if (this.failure || hasWaited || !this.plan.mayReadFirst) return this.send(script, since);

@@ -384,6 +384,9 @@ if (TOPOLOGIES.includes('cluster')) {
       null,
       0,
     ]);
+    await redis.packRoute('unmoved', 'u:*');
+    // Redis 6.2 lacks this command.
+    await redis.eval_ro('return 1', 1, 'u:a').catch(String);
     expect(asked).toEqual(['other']);
   });
 }
