@@ -166,11 +166,18 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await expectUpgraded(entries);
   });
 
-  test('it refuses a namespace that does not exist, and stores nothing, or one that cannot grow', async () => {
+  test('it refuses a namespace that does not exist, and stores nothing', async () => {
     const redis = connect();
     await expect(redis.packUpgrade('n')).rejects.toMatchObject(failure('INVALID_NAMESPACE'));
     expect(await servers.keys()).toEqual([]);
-    await redis.packDefine('n', { grow: false });
-    await expect(redis.packUpgrade('n')).rejects.toMatchObject(failure('NEEDS_GROW'));
+  });
+
+  test('a namespace that cannot grow keeps its ordinary hashes', async () => {
+    const [old, redis, entries] = [connect(released), connect(), pairs(50)];
+    await old.packDefine('n', { buckets: 2, grow: false });
+    await old.packMset('n', entries);
+    expect(await redis.packUpgrade('n')).toEqual({ from: 1, moved: 0 });
+    await expectUpgraded(entries);
+    expect((await redis.hlen('n:0')) + (await redis.hlen('n:1'))).toBe(50);
   });
 });

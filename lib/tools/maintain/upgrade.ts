@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, PackError } from '../../errors';
-import type { Namespace } from '../../namespace/namespace';
 import type { Session } from '../../namespace/session';
 import { walk } from '../../storage/walk';
 import { timing } from '../../timing';
@@ -16,16 +15,11 @@ export interface UpgradeResult {
 }
 
 /** Brings all of a namespace to format 3 at once, while it is in use. Version 1 refuses it from then on. */
-export async function upgradeNamespace(session: Session, namespace: Namespace): Promise<UpgradeResult> {
+export async function upgrade(session: Session, given: unknown): Promise<UpgradeResult> {
+  const namespace = session.namespace(given);
   const found = await openAfresh(session, namespace);
   const { name } = found.location;
   if (await absence(found)) throw new PackError('INVALID_NAMESPACE', `There is no namespace ${describe(name)}`);
-  if (!found.manifest.grow) {
-    throw new PackError(
-      'NEEDS_GROW',
-      `${describe(name)} has grow: false, so it holds no TTLs and has nothing to upgrade`,
-    );
-  }
   const result = { from: found.manifest.format, moved: 0 };
   await namespace.whenOpen(true);
   // Until every client has read the manifest, one may still grow a bucket in the old way.
@@ -34,5 +28,3 @@ export async function upgradeNamespace(session: Session, namespace: Namespace): 
   await walk(layout, 'sweep', ([, , , moved = 0]) => (result.moved += Number(moved)), undefined, 'upgrade');
   return result;
 }
-
-export const upgrade = (session: Session, name: unknown) => upgradeNamespace(session, session.namespace(name));
