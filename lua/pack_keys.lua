@@ -21,7 +21,7 @@ local isImport = mode == 'copy' or mode == 'move'
 -- good, because no client hears of it when the key's last field expires.
 local PLACEHOLDER_MS = 86400000
 
--- Version 2 pins a key by the counter alone.
+-- The counter stands alone if the pinned placeholder was evicted, or if version 2 has made the pin.
 local function isPinned(context, entry)
   return Placeholder.isPinned(context, entry) or redis.call('EXISTS', Placeholder.counterOf(entry)) == 1
 end

@@ -30,7 +30,7 @@ export function table(rows: Row[], indent = ''): string {
 
 export const nonZero = (rows: Row[]) => rows.filter(([, value]) => value !== 0);
 
-export const WIDTH = 80;
+const WIDTH = 80;
 
 /** Joins words into lines. Lines after the first start with `indent`, and those before the last end with `end`. */
 export function fill(words: string[], indent = '', end = ''): string {

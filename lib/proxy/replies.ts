@@ -12,7 +12,7 @@ export class Undecoded {
 }
 
 /** RESP2's second null. To the plugin it is neither a list nor a value. */
-export const NULL_LIST = Object.freeze({});
+const NULL_LIST = Object.freeze({});
 
 const CRLF = '\r\n';
 

@@ -4,7 +4,7 @@ import type { Operation } from './operation';
 import { EntriesPayload } from './payload';
 
 /** A bulk call is atomic up to this many keys and bytes. They also bound how long one script holds the server. */
-export const BATCH_OPERATIONS = 256;
+const BATCH_OPERATIONS = 256;
 const BATCH_BYTES = 256 * 1024;
 
 /** ElastiCache Serverless takes 3,999 words in a command, and a few of them belong to no operation. */

@@ -3,7 +3,8 @@
 --
 -- A key is pinned while a command that cannot run in a script is on its way to it. Nothing packs it then. A key of its
 -- own counts the holders of a pin, and the placeholder tells when the pin ends. A server may evict either: without the
--- count the pin lasts until that end, and without the placeholder the key is not packed again.
+-- count the pin lasts until that end, and without the placeholder the key stays ordinary. If both go, and another
+-- client writes and packs the key meanwhile, the command finds it absent, as if the key itself had been evicted.
 local now = require('now')
 local store = require('store')
 
