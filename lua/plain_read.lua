@@ -1,4 +1,4 @@
--- Reads ordinary keys, until it has read about a megabyte.
+-- Reads ordinary keys, until it has read MOST_BYTES.
 --
 -- KEYS     the keys
 -- ARGV[2]  the longest value to read
@@ -9,7 +9,8 @@
 local KeyDeadline = require('key_deadline')
 local Ordinary = require('ordinary')
 
-local MOST_BYTES = 1024 * 1024
+-- Lua's copies and the reply take several times this, on a server that may be nearly full.
+local MOST_BYTES = 64 * 1024
 
 -- Enough to tell a manifest or a header from the application's data.
 local START_BYTES = 16

@@ -3,6 +3,7 @@ import { isRefusal } from '../errors';
 import { traitsOf } from '../ioredis/command-table';
 import { type Client, type Command, keepOnMaster, type Reply } from '../ioredis/internals';
 import { sendStandIn } from '../ioredis/pipelines';
+import { allowanceOf } from '../namespace/allowance';
 import { repackQueueOf } from '../namespace/repack-queue';
 import type { Session } from '../namespace/session';
 import type { Holder, Ticket } from '../send/gate';
@@ -81,10 +82,9 @@ export class Planned implements Ticket {
     this.plan = plan(session, list.steps, list.kind);
     if (this.isAdmitted) return undefined;
     this.isAdmitted = true;
-    const { leftUnpacked } = this.plan;
-    const namespace = leftUnpacked[0]?.handle.namespace;
-    const keys = leftUnpacked.map(({ key }) => key);
-    return namespace && repackQueueOf(namespace).admit(keys, list.last.promise);
+    const added = this.plan.leftUnpacked.filter(({ handle, key }) => !repackQueueOf(handle.namespace).has(key));
+    const location = added[0]?.handle.namespace.location;
+    return location && allowanceOf(location.connection).admit(location, added.length, list.last.promise);
   }
 
   fits(script: Holder, isAllThere: boolean): boolean {

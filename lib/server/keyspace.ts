@@ -62,7 +62,7 @@ export class Keyspace {
     for await (const page of this.scan(pattern, type, count)) yield page.filter(takes);
   }
 
-  /** Hands on the keys of these types among `names`, about a megabyte at a time. Resolves to how many had another type. */
+  /** Hands on the keys of these types among `names`, one script's reply at a time. Resolves to how many had another type. */
   async read(
     names: readonly Buffer[],
     { types = ['string'], withDeadlines, onlyStart }: Reading,

@@ -17,6 +17,20 @@ local function hasFieldTTLs(key, fields)
   return math.max(unpack(times)) ~= -1 or math.min(unpack(times)) ~= -1
 end
 
+-- Orders the parts by the SHA-1 of their fields. Lua compares texts by the locale, under which two fields could tie.
+local function inFixedOrder(fields, parts)
+  local order, byDigest = {}, {}
+  for i, field in ipairs(fields) do
+    order[i] = redis.sha1hex(field)
+    byDigest[order[i]] = parts[i]
+  end
+  table.sort(order)
+  for i, digest in ipairs(order) do
+    order[i] = byDigest[digest]
+  end
+  return order
+end
+
 local function readHash(key)
   -- Asking for the memory first spares reading a few very long values.
   local memory = redis.pcall('MEMORY', 'USAGE', key, 'SAMPLES', MOST_HASH_FIELDS)
@@ -30,7 +44,7 @@ local function readHash(key)
   end
   -- A hash table has no order, and reads change its listing while it is being resized. Two readings must be equal.
   if redis.pcall('OBJECT', 'ENCODING', key) == 'hashtable' then
-    table.sort(parts)
+    parts = inFixedOrder(fields, parts)
   end
   local bytes = table.concat(parts)
   return #bytes <= MOST_HASH_BYTES and not hasFieldTTLs(key, fields) and bytes

@@ -129,19 +129,67 @@ describe('on one server', () => {
     expect(await servers.keys()).toEqual(before);
   });
 
-  test('a client that was quiet while the server filled up evicts nothing either', async () => {
-    const [redis, keys] = [await routed(), range(600).map((i) => `u:${i}`)];
-    await Promise.all(keys.map((key, i) => redis.hset(key, { ...user(i), bio: 'lorem '.repeat(1000) })));
-    await packNow(redis);
-    const increment = (some) => Promise.all(some.map((key) => redis.hincrby(key, 'visits', 1)));
-    await increment(keys.slice(0, 10));
-    await packNow(redis);
-    await sleep(2 * timing.recheckInterval);
+  describe('large hashes evict nothing', () => {
+    const large = (i) => ({ ...user(i), bio: 'lorem '.repeat(1000) });
+    const keysOf = (route, count) => range(count).map((i) => `${route}:${i}`);
+    const increment = (redis, keys) => Promise.all(keys.map((key) => redis.hincrby(key, 'visits', 1)));
     const evicted = () => infoNumber(servers.admins[0], 'stats', 'evicted_keys');
-    const evictedBefore = await evicted();
-    await servers.configure({ 'maxmemory-policy': 'allkeys-lru', maxmemory: (await used()) + 400_000 });
-    for (let i = 0; i < keys.length; i += 100) await increment(keys.slice(i, i + 100));
-    expect(await evicted()).toBe(evictedBefore);
+
+    /** Gives a new client with a route for each letter, once another has packed these hashes. */
+    async function afterPacking(letters, keys, hashOf) {
+      const match = (letter) => [`n${letter}`, { ...HASHES, match: `${letter}:*`, start: 'packed' }];
+      const [writer, redis] = [servers.connect(), servers.connect()];
+      await writer.packRoute(Object.fromEntries(letters.map(match)));
+      await Promise.all(keys.map((key, i) => writer.hset(key, hashOf(i))));
+      await writer.quit();
+      await redis.packRoute(Object.fromEntries(letters.map(match)));
+      return redis;
+    }
+
+    async function evictedBy(free, work) {
+      await servers.admins[0].eval("collectgarbage('collect')", 0);
+      const before = await evicted();
+      await servers.configure({ 'maxmemory-policy': 'allkeys-lru', maxmemory: (await used()) + free });
+      await work();
+      return (await evicted()) - before;
+    }
+
+    test('if the client was quiet while the server filled up', async () => {
+      const keys = keysOf('a', 500);
+      const redis = await afterPacking(['a'], keys, large);
+      await increment(redis, keys.slice(0, 10));
+      await packNow(redis, 'na');
+      await sleep(2 * timing.recheckInterval);
+      expect(await evictedBy(1e6, () => increment(redis, keys))).toBe(0);
+    });
+
+    test('if they follow small ones', async () => {
+      const keys = keysOf('a', 700);
+      const redis = await afterPacking(['a'], keys, (i) => (i < 20 ? { visits: 0 } : large(i)));
+      expect(await evictedBy(1e6, () => increment(redis, keys))).toBe(0);
+    });
+
+    test('if a client has many routes', async () => {
+      const letters = [...'abcdefgh'];
+      const keys = range(400).map((i) => `${letters[i % 8]}:${i}`);
+      const redis = await afterPacking(letters, keys, large);
+      expect(await evictedBy(1e6, () => increment(redis, keys))).toBe(0);
+    });
+
+    test('if they are the second keys of transactions over two routes', async () => {
+      const keys = [...keysOf('a', 300), ...keysOf('b', 300)];
+      const redis = await afterPacking(['a', 'b'], keys, (i) => (i < 300 ? { visits: 0 } : large(i)));
+      const both = (i) => redis.multi().hincrby(`a:${i}`, 'visits', 1).hincrby(`b:${i}`, 'visits', 1).exec();
+      expect(await evictedBy(1e6, () => Promise.all(range(300).map(both)))).toBe(0);
+    });
+
+    test('while they are moved', async () => {
+      const [redis, keys] = [servers.connect(), keysOf('a', 600)];
+      await redis.packRoute('n', 'a:*', HASHES);
+      await Promise.all(keys.map((key, i) => redis.hset(key, large(i))));
+      expect(await evictedBy(1e6, () => redis.packMove('n', { force: true }))).toBe(0);
+      expect([await servers.keys('a:*'), await redis.packCount('n')]).toEqual([[], 600]);
+    });
   });
 
   test('a hash that a client without the route has split stays whole, and a routed client warns once', async () => {
