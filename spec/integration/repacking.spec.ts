@@ -232,6 +232,8 @@ describe('on one server', () => {
   test('packing sends no del event for a key of the application', async () => {
     const [redis, listener, deleted] = [await withUsers(), servers.connect(), []];
     await servers.configure({ 'notify-keyspace-events': 'Eg' });
+    // ioredis 5 reconnects if it subscribes during its handshake.
+    await listener.ping();
     await listener.on('message', (_, key) => deleted.push(key)).subscribe('__keyevent@0__:del');
     await Promise.all([redis.hset('u:1', 'a', 1), redis.dump('u:2'), redis.append('u:text', 'a')]);
     await packNow(redis);
