@@ -21,7 +21,8 @@ end
 local function inFixedOrder(fields, parts)
   local order, byDigest = {}, {}
   for i, field in ipairs(fields) do
-    order[i] = redis.sha1hex(field)
+    -- The position keeps both fields if their digests are equal.
+    order[i] = redis.sha1hex(field) .. i
     byDigest[order[i]] = parts[i]
   end
   table.sort(order)
