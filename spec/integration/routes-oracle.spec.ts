@@ -1,5 +1,5 @@
 // Unchanged ioredis calls from several routed clients, against a server of plain keys, while the keys move in and out.
-// Some clients are in wrappers, each Buffer is overwritten once its call has returned, and the server fails over.
+// Some clients are in wrappers, Buffers are overwritten once their call has returned, and the server fails over.
 import fc from 'fast-check';
 import { BYTES, commands, ENTRIES, expectSame, settle } from '../support/commands';
 import { Deployment, limits, range, scanAll, seeded, sleep, SOAK, TOPOLOGIES, useShortWaits } from '../support/harness';
@@ -44,11 +44,13 @@ const WAYS = {
   ),
 };
 
-/** Gives the calls Buffers of their own, and overwrites these as soon as the calls have been made. */
-function reusingBuffers(way, redis, steps) {
+const isRouted = (step) => !step.some((arg) => String(arg).startsWith('other:'));
+
+/** Gives the calls Buffers of their own, and overwrites those of the `chosen` ones as soon as the calls have been made. */
+function reusingBuffers(way, redis, steps, chosen) {
   const copies = steps.map((step) => step.map((arg) => (Buffer.isBuffer(arg) ? Buffer.from(arg) : arg)));
   const replies = way(redis, copies);
-  for (const arg of copies.flat()) if (Buffer.isBuffer(arg)) arg.fill('?');
+  for (const arg of copies.filter(chosen).flat()) if (Buffer.isBuffer(arg)) arg.fill('?');
   return replies;
 }
 
@@ -87,6 +89,10 @@ async function run(oracle, servers, pattern, keyPrefix) {
   const arbitrary = commands(await plain.info('server')).filter((step) => step.length > 1);
   const pool = fc.sample(arbitrary, { seed: 14, numRuns: 4000 });
   let [isResharding, isFailingOver] = [false, false];
+  // ioredis itself reads a Buffer late if it has to connect first, or to send the command again. So the Buffers of a
+  // command with no route are overwritten only on a lone server, from when all are connected until it fails over.
+  let isSteady = !servers.isCluster;
+  await Promise.all(clients.map((client) => client.ping()));
 
   async function burst() {
     const tag = `{${random(3)}}`;
@@ -94,11 +100,11 @@ async function run(oracle, servers, pattern, keyPrefix) {
     const steps = range(isFailingOver ? 1 : 1 + random(12)).map(() => located(pool[random(pool.length)], tag));
     const way = Object.values(WAYS)[random(isFailingOver ? 2 : 4)];
     // On a moving slot, ioredis itself fails or reorders its commands, so only routed keys are used then.
-    const sent = steps.filter((step) => !isResharding || !step.some((arg) => String(arg).startsWith('other:')));
+    const sent = steps.filter((step) => !isResharding || isRouted(step));
     if (sent.length === 0) return;
     const [theirs, ours] = await Promise.all([
       way(plain, sent),
-      reusingBuffers(way, clients[random(clients.length)], sent),
+      reusingBuffers(way, clients[random(clients.length)], sent, (step) => isSteady || isRouted(step)),
     ]);
     sent.forEach((step, i) => expectSame(step, ours[i], theirs[i]));
   }
@@ -183,7 +189,7 @@ async function run(oracle, servers, pattern, keyPrefix) {
       await during(reshard(), false);
       isResharding = false;
     } else {
-      isFailingOver = true;
+      [isFailingOver, isSteady] = [true, false];
       await during(failOver(), false);
       isFailingOver = false;
     }
