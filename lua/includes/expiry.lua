@@ -18,13 +18,17 @@ function Expiry.retime(hash, items)
   end
 end
 
--- Does PEXPIREAT with GT on Redis 6.2, which lacks GT. Time passes during a script there, so the clock
--- is read after PTTL: the hash may then expire a little late, but never early.
+-- Does PEXPIREAT with GT on Redis 6.2, which lacks GT. Time passes during a script there, so the hash's deadline lies
+-- between PTTL plus the time before and PTTL plus the time after. It asks again until that decides the comparison.
 function Expiry.extend(time, hash, deadline)
-  local ttl = redis.call('PTTL', hash)
-  if ttl >= 0 and deadline > time + ttl then
-    redis.call('PEXPIREAT', hash, require('digits')(math.max(deadline, now({}) + ttl)))
-  end
+  repeat
+    local ttl = redis.call('PTTL', hash)
+    if ttl < 0 or deadline <= time + ttl then
+      return
+    end
+    time = now({})
+  until deadline >= time + ttl
+  redis.call('PEXPIREAT', hash, require('digits')(deadline))
 end
 
 -- Deletes a hash's expired entries. Returns the live field-value pairs, and how many it deleted.

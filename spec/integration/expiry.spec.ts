@@ -97,6 +97,20 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     expect(await servers.keys()).toEqual(['n:0', 'n:1', 'n:packhash']);
   });
 
+  test('a hash lasts no longer than its entries, however many have the same deadline', async () => {
+    const deadline = Date.UTC(2100, 0);
+    await each(8000, (key, value) => redis.packSet('n', key, value, 'PXAT', deadline));
+    const deadlines = [];
+    for (const admin of servers.admins) {
+      for (const twin of await admin.keys('*~*')) {
+        // The time is read first, so the sum is never late.
+        const [[, [seconds, micros]], [, ttl]] = await admin.pipeline().time().pttl(twin).exec();
+        deadlines.push(seconds * 1000 + Math.floor(micros / 1000) + ttl);
+      }
+    }
+    expect(Math.max(...deadlines)).toBe(deadline);
+  });
+
   test.each(['packExpire', 'packSetex'])("%s gives a hash a TTL with its bucket's first deadline", async (method) => {
     await redis.packSet('n', 'k', 'x'.repeat(100));
     await redis[method]('n', 'k', 100, ...(method === 'packSetex' ? ['y'.repeat(100)] : []));
