@@ -195,11 +195,12 @@ export class ServerFacts {
     const keys = [names.manifest, ...Array.from({ length: NAMES_TO_COMPARE }, (_, i) => names.bucket(i * i * 37))];
     const idOf = async (some: string[]) => ((await this.identify(db, some))[0] as Buffer).toString();
     // SCRIPT FLUSH gives a server a new identity, so the first key is asked before and after the others.
-    for (let tries = 1; ; tries++) {
+    for (let differences = 0; differences < TRIES_TO_DIFFER;) {
       const before = idOf([names.manifest]);
       const ids = await Promise.all([before, idOf(keys).catch(ignoreRefusal), ...keys.map((key) => idOf([key]))]);
       if (new Set(ids).size === 1) return false;
-      if ((await idOf([names.manifest])) === ids[0] && tries >= TRIES_TO_DIFFER) return true;
+      if ((await idOf([names.manifest])) === ids[0]) differences++;
     }
+    return true;
   }
 }

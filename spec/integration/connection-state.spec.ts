@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { connect as dial, createServer } from 'node:net';
 import { Redis } from 'ioredis';
-import { range, sleep, useDeployment } from '../support/harness';
+import { range, sleep, until, useDeployment } from '../support/harness';
 import { openSlot } from '../support/migration';
 import { HANG_UP, useProxies } from '../support/proxies';
 
@@ -118,7 +118,7 @@ describe.each(['unrouted', 'routed'])('%s', (kind) => {
       await sub.subscribe('k:chan');
       sub.disconnect(true);
       await event(sub, 'ready');
-      await sleep(50);
+      await until(async () => (await servers.admins[0].pubsub('NUMSUB', 'k:chan'))[1] === 1);
       expect(await redis.publish('k:chan', 'x')).toBe(1);
       redis.defineCommand('echoKey', { numberOfKeys: 1, lua: 'return KEYS[1]' });
       await redis.echoKey('x');
@@ -160,9 +160,12 @@ describe.each(['unrouted', 'routed'])('%s', (kind) => {
       const flushing = (async () => {
         while (!isOver) await Promise.all([servers.onAll('script', 'flush'), sleep(5)]);
       })();
-      for (let i = 0; i < 15; i++)
-        expect(await (await open(servers)).get('k:{a}0').finally(() => (isOver = i === 14))).toBe('0');
-      await flushing;
+      try {
+        for (let i = 0; i < 15; i++) expect(await (await open(servers)).get('k:{a}0')).toBe('0');
+      } finally {
+        isOver = true;
+        await flushing;
+      }
     });
 
     test('a repeated key in a long MSET gets its last value', async () => {
