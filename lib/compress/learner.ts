@@ -44,6 +44,8 @@ const samplers = new WeakMap<object, Mutex>();
 export class Learner {
   /** Background learning passes over a namespace while other work holds this. */
   readonly mutex = new Mutex();
+  /** Held while the result of learning is stored, so that a drop comes wholly before that or after it. */
+  readonly storing = new Mutex();
   private readonly required = new RequiredSaving();
   private isReviewing = false;
   /** The model of the latest write. The counts start again when it changes. */
@@ -80,8 +82,9 @@ export class Learner {
     const { layout } = this.namespace;
     if (!layout?.manifest.compress) return false;
     const trained = await train({ values, entries }, layout);
-    if (!trained) await this.keepModel(layout, entries).catch(ignore);
-    return trained !== undefined && this.publish(trained, layout, true);
+    if (trained) return this.storing.run(() => this.publish(trained, layout, true));
+    await this.storing.run(() => this.keepModel(layout, entries)).catch(ignore);
+    return false;
   }
 
   private review(layout: CompressedLayout): void {
@@ -123,14 +126,15 @@ export class Learner {
     const trained = await train(found, layout, goal, isUrgent);
     // A new model starts the counts again, so this gap holds only if none comes of the try.
     this.nextReview = this.writes + Math.min(FEWEST_WRITES * 2 ** ++this.tries, MOST_GAP_AFTER_TRY);
-    if (!trained) await this.keepModel(layout, entries);
-    else await this.publish(note ? trained : { ...trained, entries: Math.min(trained.entries, FIRST_SAMPLES) }, layout);
+    if (!trained) return this.storing.run(() => this.keepModel(layout, entries));
+    const result = note ? trained : { ...trained, entries: Math.min(trained.entries, FIRST_SAMPLES) };
+    await this.storing.run(() => this.publish(result, layout));
   }
 
   /** Notes that an outgrown model is as good as a new one for this many entries, so that no client tries again. */
   private async keepModel(layout: CompressedLayout, entries: number): Promise<void> {
     const note = noteOf(layout);
-    if (!note || !isOutgrown(note, entries)) return;
+    if (!note || !isOutgrown(note, entries) || !this.namespace.layout) return;
     await this.namespace.amend((found) => ({
       ...found,
       models: found.models.map((one) => (one.id === note.id ? { ...one, entries } : one)),

@@ -80,6 +80,12 @@ export class Namespace {
     );
   }
 
+  /** Whether the server does not have it. A check proves that only if no write of this client can have overlapped it. */
+  get isGone(): boolean {
+    const { exists, isWriter } = this.manifests;
+    return exists === false && !(isWriter && this.activeAt > this.checkedAt - timing.recheckInterval);
+  }
+
   /** Whether the options state both listpack limits. */
   get givesLimits(): boolean {
     return givesLimits(this.manifests.options);
@@ -164,9 +170,9 @@ export class Namespace {
     return (await this.openWith({ edit, stores: 'always' })).manifest;
   }
 
-  /** Resets the namespace before its manifest is deleted. Resolves once no check can restore that manifest. */
+  /** Resets the namespace before its manifest is deleted. Resolves once no background work can store it or a model. */
   async forget(): Promise<void> {
-    await this.manifests.reset();
+    await this.learner.storing.run(() => this.manifests.reset());
     this.models.held.clear();
     await Promise.all([this.checking.ended, this.fetching.ended]);
   }

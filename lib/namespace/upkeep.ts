@@ -94,10 +94,10 @@ class JobQueue {
   }
 }
 
-/** Whether the server is there, and has the namespace. After a reconnect, this reads the manifest to find out. */
+/** Whether the server is there, and has the namespace. If that is in doubt, this reads the manifest to find out. */
 async function isDue(namespace: Namespace): Promise<boolean> {
   if (!namespace.location.connection.isReady) return false;
-  if (namespace.manifests.exists === undefined) await namespace.check();
+  if (!namespace.manifests.exists && !namespace.isGone) await namespace.check();
   return namespace.manifests.exists === true;
 }
 
@@ -130,7 +130,7 @@ export class Upkeep {
     const all = this.namespaces();
     this.isScheduled = false;
     if (all.length > 0) this.start();
-    const open = all.filter(({ layout, manifests }) => layout && manifests.exists !== false);
+    const open = all.filter(({ layout, isGone }) => layout && !isGone);
     const location = open[0]?.location;
     if (!location?.connection.isReady) return;
     const { server } = this;

@@ -1,4 +1,6 @@
 import { fnv1a, PackHash } from '../../lib';
+import { sessionOf } from '../../lib/api/sessions';
+import { ManifestStore } from '../../lib/namespace/manifest-store';
 import { timing } from '../../lib/timing';
 import {
   expectHolds,
@@ -259,6 +261,22 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await until(() => redis.exists('n:packhash'));
     await expectHolds(other, 'n', pairs(50));
     await until(async () => (await redis.packExists('m', [...pairs(50).keys()])) === 50);
+  });
+
+  test('restores the manifest for a write that lands just after a check has found no entries', async () => {
+    await redis.packDefine('n', { buckets: 5 });
+    await redis.packMset('n', pairs(50));
+    const store = Object(sessionOf(redis).namespace('n').manifests);
+    const propose = jest.spyOn(store, 'propose').mockImplementationOnce(async (...args) => {
+      const proposed = await Object(ManifestStore.prototype).propose.apply(store, args);
+      await redis.packMset('n', pairs(50));
+      return proposed;
+    });
+    await servers.onAll('flushall');
+    await until(() => propose.mock.calls.length);
+    expect(await propose.mock.results[0].value).toBeUndefined();
+    await until(() => redis.exists('n:packhash'));
+    await expectHolds(servers.connect(), 'n', pairs(50));
   });
 
   describe('with CONFIG denied', () => {

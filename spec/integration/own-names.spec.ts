@@ -1,6 +1,7 @@
 // A namespace beside the application's own keys users:0, users:1 and so on.
+import { ModelKeys } from '../../lib/compress/copies';
 import { uuid } from '../bench/datasets';
-import { expectHolds, failure, range, TOPOLOGIES, useDeployment } from '../support/harness';
+import { expectHolds, failure, range, sleep, TOPOLOGIES, until, useDeployment } from '../support/harness';
 
 const USERS = new Map(range(1500).map((i) => [i % 2 ? `${i}` : uuid(i), JSON.stringify({ name: `user ${i}` })]));
 
@@ -12,6 +13,24 @@ const KINDS = {
 
 describe.each(TOPOLOGIES)('%s', (topology) => {
   const servers = useDeployment(topology);
+
+  // On one server a model has no copies.
+  if (topology === 'cluster') {
+    test('packDrop leaves no copy of a model that is being stored', async () => {
+      const redis = servers.connect();
+      const { store } = ModelKeys.prototype;
+      let dropping;
+      const late = jest.spyOn(ModelKeys.prototype, 'store').mockImplementationOnce(async function (...args) {
+        await Promise.race([(dropping = redis.packDrop('users')), sleep(1000)]);
+        return store.apply(this, args);
+      });
+      await redis.packMset('users', USERS);
+      await until(() => dropping);
+      await late.mock.results[0].value;
+      late.mockRestore();
+      expect(await servers.keys()).toEqual([]);
+    });
+  }
 
   describe.each(Object.keys(KINDS))('with no options, beside %s', (kind) => {
     let redis, theirs, layout;
