@@ -75,3 +75,10 @@ function defaultServer() {
 }
 
 module.exports = { VERSIONS, defaultServer, nodeForKeyv6, pythonWithRedis, serverOf };
+
+// Run as a program, this fetches what the interop tests need. Jest's workers would each start the same installation.
+if (require.main === module) {
+  for (const version of ['redis-8.8', 'valkey-9.1']) serverOf(version);
+  nodeForKeyv6();
+  pythonWithRedis();
+}
