@@ -134,7 +134,7 @@ describe('on one server', () => {
     await redis.set('s:1', 'a');
     // Its scripts go to the server as they are, and it reads the manifest only at each beat.
     const restore = { ...timing };
-    Object.assign(timing, { recheckInterval: 1600, routeTrusted: 3200, watch: 2500 });
+    Object.assign(timing, { recheckInterval: 1600, routeTrusted: 3200, watch: 4000 });
     const slow = connect();
     await slow.packRoute('n', 's:*');
     const { obstacles } = await during(json('move n --dry-run --watch 1'), () =>

@@ -248,11 +248,16 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test('an import that is killed can run again', async () => {
     const redis = servers.connect({ keyPrefix: 'app:', enableAutoPipelining: true });
     const entries = pairs(servers.isCluster ? 3000 : 10_000);
-    await Promise.all([...entries].map(([key, value]) => redis.set(`u:${key}`, value)));
-    const first = packhash(argsFor(servers, 'import n --prefix u: --delete --buckets 8'));
-    await until(() => redis.exists('n:0'));
-    first.child.kill('SIGKILL');
-    await first;
+    // On a busy machine the import can finish before it is killed.
+    await until(async () => {
+      await servers.onAll('flushall');
+      await Promise.all([...entries].map(([key, value]) => redis.set(`u:${key}`, value)));
+      const first = packhash(argsFor(servers, 'import n --prefix u: --delete --buckets 8'));
+      await until(() => redis.exists('n:0'));
+      first.child.kill('SIGKILL');
+      await first;
+      return (await servers.keys('app:u:*')).length > 1000;
+    });
     expect((await json('import n --prefix u: --delete')).imported).toBeGreaterThan(0);
     await expectHolds(redis, 'n', entries);
     expect(await servers.keys('app:u:*')).toEqual([]);

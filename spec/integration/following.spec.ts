@@ -58,9 +58,12 @@ test('nothing piles up behind a command that blocks', async () => {
   const redis = servers.connect();
   await redis.packSet('n', 'a', 1);
   const popped = redis.blpop('list', 0);
-  const waitingAfter = (beats) =>
-    sleep(timing.recheckInterval * beats).then(() => redis.commandQueue.toArray().map(({ command }) => command.name));
-  const [early, waiting] = [await waitingAfter(5), await waitingAfter(3)];
+  const beat = jest.spyOn(Object(sessionOf(redis)).upkeep, 'beat');
+  const waitingAfter = async (beats) => {
+    await until(() => beat.mock.calls.length >= beats);
+    return redis.commandQueue.toArray().map(({ command }) => command.name);
+  };
+  const [early, waiting] = [await waitingAfter(6), await waitingAfter(9)];
   await servers.onAll('rpush', 'list', 1);
   await popped;
   expect(waiting.filter((name) => name === 'config')).toHaveLength(1);

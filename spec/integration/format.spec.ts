@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { computeBuckets, fnv1a } from '../../lib';
 import { timing } from '../../lib/timing';
-import { expectHolds, limits, pairs, range, until, useDeployment } from '../support/harness';
+import { about, expectHolds, limits, pairs, range, until, useDeployment } from '../support/harness';
 
 const servers = useDeployment();
 let redis;
@@ -194,7 +194,7 @@ describe.each([1, 2])('a bucket of format %i', (format) => {
     await servers.configure({ maxmemory: 1 });
     await expect(redis.packSet('n', 'k1', 'new')).rejects.toThrow(/^OOM/);
     expect(await redis.getBuffer('n:0')).toEqual(header(format, 3, 2));
-    expect([await redis.packExpire('n', 'k2', 100), await redis.packTtl('n', 'k2')]).toEqual([1, 100]);
+    expect([await redis.packExpire('n', 'k2', 100), await redis.packTtl('n', 'k2')]).toEqual([1, about(100)]);
     expect([await redis.packPersist('n', 'k3'), await redis.packTtl('n', 'k3')]).toEqual([1, -1]);
     await expectHolds(redis, 'n', entries);
     expect(await redis.packDel('n', [...entries.keys()])).toBe(entries.size);

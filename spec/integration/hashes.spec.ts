@@ -9,6 +9,7 @@ import {
   range,
   scanAll,
   TOPOLOGIES,
+  trustingRoutes,
   until,
   useDeployment,
   useShortWaits,
@@ -99,9 +100,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       expect(await servers.scriptsDuring(() => redis[name]('u:1', ...args))).toBeLessThanOrEqual(1);
     }
     expect(await ordinary()).toEqual([]);
-    await redis.hset('u:warm', 'a', 1);
-    expect(await servers.scriptsDuring(() => redis.hset('u:1', 'plan', 'x'))).toBe(2);
-    expect(await servers.scriptsDuring(() => redis.hset('u:1', 'plan', 'y'))).toBe(1);
+    await trustingRoutes(async () => {
+      await redis.hset('u:warm', 'a', 1);
+      expect(await servers.scriptsDuring(() => redis.hset('u:1', 'plan', 'x'))).toBe(2);
+      expect(await servers.scriptsDuring(() => redis.hset('u:1', 'plan', 'y'))).toBe(1);
+    });
   });
 
   test('ten clients count on one key while it is packed again and again', async () => {

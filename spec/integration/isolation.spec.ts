@@ -50,12 +50,12 @@ describe.each([false, true])('merged: %s', (enableAutoPipelining) => {
 
   test('the steps of a pipeline share a script, which is not uploaded again', async () => {
     await redis.packMset('n', pairs(100));
-    const sent = () => infoNumber(servers.target.admin, 'stats', 'total_net_input_bytes');
-    const before = await sent();
     const steps = range(100).map((i) => ['packGet', 'n', `k${i}`]);
-    expect(await servers.scriptsDuring(() => redis.pipeline([...steps, ['ping']]).exec())).toBe(1);
-    expect(await servers.scriptsDuring(() => redis.multi(steps).exec())).toBe(1);
-    expect((await sent()) - before).toBeLessThan(10_000);
+    for (const pipeline of [redis.pipeline([...steps, ['ping']]), redis.multi(steps)]) {
+      expect(await servers.scriptsDuring(() => pipeline.exec())).toBe(1);
+      // Counting the scripts has reset the server's statistics.
+      expect(await infoNumber(servers.target.admin, 'stats', 'total_net_input_bytes')).toBeLessThan(5000);
+    }
   });
 
   test('a tracer sees each command and its key, and no value', async () => {
@@ -157,10 +157,13 @@ describe('the upkeep', () => {
     await inTransaction.call('multi');
     await inTransaction.set('x', 1);
     await Promise.all(range(50).map((i) => redis.packSet(`n${i}`, 'a', 1)));
-    const before = await callsOf('config');
-    await until(async () => (await callsOf('config')) > before);
-    await sleep(timing.recheckInterval / 2);
-    expect([(await callsOf('config')) - before, await inTransaction.call('exec')]).toEqual([1, ['OK']]);
+    await servers.onTime(async () => {
+      const before = await callsOf('config');
+      await until(async () => (await callsOf('config')) > before);
+      await sleep(timing.recheckInterval / 2);
+      expect((await callsOf('config')) - before).toBe(1);
+    });
+    expect(await inTransaction.call('exec')).toEqual(['OK']);
   });
 });
 

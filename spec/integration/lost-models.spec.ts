@@ -9,6 +9,7 @@ import {
   range,
   sleep,
   TOPOLOGIES,
+  trustingRoutes,
   until,
   useDeployment,
   useShortWaits,
@@ -91,7 +92,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     });
 
     test('is touched by a client that lists or holds it, and counted by stats', async () => {
-      await servers.configure({ 'maxmemory-policy': 'allkeys-lfu' });
+      await servers.configure({ 'maxmemory-policy': 'allkeys-lfu', 'lfu-decay-time': 0 });
       await Promise.all(
         servers.admins.map(async (admin) => {
           for (const key of await admin.keys(`${HOME}*`))
@@ -147,8 +148,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await redis.packDefine('n');
     await publish(redis, 'n', MODEL);
     await redis.packDefine('n');
-    // On a busy machine, one burst could outlast the client's trust in the route's state, and leave keys ordinary.
-    for (const [key, value] of ENTRIES) await redis.set(`s:${key}`, value);
+    await trustingRoutes(() => Promise.all([...ENTRIES].map(([key, value]) => redis.set(`s:${key}`, value))));
     redis.disconnect();
     await evictSomething(servers, 'allkeys-lru');
     await loseModel(servers.admins);

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { fnv1a, trainDictionary } from '../../lib';
+import { timing } from '../../lib/timing';
 import {
   expectHolds,
   failure,
@@ -77,7 +78,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test('loses nothing when it runs twice at once', async () => {
       await setPlain('u:', pairs(1500));
       const clients = [redis, servers.connect({ keyPrefix: 'app:' })];
-      await Promise.all(clients.map((client) => client.packImport('n', { prefix: 'u:', delete: true })));
+      // On a Cluster the second waits for the first, and gives up after little more than one lease.
+      const lease = jest.replaceProperty(timing, 'importLease', 60_000);
+      const imports = clients.map((client) => client.packImport('n', { prefix: 'u:', delete: true }));
+      await Promise.all(imports).finally(() => lease.restore());
       await expectHolds(redis, 'n', pairs(1500));
     });
 

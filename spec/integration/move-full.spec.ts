@@ -1,5 +1,6 @@
 // A move on a server that is at its maxmemory.
 import { execFileSync } from 'node:child_process';
+import { Keyspace } from '../../lib/server/keyspace';
 import { timing } from '../../lib/timing';
 import { inThisProcess } from '../support/cli';
 import { infoNumber, range, sleep, TOPOLOGIES, until, useDeployment, useShortWaits } from '../support/harness';
@@ -89,11 +90,13 @@ describe('a dry run on a cache', () => {
     expect(evicted).toBeGreaterThan(100);
     expect(evicted).toBeLessThanOrEqual((await total(servers, 'evicted_keys')) - before);
 
-    jest.replaceProperty(timing, 'watch', 400);
-    const running = dryRun();
-    await until(async () => /flags=O/.test(await servers.target.admin.client('LIST')));
-    await servers.configure({ maxmemory: maxmemory - 200_000 });
-    expect((await running).stdout).toMatch(/evicted by the server meanwhile +\d+\s+The server is at its maxmemory/);
+    // The move asks for the memory once it has watched the traffic.
+    const { usedMemory } = Keyspace.prototype;
+    jest.spyOn(Keyspace.prototype, 'usedMemory').mockImplementationOnce(async function () {
+      await servers.configure({ maxmemory: maxmemory - 200_000 });
+      return usedMemory.call(this);
+    });
+    expect((await dryRun()).stdout).toMatch(/evicted by the server meanwhile +\d+\s+The server is at its maxmemory/);
     // The keys that make room for its connection are gone before it can count.
     expect((await dryRun()).stdout).toMatch(/at its maxmemory[^]*cannot\sbe\scounted/);
     const analysis = await inThisProcess(['analyze', '--samples', '40', '--watch', '0', '--url', servers.target.url]);

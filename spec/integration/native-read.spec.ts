@@ -10,6 +10,7 @@ import {
   seeded,
   sleep,
   TOPOLOGIES,
+  trustingRoutes,
   useDeployment,
   useShortWaits,
 } from '../support/harness';
@@ -55,22 +56,25 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test('reads follow splits, overflows, twins, expiry and evictions that another client causes', async () => {
     const [reader, writer, pick] = [await routed(), await routed(), seeded(30)];
     const model = new Map();
-    for (let step = 0; step < 1500; step++) {
-      const [key, kind] = [`{k}:${pick(150)}`, pick(400)];
-      const value = `${step}`.padEnd(pick(4) ? 0 : 40, '-');
-      if (kind < 280) await writer.set(key, value, ...(kind % 2 ? ['EX', 1000] : [])).then(() => model.set(key, value));
-      else if (kind < 320) await writer.persist(key);
-      else if (kind < 360) await writer.del(key).then(() => model.delete(key));
-      else if (kind < 399) await writer.set(key, value, 'PX', 1).then(() => sleep(3).then(() => model.delete(key)));
-      else {
-        // An evicted header leaves its leaves behind.
-        for (const header of (await servers.keys('n:*')).filter((name) => /:\d+(\{\w+\})?$/.test(name)))
-          await writer.unlink(header);
-        model.clear();
+    await trustingRoutes(async () => {
+      for (let step = 0; step < 1500; step++) {
+        const [key, kind] = [`{k}:${pick(150)}`, pick(400)];
+        const value = `${step}`.padEnd(pick(4) ? 0 : 40, '-');
+        if (kind < 280)
+          await writer.set(key, value, ...(kind % 2 ? ['EX', 1000] : [])).then(() => model.set(key, value));
+        else if (kind < 320) await writer.persist(key);
+        else if (kind < 360) await writer.del(key).then(() => model.delete(key));
+        else if (kind < 399) await writer.set(key, value, 'PX', 1).then(() => sleep(3).then(() => model.delete(key)));
+        else {
+          // An evicted header leaves its leaves behind.
+          for (const header of (await servers.keys('n:*')).filter((name) => /:\d+(\{\w+\})?$/.test(name)))
+            await writer.unlink(header);
+          model.clear();
+        }
+        for (const read of [key, `{k}:${pick(150)}`])
+          expect([read, await reader.get(read)]).toEqual([read, model.get(read) ?? null]);
       }
-      for (const read of [key, `{k}:${pick(150)}`])
-        expect([read, await reader.get(read)]).toEqual([read, model.get(read) ?? null]);
-    }
+    });
   });
 
   test("a read does not end the application's WATCH", async () => {

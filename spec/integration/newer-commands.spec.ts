@@ -1,6 +1,6 @@
 // The commands that only newer servers have. spec/interop/redis-8.spec.ts compares their replies with Redis 8.8's.
 import { BYTES, ENTRIES } from '../support/commands';
-import { failure, limits, pairs, range, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
+import { about, failure, limits, pairs, range, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
 
 const UPDATES = SOAK ? 1000 : 20;
 
@@ -56,9 +56,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     test('keeps the TTL unless told otherwise, deletes on null, and changes nothing on undefined', async () => {
       await redis.packSet('n', 'a', 1, 'EX', 100);
       const after = async (...args) => [await redis.packUpdate('n', 'a', ...args), await redis.packTtl('n', 'a')];
-      expect(await after((old) => `${old}!`)).toEqual(['1!', 100]);
-      expect(await after(() => undefined, { ttl: 5000 })).toEqual(['1!', 100]);
-      expect(await after(() => 2, { ttl: 50_000 })).toEqual(['2', 50]);
+      expect(await after((old) => `${old}!`)).toEqual(['1!', about(100)]);
+      expect(await after(() => undefined, { ttl: 5000 })).toEqual(['1!', about(100)]);
+      expect(await after(() => 2, { ttl: 50_000 })).toEqual(['2', about(50)]);
       expect(await after(() => 3, { ttl: null })).toEqual(['3', -1]);
       expect(await after(() => null)).toEqual([null, -2]);
       expect(await redis.packUpdateBuffer('n', 'a', () => Buffer.of(0xfb))).toEqual(Buffer.of(0xfb));

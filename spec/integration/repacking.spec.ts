@@ -267,13 +267,13 @@ describe('on one server', () => {
   });
 
   test('a blocking move outlasts its first pin, sees a string that is set meanwhile, and keeps its order', async () => {
-    timing.pin = 300;
+    timing.pin = 2400;
     const [redis, other] = [await routed(), await routed()];
     const began = performance.now();
-    expect(await redis.brpoplpush('jobs', 'u:1', 0.25)).toBeNull();
-    expect(performance.now() - began).toBeGreaterThan(240);
+    expect(await redis.brpoplpush('jobs', 'u:1', 1)).toBeNull();
+    expect(performance.now() - began).toBeGreaterThan(990);
     const replies = [redis.blmove('jobs', 'u:1', 'LEFT', 'LEFT', 0).catch(String), redis.llen('jobs')];
-    await sleep(400);
+    await sleep(timing.pin + 100);
     await other.set('u:1', 'a');
     await other.lpush('jobs', 'a');
     expect(await Promise.all(replies)).toEqual([expect.stringMatching(/WRONGTYPE/), 1]);

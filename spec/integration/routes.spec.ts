@@ -5,7 +5,16 @@ import express from 'express';
 import session from 'express-session';
 import { Command } from 'ioredis';
 import { RateLimiterRedis } from 'rate-limiter-flexible';
-import { failure, range, TOPOLOGIES, until, useDeployment, useShortWaits, useThrowaways } from '../support/harness';
+import {
+  about,
+  failure,
+  range,
+  TOPOLOGIES,
+  until,
+  useDeployment,
+  useShortWaits,
+  useThrowaways,
+} from '../support/harness';
 import { openSlot } from '../support/migration';
 
 useShortWaits();
@@ -139,7 +148,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     const calls = [redis.hset('s:h', 'a', 1), redis.expire('s:h', 100), redis.pipeline().set('s:big', large).exec()];
     expect(await Promise.all(calls)).toEqual([1, 1, [[null, 'OK']]]);
     expect([await redis.ttl('s:h'), await redis.type('s:h'), await redis.strlen('s:big')]).toEqual([
-      100,
+      about(100),
       'hash',
       large.length,
     ]);

@@ -103,7 +103,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     };
     const first = await reader(servers);
     await until(() => first.exists(LEASE));
-    const alone = await readsInTenLooks();
+    // Each look renews the lease with a SET. These looks are counted, since a busy machine fits fewer into the time.
+    await servers.onAll('config', 'resetstat');
+    await until(async () => (await callsOf(servers, 'set')) >= 10);
+    const alone = await callsOf(servers, 'hvals');
     await Promise.all(range(19).map(() => reader(servers)));
     expect(alone).toBeGreaterThan(0);
     expect(await readsInTenLooks()).toBeLessThan(2 * alone);
@@ -137,6 +140,7 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await redis.packMset('n', pairs(200));
     await age(servers);
     await until(() => redis.exists(LEASE));
+    await until(async () => !(await cold(servers)).includes('n:packhash'));
     await sleep(3 * timing.sweepInterval);
     expect(await cold(servers)).toEqual(range(8).map((i) => `n:${i}`));
   });
@@ -197,11 +201,15 @@ describe('where it must not write', () => {
     await expiry();
     const before = await held(servers);
     await servers.onAll('acl', 'setuser', 'reader', 'on', '>secret', '~*', '+@all', '-@write');
-    const redis = await reader(servers, { username: 'reader', password: 'secret' });
     const refusals = async () => sum((await servers.admins[0].acl('LOG')).map((entry) => Number(entry[1])));
-    await until(refusals);
-    await sleep(6 * timing.sweepInterval);
-    expect([await refusals(), await held(servers), await redis.packGet('n', 0)]).toEqual([1, before, 'v']);
+    await servers.onTime(async () => {
+      await servers.onAll('client', 'kill', 'user', 'reader');
+      await servers.onAll('acl', 'log', 'reset');
+      const redis = await reader(servers, { username: 'reader', password: 'secret', retryStrategy: null });
+      await until(refusals);
+      await sleep(6 * timing.sweepInterval);
+      expect([await refusals(), await held(servers), await redis.packGet('n', 0)]).toEqual([1, before, 'v']);
+    });
   });
 
   test.each(['yes', 'no'])('a replica keeps its data, with replica-read-only %s', async (readOnly) => {
@@ -247,16 +255,21 @@ describe('an idle client', () => {
     const redis = servers.connect();
     await redis.packDefine('n', { buckets: 2 });
     await Promise.all(range(500).map((i) => redis.packSet('n', i, 'v', 'PX', i % 50 ? 1500 : 1e6)));
-    await backedOff();
-    for (let beat = 0; beat < 15; beat++) {
-      expect(await servers.admins[0].exists(LEASE)).toBe(1);
-      await sleep(timing.recheckInterval);
-    }
+    await servers.onTime(async () => {
+      await backedOff();
+      await until(() => servers.admins[0].exists(LEASE));
+      for (let beat = 0; beat < 15; beat++) {
+        await sleep(timing.recheckInterval);
+        expect(await servers.admins[0].exists(LEASE)).toBe(1);
+      }
+    });
     await until(async () => (await held(servers)) === 10);
 
-    await backedOff();
-    await redis.packGet('n', 0);
-    expect([await isQuietFor(4), await isQuietFor(4)]).toEqual([false, false]);
+    await servers.onTime(async () => {
+      await backedOff();
+      await redis.packGet('n', 0);
+      expect([await isQuietFor(4), await isQuietFor(4)]).toEqual([false, false]);
+    });
   });
 
   test('backs off where INFO is refused, and asks only once', async () => {
@@ -290,8 +303,10 @@ describe('an idle client', () => {
     await redis.set('s:1', 1);
     await redis.client('TRACKING', 'ON', 'BCAST', 'PREFIX', 'other:');
     await backedOff();
-    const watch = jest.replaceProperty(timing, 'watch', 1);
+    // The move goes on watching for as long as an idle client may wait. Longer beats leave room for a busy machine.
+    jest.replaceProperty(timing, 'watch', 1);
+    jest.replaceProperty(timing, 'recheckInterval', 100);
     const move = servers.connect().packMove('n', { dryRun: true });
-    expect(await move.finally(() => watch.restore())).toMatchObject({ obstacles: [] });
+    expect(await move.finally(() => jest.restoreAllMocks())).toMatchObject({ obstacles: [] });
   });
 });

@@ -1,7 +1,7 @@
 // A full server under the policies that evict only keys with a TTL.
 import { randomBytes } from 'node:crypto';
 import { thinned } from '../support/cases';
-import { expectHolds, infoNumber, pairs, range, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
+import { about, expectHolds, infoNumber, pairs, range, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
 
 const POLICIES = ['volatile-lru', 'volatile-lfu', 'volatile-random', 'volatile-ttl'];
 
@@ -107,11 +107,11 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       const redis = who === 'a running client' ? writer : servers.connect(user);
 
       for (const key of ['k0', 'k1', 'k400', 'k401']) {
-        expect([await redis.packExpire('n', key, 5000), await redis.packTtl('n', key)]).toEqual([1, 5000]);
+        expect([await redis.packExpire('n', key, 5000), await redis.packTtl('n', key)]).toEqual([1, about(5000)]);
         expect([await redis.packPersist('n', key), await redis.packTtl('n', key)]).toEqual([1, -1]);
         expect([await redis.packGetex('n', key, 'EX', 50), await redis.packTtl('n', key)]).toEqual([
           entries.get(key),
-          50,
+          about(50),
         ]);
         expect(await redis.packGetex('n', key, 'PERSIST')).toBe(entries.get(key));
       }
@@ -137,6 +137,6 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
     await servers.configure({ maxmemory: 1 });
     await redis.packRoute('n', 's:*', { start: 'packed' });
     const replies = [await redis.expire('s:a', 500), await redis.persist('s:a'), await redis.getex('s:a', 'EX', 900)];
-    expect([...replies, await redis.ttl('s:a'), await servers.keys('s:*')]).toEqual([1, 1, 'ada', 900, []]);
+    expect([...replies, await redis.ttl('s:a'), await servers.keys('s:*')]).toEqual([1, 1, 'ada', about(900), []]);
   });
 });

@@ -5,6 +5,7 @@ import { Deployment } from '../support/harness';
 
 const servers = new Deployment();
 beforeAll(() => servers.start({}, { binary: serverOf('redis-8.8') }));
+afterEach(() => servers.disconnect());
 afterAll(() => servers.stop());
 
 const stepsOn = (key) => [

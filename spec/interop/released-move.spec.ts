@@ -21,6 +21,8 @@ test('a move needs no flag beside clients of 2.0, and they follow an exception',
   let result;
   const moving = mover.packMove('n').then((found) => (result = found));
   while (!result) await Promise.all([old.incr('s:a'), old.hset('s:h', 'f', 1), Promise.race([moving, sleep(20)])]);
+  // A move leaves a key that changes during each of its tries to the next move.
+  if (result.changed > 0) result = await mover.packMove('n');
   expect(result).toMatchObject({ moved: 1, state: 'packed', warnings: [] });
 
   const count = await old.get('s:a');

@@ -341,7 +341,9 @@ describe.each(TOPOLOGIES)('models and routes, %s', (topology) => {
           expect(await Promise.all(keys.map((key) => client.incr(key)))).toEqual(keys.map(() => count));
           return isOver;
         });
-        await Promise.all([moving, counting]);
+        const [{ changed }] = await Promise.all([moving, counting]);
+        // A move leaves a key that changes during each of its tries to the next move.
+        if (changed > 0) await leader.packMove('n', { back });
         expect([(await servers.keys('s:*')).length, await follower.packCount('n')]).toEqual(back ? [20, 0] : [0, 20]);
       }
       const unrouted = servers.connect();

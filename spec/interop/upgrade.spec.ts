@@ -155,10 +155,10 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   test('after kill -9 the entries are whole, and a second run finishes', async () => {
     const entries = await fill(20_000, { buckets: 1 });
     const redis = connect();
-    const running = packhash(upgrade());
-    while ((await redis.getBuffer('n:0'))[4] < 3) expect(running.child.exitCode).toBeNull();
-    running.child.kill('SIGKILL');
+    const preload = require.resolve('../support/killed-upgrade-preload');
+    const running = packhash(upgrade(), { NODE_OPTIONS: `--require ${JSON.stringify(preload)}` });
     await running;
+    expect(running.child.signalCode).toBe('SIGKILL');
     expect(await warned(redis)).toBe(true);
     await expectHolds(redis, 'n', entries);
     const { moved } = await redis.packUpgrade('n');

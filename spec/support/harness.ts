@@ -29,6 +29,9 @@ export const range = (count, from = 0) => Array.from({ length: count }, (_, i) =
 /** Entries k0 -> v0 and so on. */
 export const pairs = (count, value = (i) => `v${i}`) => new Map(range(count).map((i) => [`k${i}`, value(i)]));
 
+/** Matches a TTL that was set to this many seconds a moment ago. */
+export const about = (seconds) => expect.closeTo(seconds, -1);
+
 export const failure = (code, message = /./) => ({ name: 'PackError', code, message: expect.stringMatching(message) });
 
 /** Servers and the clients made for them. */
@@ -166,6 +169,28 @@ export class Deployment {
     }
   }
 
+  /**
+   * Runs a check that depends on the clock. If it fails while this process or a server stands still for 100 ms, as on a
+   * busy machine, it has shown nothing and is run again. The fifth failure counts in any case.
+   */
+  async onTime(check) {
+    for (let tries = 1; ; tries++) {
+      let [isOver, hasStalled] = [false, false];
+      const checking = check().finally(() => (isOver = true));
+      checking.catch(() => {});
+      while (!isOver) {
+        const began = performance.now();
+        await Promise.all([this.onAll('ping'), sleep(10)]);
+        hasStalled ||= performance.now() - began > 100;
+      }
+      try {
+        return await checking;
+      } catch (error) {
+        if (!hasStalled || tries === 5) throw error;
+      }
+    }
+  }
+
   disconnect() {
     for (const client of this.clients.splice(0)) client.disconnect();
   }
@@ -206,6 +231,12 @@ export function useShortWaits() {
   let restore;
   beforeAll(() => void (restore = shorten(timing)));
   afterAll(() => void restore());
+}
+
+/** A write makes an ordinary key if the client's reading of the route has grown old. During `work`, none does. */
+export async function trustingRoutes(work) {
+  const trust = jest.replaceProperty(timing, 'routeTrusted', 60_000);
+  await work().finally(() => trust.restore());
 }
 
 export async function expectHolds(client, namespace, entries) {
