@@ -1,7 +1,7 @@
 // A full server under the policies that evict only keys with a TTL.
 import { randomBytes } from 'node:crypto';
 import { thinned } from '../support/cases';
-import { about, expectHolds, infoNumber, pairs, range, SOAK, TOPOLOGIES, useDeployment } from '../support/harness';
+import { about, expectHolds, infoNumber, pairs, range, SOAK, TOPOLOGIES, until, useDeployment } from '../support/harness';
 
 const POLICIES = ['volatile-lru', 'volatile-lfu', 'volatile-random', 'volatile-ttl'];
 
@@ -85,8 +85,9 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
       [...kept].map(([key, value], i) => (i % 4 < 2 ? redis.packPersist('n', key) : redis.packSet('n', key, value))),
     );
     await servers.configure({ maxmemory: 1 });
+    // Redis evicts a little before each command.
+    await until(async () => (await redis.packCount('n')) <= kept.size);
     await expectHolds(redis, 'n', kept);
-    expect(await redis.packCount('n')).toBe(kept.size);
   });
 
   describe.each([
