@@ -1,4 +1,6 @@
 // What clients do by themselves, with no call from the application.
+import crypto from 'node:crypto';
+import calculateSlot from 'cluster-key-slot';
 import { timing } from '../../lib/timing';
 import { pairs, range, sleep, SOAK, TOPOLOGIES, until, useDeployment, useThrowaways } from '../support/harness';
 import { giveModel } from '../support/models';
@@ -6,6 +8,7 @@ import { giveModel } from '../support/models';
 const real = { ...timing };
 beforeAll(() => void Object.assign(timing, { recheckInterval: 25, sweepInterval: 50 }));
 afterAll(() => void Object.assign(timing, real));
+afterEach(() => jest.restoreAllMocks());
 
 const start = useThrowaways();
 const LEASE = 'n:packhash:sweep';
@@ -86,10 +89,20 @@ describe.each(TOPOLOGIES)('%s', (topology) => {
   });
 
   test("a route's empty headers go", async () => {
-    const redis = servers.connect();
-    await redis.packRoute('n', 's:*', { start: 'packed' });
-    await Promise.all(range(SOAK ? 3000 : 500).map((i) => redis.set(`s:${i}`, 'v', 'PX', 300)));
+    // On a Cluster each slot has a bucket, and a round of them all takes long. So the keys are near the sweep's start.
+    const keys = range(8000)
+      .map((i) => `s:${i}`)
+      .filter((key) => SOAK || calculateSlot(key) < 1000);
+    const writer = servers.connect();
+    await withoutSweeping(async () => {
+      await writer.packRoute('n', 's:*', { start: 'packed' });
+      await Promise.all(keys.map((key) => writer.set(key, 'v', 'PX', 300)));
+      writer.disconnect();
+    });
+    await sleep(305);
     expect(sum(await servers.onAll('dbsize'))).toBeGreaterThan(4);
+    jest.spyOn(Object(crypto), 'randomInt').mockImplementation((buckets: number) => buckets - 1);
+    await servers.connect().packRoute('n', 's:*');
     await until(async () => sum(await servers.onAll('dbsize')) <= 4, 120_000);
   });
 
@@ -306,7 +319,6 @@ describe('an idle client', () => {
     // The move goes on watching for as long as an idle client may wait. Longer beats leave room for a busy machine.
     jest.replaceProperty(timing, 'watch', 1);
     jest.replaceProperty(timing, 'recheckInterval', 100);
-    const move = servers.connect().packMove('n', { dryRun: true });
-    expect(await move.finally(() => jest.restoreAllMocks())).toMatchObject({ obstacles: [] });
+    expect(await servers.connect().packMove('n', { dryRun: true })).toMatchObject({ obstacles: [] });
   });
 });
