@@ -1,7 +1,17 @@
 // A full server under the policies that evict only keys with a TTL.
 import { randomBytes } from 'node:crypto';
 import { thinned } from '../support/cases';
-import { about, expectHolds, infoNumber, pairs, range, SOAK, TOPOLOGIES, until, useDeployment } from '../support/harness';
+import {
+  about,
+  expectHolds,
+  infoNumber,
+  pairs,
+  range,
+  SOAK,
+  TOPOLOGIES,
+  until,
+  useDeployment,
+} from '../support/harness';
 
 const POLICIES = ['volatile-lru', 'volatile-lfu', 'volatile-random', 'volatile-ttl'];
 
