@@ -80,7 +80,10 @@ export class Namespace {
     );
   }
 
-  /** Whether the server does not have it. A check proves that only if no write of this client can have overlapped it. */
+  /**
+   * Whether the namespace has gone from the server. A write may land just after a check has found nothing, so a writer
+   * believes only a check that began a whole beat after its last call.
+   */
   get isGone(): boolean {
     const { exists, isWriter } = this.manifests;
     return exists === false && !(isWriter && this.activeAt > this.checkedAt - timing.recheckInterval);
